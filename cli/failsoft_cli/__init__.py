@@ -1,0 +1,1 @@
+"""The `failsoft` command: options and printing only."""

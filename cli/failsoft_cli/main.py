@@ -1,0 +1,19 @@
+"""The entry point: gathers the subcommands, and turns a user's mistake into one message."""
+
+import sys
+from importlib import import_module
+
+from failsoft.errors import FailsoftError
+from failsoft_cli.app import app
+
+# Each registers its commands on `app`; `--help` lists them in this order.
+_COMMAND_MODULES = ("serve",)
+
+
+def main() -> None:
+    for name in _COMMAND_MODULES:
+        import_module(f"failsoft_cli.{name}")
+    try:
+        app()
+    except (FailsoftError, OSError) as error:
+        sys.exit(f"failsoft: {error}")

@@ -1,0 +1,1 @@
+"""Everything that happens before a request: orders, features, training and experiments."""

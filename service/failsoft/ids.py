@@ -1,0 +1,40 @@
+"""One spelling for each id, so that `12349`, `12349.0` and `"12349"` are one customer."""
+
+import re
+from collections.abc import Sequence
+
+from failsoft.errors import RequestError
+from failsoft.schema import Id, Ids, Key
+
+MAX_ID_BYTES = 256
+
+_LIMITS = {"int32": 2**31, "int64": 2**63}
+_EXACT_FLOATS = 2**53
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
+
+
+def canonical_id(key: Key, given: str | int | float) -> Id:
+    """The id as the store has it: text for a string key, else a number."""
+    if isinstance(given, float):
+        if not given.is_integer() or abs(given) >= _EXACT_FLOATS:
+            raise RequestError(
+                f"{key.name} must be a string or an exact whole number, and {given!r} is neither."
+            )
+        given = int(given)
+    text = str(given)
+    if not text or len(text.encode()) > MAX_ID_BYTES:
+        raise RequestError(f"{key.name} must be 1 to {MAX_ID_BYTES} bytes long.")
+    if key.type == "string":
+        return text.casefold() if key.case_folded else text
+    limit = _LIMITS[key.type]
+    if not _WHOLE_NUMBER.fullmatch(text) or not -limit <= int(text) < limit:
+        raise RequestError(f"{key.name} is an {key.type} in Feast, and {given!r} is not one.")
+    return int(text)
+
+
+def row_labels(ids: Ids, count: int) -> Sequence[bytes]:
+    """Bytes that tell rows apart by their canonical ids, for hashing."""
+    if len(ids) == 1:
+        return [str(each).encode() for each in ids[0]]
+    rows = zip(*ids, strict=True) if ids else [()] * count
+    return [b"\xff".join([str(each).encode() for each in row]) for row in rows]  # Not in UTF-8.

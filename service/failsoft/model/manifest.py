@@ -1,0 +1,65 @@
+"""What ships with a pipeline so that it can be served, and served when rows are missing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import msgspec
+
+from failsoft.cells import Cell
+from failsoft.fills import INDICATOR, Statistics
+from failsoft.policy import Step
+from failsoft.schema import Schema
+
+FORMAT = 1
+
+
+def _library_versions() -> dict[str, str]:
+    return {name: version(name) for name in ("scikit-learn", "numpy", "pandas", "feast")}
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format: int = FORMAT
+    id: str = "unsaved"
+    """Publishing sets it, from the content."""
+    schema: Schema
+    auto: tuple[Step, ...]
+    """The steps of the policy `auto`."""
+    statistics: dict[str, Statistics] = {}
+    nullable: tuple[str, ...] = ()
+    """The features whose nulls go to the model as they are."""
+    example: dict[str, Cell] = {}
+    """Values that the pipeline takes, for the columns that have no statistics."""
+    indicator: bool = False
+    """Whether the pipeline takes `fills.INDICATOR` after the schema's inputs."""
+    held_out: dict[str, float] = {}
+    training: dict[str, Any] = {}
+    """How the model was made, for people to read."""
+    libraries: dict[str, str] = msgspec.field(default_factory=_library_versions)
+    created: datetime = msgspec.field(default_factory=lambda: datetime.now(UTC))
+    checksums: dict[str, str] = {}
+    """SHA-256 by file name. Publishing sets it."""
+    previous: str | None = None
+    """The id of the model that this one replaced. Publishing sets it."""
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return (*self.schema.inputs, INDICATOR) if self.indicator else self.schema.inputs
+
+    @property
+    def typical_row(self) -> dict[str, Cell]:
+        return self.example | {name: each.median for name, each in self.statistics.items()}
+
+
+@dataclass(frozen=True)
+class Model:
+    manifest: Manifest
+    pipeline: Any
+    reduced: Mapping[frozenset[str], Any] = field(default_factory=dict)
+    """Pipelines by the views that they do without.
+
+    Each takes the same inputs as `pipeline`, and was fitted with those views' features held at
+    their medians. That works for any pipeline, whichever columns its steps name.
+    """

@@ -1,0 +1,121 @@
+"""What a model needs from Feast: entity keys, feature views and the order of its inputs."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+KeyType = Literal["string", "int32", "int64"]
+FeatureType = Literal[
+    "float64", "float32", "int64", "int32", "bool", "timestamp", "string", "bytes"
+]
+
+Id = str | int
+Ids = Sequence[Sequence[Id]]
+"""One sequence per key of the schema, each with one id per row."""
+
+Values = NDArray[Any]
+"""One line per column of the schema, and in it one cell per row. NaN is an empty cell.
+
+Booleans are 0 and 1, and timestamps are seconds since 1970.
+"""
+
+
+class Key(msgspec.Struct, frozen=True):
+    """An id field of a request."""
+
+    name: str
+    type: KeyType
+    case_folded: bool = False
+
+
+class Feature(msgspec.Struct, frozen=True):
+    name: str
+    """What the model and requests call it."""
+    type: FeatureType = "float64"
+    stored_as: str | None = None
+    """What its feature view calls it, where that differs."""
+
+    @property
+    def feast_name(self) -> str:
+        return self.stored_as or self.name
+
+    @property
+    def is_number(self) -> bool:
+        return self.type.startswith(("float", "int"))
+
+
+class View(msgspec.Struct, frozen=True):
+    name: str
+    """What responses, policies and faults call it."""
+    keys: tuple[str, ...]
+    """The schema's keys that pick a row."""
+    features: tuple[Feature, ...]
+    ttl_seconds: float | None = None
+    stored_as: str | None = None
+    """Its name in the registry, where a projection gave it another."""
+    stored_keys: tuple[str, ...] | None = None
+    """Its entities' own join keys, in the order of `keys`, where a projection mapped them."""
+    version: int = 0
+    """Above 0, the store holds it as `<name>_v<version>`."""
+
+    @property
+    def feast_name(self) -> str:
+        return self.stored_as or self.name
+
+    @property
+    def join_keys(self) -> tuple[str, ...]:
+        return self.stored_keys or self.keys
+
+
+class Schema(msgspec.Struct, frozen=True, dict=True):
+    keys: tuple[Key, ...]
+    views: tuple[View, ...]
+    inputs: tuple[str, ...]
+    """The model's columns, in its order."""
+    request_inputs: tuple[Feature, ...] = ()
+    """What no view holds, so that every request must supply it."""
+
+    @cached_property
+    def columns(self) -> tuple[Feature, ...]:
+        """The lines of `Values`: each view's features in turn, then the request's."""
+        return (*(each for view in self.views for each in view.features), *self.request_inputs)
+
+    @cached_property
+    def column_index(self) -> dict[str, int]:
+        return {column.name: index for index, column in enumerate(self.columns)}
+
+    @cached_property
+    def spans(self) -> tuple[slice, ...]:
+        """Each view's lines in `Values`."""
+        starts = [self.column_index[view.features[0].name] for view in self.views]
+        return tuple(
+            slice(start, start + len(view.features))
+            for start, view in zip(starts, self.views, strict=True)
+        )
+
+    @cached_property
+    def key_groups(self) -> dict[tuple[int, ...], list[int]]:
+        """The views that share a row in the store, by the keys that pick it. All are positions."""
+        names = [key.name for key in self.keys]
+        groups: dict[tuple[int, ...], list[int]] = {}
+        for position, view in enumerate(self.views):
+            groups.setdefault(tuple(map(names.index, view.keys)), []).append(position)
+        return groups
+
+    @cached_property
+    def ttls(self) -> NDArray[np.float64]:
+        """Seconds, one line per view, shaped to broadcast over rows."""
+        return np.array([[view.ttl_seconds or np.inf] for view in self.views], dtype=np.float64)
+
+    @cached_property
+    def dtype(self) -> np.dtype[Any]:
+        """Floats where they hold every column exactly, else Python objects."""
+        inexact = any(column.type in ("int64", "string", "bytes") for column in self.columns)
+        return np.dtype(object if inexact else np.float64)
+
+    def empty_values(self, rows: int) -> Values:
+        return np.full((len(self.columns), rows), np.nan, dtype=self.dtype)

@@ -1,0 +1,113 @@
+"""Settings: flags win over `FAILSOFT_*` variables, which win over `failsoft.toml`."""
+
+import tomllib
+from datetime import UTC, datetime
+from importlib.resources import files
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PositiveFloat,
+    PositiveInt,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict
+
+from failsoft.atomic import replace_bytes
+from failsoft.errors import SettingsError
+from failsoft.policy import AUTO, BUILT_IN, Policy
+from failsoft.workspace import Workspace
+
+_SECRETS = ("api_key", "admin_token", "redis_url")
+
+Moment = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))]
+
+
+class Settings(BaseSettings):
+    """`settings.toml`, beside this file, says what each one means."""
+
+    model_config = SettingsConfigDict(
+        env_prefix="FAILSOFT_", env_ignore_empty=True, frozen=True, allow_inf_nan=False
+    )
+
+    policy: str = AUTO
+    policies: dict[str, Policy] = Field(default_factory=dict)
+    feast_repo: Path = Path("feature_repo")
+    deadline_ms: PositiveFloat = 50
+    breaker_failures: PositiveInt = 5
+    max_queued_rows: PositiveInt = 5000
+    log_interval_seconds: PositiveFloat = 5
+    host: str = "127.0.0.1"
+    http_port: int = Field(8000, ge=0, le=65535)
+    allowed_hosts: list[str] = Field(default_factory=list)
+    workers: PositiveInt = 1
+    as_of: Moment | None = None
+    state_dir: Path | None = None
+    chaos: bool = False
+    no_auth: bool = False
+    api_key: SecretStr | None = None
+    admin_token: SecretStr | None = None
+    redis_url: SecretStr | None = None
+
+    @model_validator(mode="after")
+    def _policies_are_known(self) -> Self:
+        if taken := sorted(self.policies.keys() & BUILT_IN.keys()):
+            raise ValueError(f"the policy {taken[0]} is built in, so give yours another name")
+        if self.policy not in self.named_policies:
+            raise ValueError(f"policy must be one of {', '.join(self.named_policies)}")
+        return self
+
+    @property
+    def named_policies(self) -> dict[str, Policy]:
+        return BUILT_IN | self.policies
+
+
+def load_settings(workspace: Workspace, **flags: Any) -> Settings:
+    """The settings in force. A flag that is None was not given."""
+    written = _read_file(workspace.settings_file)
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return Settings(**(written | EnvSettingsSource(Settings)() | given))
+    except ValueError as error:
+        cause = describe(error) if isinstance(error, ValidationError) else error
+        raise SettingsError(
+            f"{cause}. Correct it in {workspace.settings_file}, the FAILSOFT_* variable or the flag."
+        ) from None
+
+
+def write_default_settings(workspace: Workspace) -> None:
+    """Give a workspace the commented `failsoft.toml`, unless it has one."""
+    if not workspace.settings_file.exists():
+        replace_bytes(workspace.settings_file, (files("failsoft") / "settings.toml").read_bytes())
+
+
+def describe(error: ValidationError) -> str:
+    """Pydantic's findings on one line, without the values, which may be secret."""
+    findings = []
+    for finding in error.errors()[:5]:
+        unknown = finding["type"] == "extra_forbidden"
+        message = "unknown key" if unknown else finding["msg"].removeprefix("Value error, ")
+        place = ".".join(map(str, finding["loc"]))
+        findings.append(f"{place}: {message}" if place else message)
+    return "; ".join(findings)
+
+
+def _read_file(path: Path) -> dict[str, Any]:
+    try:
+        written = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except FileNotFoundError:
+        return {}
+    except ValueError as error:
+        raise SettingsError(f"{path} is not valid TOML in UTF-8: {error}.") from None
+    for name in written:
+        if name in _SECRETS:
+            raise SettingsError(
+                f"{name} may hold a secret, so it cannot be in {path}. Set FAILSOFT_{name.upper()}."
+            )
+        if name not in Settings.model_fields:
+            raise SettingsError(f"{path} has the unknown key {name}. Correct it or remove it.")
+    return written

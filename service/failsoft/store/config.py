@@ -1,0 +1,81 @@
+"""Feast's own configuration, with `FAILSOFT_REDIS_URL` applied."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+import yaml
+from feast.repo_config import RepoConfig
+from pydantic import ValidationError
+
+from failsoft.errors import SettingsError
+from failsoft.settings import Settings, describe
+from failsoft.workspace import Workspace
+
+
+def feast_config_file(workspace: Workspace, settings: Settings) -> Path:
+    return (workspace.root / settings.feast_repo).resolve() / "feature_store.yaml"
+
+
+def load_feast_config(workspace: Workspace, settings: Settings) -> RepoConfig:
+    """What to hand to `FeatureStore(config=...)`, so that every command sees the same store."""
+    path = feast_config_file(workspace, settings)
+    # Feast's and PyYAML's own messages quote the file, passwords included.
+    try:
+        written = yaml.safe_load(os.path.expandvars(path.read_text(encoding="utf-8")))
+        if settings.redis_url:
+            written["online_store"] = _moved_to(
+                settings.redis_url.get_secret_value(), written.get("online_store")
+            )
+        config = RepoConfig(**written)
+        config.online_store  # noqa: B018 - Feast validates it on first use.
+    except FileNotFoundError:
+        raise SettingsError(
+            f"There is no {path}. Set feast_repo in {workspace.settings_file} to the Feast repo."
+        ) from None
+    except SettingsError:
+        raise
+    except ValidationError as error:
+        raise SettingsError(f"Feast refuses {path}: {describe(error)}.") from None
+    except Exception as error:
+        raise SettingsError(
+            f"Feast cannot use {path} ({type(error).__name__}). "
+            "Run `feast configuration` in that folder to see why."
+        ) from None
+    config.repo_path = path.parent
+    return config
+
+
+def connection_string(url: str) -> str:
+    """Feast's spelling of `redis[s]://[user:password@]host[:port][/db][?option=value]`."""
+    try:
+        parts = urlsplit(url)
+        database = int(parts.path.strip("/") or 0)
+        address = f"{parts.hostname}:{parts.port or 6379}"
+        usable = parts.scheme in ("redis", "rediss") and parts.hostname and address.count(":") == 1
+    except ValueError:
+        usable = False
+    if not usable:
+        raise SettingsError(
+            "The Redis URL must look like redis://[user:password@]host[:port][/db], or rediss:// "
+            "for TLS, with a host name or an IPv4 address and a percent-encoded password."
+        )
+    options = {
+        "db": database,
+        "ssl": parts.scheme == "rediss",
+        "username": unquote(parts.username or ""),
+        "password": unquote(parts.password or ""),
+    }
+    # Feast splits at commas and reads each value as JSON.
+    spelled = {name: json.dumps(value) for name, value in options.items() if value}
+    spelled = {name: value.replace(",", r"\u002c") for name, value in spelled.items()}
+    spelled |= parse_qsl(parts.query)
+    return ",".join([address, *(f"{name}={value}" for name, value in spelled.items())])
+
+
+def _moved_to(url: str, online_store: object) -> dict[str, Any]:
+    is_redis = isinstance(online_store, dict) and online_store.get("type") == "redis"
+    kept = online_store if is_redis and isinstance(online_store, dict) else {}
+    return kept | {"type": "redis", "connection_string": connection_string(url)}

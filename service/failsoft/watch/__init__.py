@@ -1,0 +1,1 @@
+"""One tally, and what it feeds: the empties, the log and the metrics."""

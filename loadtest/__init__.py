@@ -1,0 +1,1 @@
+"""Benchmarks and fault drills. docs/performance.md gives the commands and their figures."""

@@ -1,0 +1,48 @@
+"""What a user can say about an export, and what a workspace remembers of the last one."""
+
+from typing import Literal, Self
+from zoneinfo import ZoneInfo, available_timezones
+
+import msgspec
+
+from failsoft.errors import SettingsError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
+Amounts = Literal["line", "order"]
+
+
+class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is set here is binding. What is `remembered` yields to what the file shows."""
+
+    columns: dict[str, str] = {}
+    """A header for each role. An empty one leaves its role unused."""
+    timezone: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    amounts: Amounts | None = None
+    """Whether the amount column holds each line's amount or its order's total."""
+    encoding: str | None = None
+    email_ids: bool | None = None
+    remembered: "ExportOptions | None" = None
+    """The `to_remember` of the last report."""
+
+    def remembering(self, earlier: "ExportOptions | None") -> Self:
+        return msgspec.structs.replace(self, remembered=earlier)
+
+    @property
+    def earlier(self) -> "ExportOptions":
+        return self.remembered or ExportOptions()
+
+    @property
+    def zone(self) -> ZoneInfo:
+        name = self.timezone or self.earlier.timezone or "UTC"
+        try:
+            return ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            for known in available_timezones():
+                if known.casefold() == name.casefold():
+                    return ZoneInfo(known)
+        raise SettingsError(
+            f"{name!r} is not a time zone. Give --timezone a name such as Europe/London or UTC."
+        )

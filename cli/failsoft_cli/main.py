@@ -7,7 +7,13 @@ from failsoft.errors import FailsoftError
 from failsoft_cli.app import app
 
 # Each registers its commands on `app`; `--help` lists them in this order.
-_COMMAND_MODULES = ("serve",)
+_COMMAND_MODULES = (
+    "demo",
+    "shop",
+    "models",
+    "copies",
+    "serve",
+)
 
 
 def main() -> None:

@@ -1,0 +1,78 @@
+"""`failsoft train` and `rollback`."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Option, echo
+
+from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.shop import Scheduler
+
+if TYPE_CHECKING:
+    from failsoft.model.manifest import Manifest
+
+
+@app.command()
+def train(
+    directory: Dir = DEFAULT_DIR,
+    model: Annotated[Literal["boosting", "logistic"], Option(help="What to fit.")] = "boosting",
+    seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="N", help="The random seed.")] = 0,
+    gaps: Annotated[
+        str | None,
+        Option(metavar="SCENARIO:RATE", help="Blank training rows: new, row:0.2 or view:0.2."),
+    ] = None,
+    fill: Annotated[
+        str | None,
+        Option(
+            metavar="STEP",
+            help="What goes in the gaps: nan, zero, sentinel, mean, median or indicator.",
+        ),
+    ] = None,
+    force: Annotated[
+        bool, Option("--force", help='Publish it even if "most recent first" ranks better.')
+    ] = False,
+    scheduler: Scheduler = None,
+) -> None:
+    """Learn who buys again within 30 days, test that on held-out months, and publish the model."""
+    from failsoft_offline.shop import training
+    from failsoft_offline.shop.gaps import Gaps
+    from failsoft_offline.shop.layout import Shop
+
+    blanking = Gaps.parse(gaps, fill)
+    manifest = training.train(
+        Shop.at(directory), model, seed=seed, gaps=blanking, force=force, scheduler=scheduler
+    )
+    print_trained(manifest)
+    if blanking:
+        echo(f"It learned gaps filled with {fill}, so serve it with a policy that ends in {fill}.")
+
+
+@app.command()
+def rollback(directory: Dir = DEFAULT_DIR) -> None:
+    """Put the previous model back, with its statistics and reduced models."""
+    from failsoft.model import shelf
+    from failsoft.workspace import Workspace
+    from failsoft_offline.locking import locked
+
+    workspace = Workspace(directory)
+    workspace.facts()
+    with locked(workspace):
+        manifest = shelf.rollback(workspace.model_dir)
+    echo(
+        f"Model {manifest.id}, of {manifest.created:%Y-%m-%d %H:%M} UTC, is the current one again."
+    )
+
+
+def print_trained(manifest: "Manifest") -> None:
+    figures, training = manifest.held_out, manifest.training
+    test = training["months"]["test"]
+    held_out = f"Held out: {test[0]} to {test[-1]}" if test[1:] else f"Held out: {test[0]}"
+    echo(f"{held_out:<30}{'AP':>8}{'ROC-AUC':>9}")
+    for name, prefix in ((training["model"], ""), ("most recent first", "baseline_")):
+        echo(f"  {name:<28}{figures[prefix + 'ap']:>8.4f}{figures[prefix + 'roc_auc']:>9.4f}")
+    months = sum(map(len, training["months"].values()))
+    share = training["share_of_customers"]
+    sample = f", from a sample of {share:.1%} of the customers" if share < 1 else ""
+    echo(
+        f"Published model {manifest.id}, fitted on all {months} months "
+        f"({training['rows']:,} rows{sample})."
+    )

@@ -1,0 +1,109 @@
+"""`forget`: erase entities from every copy that failsoft keeps, and keep them out from then on.
+
+The hashes are saved first. If the rest is cut short, no later command brings the ids back, and
+running it again finishes the job.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from failsoft.errors import RequestError
+from failsoft.ids import canonical_id
+from failsoft.model.shelf import current_manifest
+from failsoft.schema import Id, Schema
+from failsoft.settings import Settings
+from failsoft.workspace import Workspace
+from failsoft_offline.forgotten import Forgotten
+from failsoft_offline.locking import locked
+from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.erasing import erase_from_files, erase_from_store
+from failsoft_offline.shop.features import KEY
+from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.materializing import snapshot_shop
+from failsoft_offline.snapshots import refresh_snapshot
+
+
+@dataclass(frozen=True)
+class Erased:
+    ids: int
+    """How many different ones were given."""
+    customers: int | None = None
+    """How many of them a shop had lines of. None for an adopted repo, which is left as it is."""
+    lines: int = 0
+
+
+def forget(
+    workspace: Workspace, settings: Settings, given: Sequence[str], *, force: bool = False
+) -> Erased:
+    """Each of `given` is an id or, where a model has several entities, `KEY=ID`."""
+    is_adopted = workspace.facts().kind == "adopted"
+    with locked(workspace):
+        if is_adopted:
+            return _forget_in_adopted(workspace, settings, given, force)
+        shop = Shop(workspace, settings)
+        ids = _by_join_key(load_definitions(shop).schema, given)
+        customers, lines = erase_from_files(shop, _remember(workspace, ids))
+        _replace_snapshots(workspace, settings, lambda: snapshot_shop(shop, force=True))
+        erase_from_store(shop, [str(each) for each in ids[KEY]])
+        return Erased(len(ids[KEY]), customers, lines)
+
+
+def _forget_in_adopted(
+    workspace: Workspace, settings: Settings, given: Sequence[str], force: bool
+) -> Erased:
+    schema = current_manifest(workspace.model_dir).schema
+    ids = _by_join_key(schema, given)
+    count = sum(map(len, ids.values()))
+    _remember(workspace, ids)
+    _replace_snapshots(
+        workspace,
+        settings,
+        lambda: refresh_snapshot(workspace, settings, schema, force=force, leaving=count),
+    )
+    return Erased(count)
+
+
+def _by_join_key(schema: Schema, given: Sequence[str]) -> dict[str, set[Id]]:
+    """Canonical ids by their entity's own join key, which covers every name it is asked by."""
+    keys = {key.name: key for key in schema.keys}
+    entities = {
+        spelling: (join_key, keys[name])
+        for view in schema.views
+        for name, join_key in zip(view.keys, view.join_keys, strict=True)
+        for spelling in (name, join_key)
+    }
+    join_keys = sorted({join_key for join_key, _ in entities.values()})
+    ids = defaultdict(set)
+    for each in given:
+        name, equals, value = each.partition("=")
+        if not equals or name not in entities:
+            if len(join_keys) != 1:
+                raise RequestError(
+                    f"This model has several entities, so say which {each!r} is: "
+                    f"{' or '.join(f'{join_key}={each}' for join_key in join_keys)}."
+                )
+            name, value = join_keys[0], each
+        join_key, key = entities[name]
+        ids[join_key].add(canonical_id(key, value))
+    return ids
+
+
+def _remember(workspace: Workspace, ids: dict[str, set[Id]]) -> Forgotten:
+    forgotten = Forgotten.of(workspace)
+    for join_key, own in ids.items():
+        forgotten.add(join_key, own)
+    forgotten.save(workspace)
+    return forgotten
+
+
+def _replace_snapshots(
+    workspace: Workspace, settings: Settings, write: Callable[[], object]
+) -> None:
+    """Write the snapshot again, and drop the copies that services made of earlier ones."""
+    places = {workspace.state_dir, settings.state_dir or workspace.state_dir}
+    copies = [copy for place in places for copy in place.glob("serve-*/run/*snapshot-*")]
+    if workspace.snapshot_file.exists():
+        write()
+    for copy in copies:
+        copy.unlink(missing_ok=True)

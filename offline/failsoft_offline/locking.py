@@ -1,0 +1,41 @@
+"""One command at a time changes a workspace. The service and other readers never wait."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from failsoft.atomic import DRAFT_PATTERN
+from failsoft.workspace import Workspace
+from failsoft_offline.progress import progress
+
+
+@contextmanager
+def locked(workspace: Workspace) -> Iterator[Path]:
+    """Wait for other commands, and yield a scratch folder that lasts as long as the lock.
+
+    The same thread may take it again. The system frees it when its holder is killed, and the
+    next holder clears away what that one left half written.
+    """
+    scratch = workspace.root / ".scratch"
+    lock = FileLock(workspace.root.resolve() / ".lock", is_singleton=True)
+    if lock.is_locked:
+        yield scratch
+        return
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        with progress(f"Waiting for another command on {workspace.root}"):
+            lock.acquire()
+    try:
+        shutil.rmtree(scratch, ignore_errors=True)
+        model_drafts = workspace.model_dir.rglob(DRAFT_PATTERN)
+        for draft in [*workspace.root.glob(DRAFT_PATTERN), *model_drafts]:
+            draft.unlink()
+        scratch.mkdir()
+        yield scratch
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
+        lock.release()

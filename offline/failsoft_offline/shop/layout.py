@@ -1,0 +1,138 @@
+"""What a shop's workspace holds beyond any other, and the making of its Feast repo."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from failsoft.atomic import DRAFT_PATTERN, replace_bytes
+from failsoft.errors import SettingsError, WorkspaceError
+from failsoft.settings import Settings, load_settings
+from failsoft.workspace import Workspace
+from failsoft_offline.locking import locked
+
+SHIPPED_REPO = Path(__file__).parents[1] / "feature_repo"
+DEFINITIONS = "definitions.py"
+_CONFIGURATION = "feature_store.yaml"
+_DEMO_PROJECT = "failsoft_demo"
+
+_INSTEAD = {
+    "ingest": "Add rows to its source as you do now, then run `failsoft snapshot`.",
+    "train": "Fit your own pipeline, then run `failsoft adopt` again.",
+    "materialize": "Run `feast materialize` there, then `failsoft snapshot`.",
+}
+
+
+@dataclass(frozen=True)
+class Shop:
+    workspace: Workspace
+    settings: Settings
+
+    @classmethod
+    def at(cls, root: Path, **flags: Any) -> Self:
+        """The shop in a folder, which need not exist yet. `flags` are fields of `Settings`."""
+        return cls(Workspace(root), load_settings(Workspace(root), **flags))
+
+    @property
+    def orders_file(self) -> Path:
+        return self.workspace.root / "order_lines.parquet"
+
+    @property
+    def departed_file(self) -> Path:
+        """The customers who have no features any more, until they have left the online store."""
+        return self.workspace.root / "departed_customers.parquet"
+
+    @property
+    def repo(self) -> Path:
+        return self.workspace.root / self.settings.feast_repo
+
+    @property
+    def features_file(self) -> Path:
+        """Feast's offline store."""
+        return self.repo / "data" / "customer_features.parquet"
+
+    @property
+    def sqlite_file(self) -> Path:
+        return self.repo / "data" / "online.db"
+
+    @property
+    def as_of(self) -> datetime:
+        as_of = self.workspace.facts().as_of
+        if as_of is None or not self.features_file.exists():
+            raise WorkspaceError(
+                f"{self.workspace.root} has no features yet. Run `failsoft ingest FILE` first."
+            )
+        return as_of
+
+    @contextmanager
+    def changing(self, command: str) -> Iterator[Path]:
+        """Hold the workspace's lock for a command that only a shop has. Yields a scratch folder."""
+        root = self.workspace.root
+        if command == "ingest" and not self.workspace.exists():
+            self._check_vacant()
+        elif self.workspace.facts().kind == "adopted":
+            raise WorkspaceError(
+                f"{root} serves an adopted Feast repo, which failsoft never writes to, so "
+                f"`{command}` does not apply. {_INSTEAD.get(command, '')}"
+            )
+        with locked(self.workspace) as scratch:
+            for draft in self.repo.rglob(DRAFT_PATTERN):
+                draft.unlink()
+            yield scratch
+
+    def complete_repo(self) -> None:
+        """Add what the Feast repo lacks. The demo has a Feast project of its own."""
+        if not (self.repo / DEFINITIONS).exists():
+            replace_bytes(self.repo / DEFINITIONS, (SHIPPED_REPO / DEFINITIONS).read_bytes())
+        if not (self.repo / _CONFIGURATION).exists():
+            is_demo = self.workspace.facts().kind == "demo"
+            own = {"project": _DEMO_PROJECT} if is_demo else {}
+            self._configure(_configuration(SHIPPED_REPO) | own)
+
+    def use_store(self, online_store: dict[str, str]) -> None:
+        configuration = _configuration(self.repo)
+        if configuration.get("online_store") != online_store:
+            self._configure(configuration | {"online_store": online_store})
+
+    def _configure(self, configuration: dict[str, Any]) -> None:
+        text = yaml.safe_dump(configuration, sort_keys=False, width=1000)
+        replace_bytes(self.repo / _CONFIGURATION, text.encode())
+
+    def _check_vacant(self) -> None:
+        for path in (self.repo, self.workspace.model_dir, self.orders_file):
+            # Another first run may have made it just now, and then it has recorded its facts.
+            if path.exists() and not self.workspace.exists():
+                raise WorkspaceError(
+                    f"{path} is not failsoft's, and would be overwritten. "
+                    "Name another folder with --dir."
+                )
+
+
+def store_at(redis_url: str | None) -> dict[str, str]:
+    """Feast's `online_store` for a Redis, or for SQLite. Passwords become variables."""
+    if redis_url is None:
+        return dict(_configuration(SHIPPED_REPO)["online_store"])
+    from failsoft.store.config import connection_string  # Spares other ingests Feast's import.
+
+    address = re.sub(
+        r"(?<=,)(\w*password)=[^,]*",
+        lambda option: f"{option[1]}=${{FAILSOFT_REDIS_{option[1].upper()}}}",
+        connection_string(redis_url),
+    )
+    return {"type": "redis", "connection_string": address}
+
+
+def _configuration(repo: Path) -> dict[str, Any]:
+    """As written, with its variables unexpanded."""
+    try:
+        return dict(yaml.safe_load((repo / _CONFIGURATION).read_bytes()))
+    except (yaml.YAMLError, TypeError, ValueError):
+        raise SettingsError(
+            f"{repo / _CONFIGURATION} is not a YAML mapping. Correct it, or delete it to get a "
+            "new one."
+        ) from None

@@ -1,0 +1,73 @@
+"""`materialize`: bring the registry, the online store and the snapshot up to the features."""
+
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from failsoft.errors import ModelError
+from failsoft.model import shelf
+from failsoft.schema import Schema
+from failsoft.snapshot import Header, write_snapshot
+from failsoft.store.config import load_feast_config
+from failsoft_offline.forgotten import Forgotten
+from failsoft_offline.shop.definitions import load_definitions, registering
+from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.offline_store import departed
+from failsoft_offline.shop.online_store import delete_customers, write_rows, writing_to
+from failsoft_offline.snapshots import Frames, check_losses, latest_rows
+
+
+@dataclass(frozen=True)
+class Materialized:
+    store: str
+    """Feast's name for its type."""
+    customers: int
+    removed: int
+
+
+def materialize(shop: Shop, *, force: bool = False) -> Materialized:
+    """Rows are overwritten in place, so that a running service finds each one throughout."""
+    with shop.changing("materialize"):
+        as_of, leaving = shop.as_of, departed(shop)
+        config = load_feast_config(shop.workspace, shop.settings)
+        definitions = load_definitions(shop)
+        with writing_to(config):
+            schema, frames = _rows(shop, force)
+            with registering(config, definitions) as store:
+                for name, view in definitions.views.items():
+                    write_rows(store, view, frames[name])
+                    store.registry.apply_materialization(view, store.project, as_of, as_of)
+            delete_customers(config, leaving)
+        header = write_snapshot(shop.workspace.snapshot_file, schema, frames)
+        shop.departed_file.unlink(missing_ok=True)
+        _match_key(shop, schema)
+    return Materialized(config.online_store.type, max(header.rows.values()), len(leaving))
+
+
+def snapshot_shop(shop: Shop, *, force: bool = False) -> Header:
+    """Write the snapshot alone, at the shop's as-of date. It needs no registry and no model."""
+    with shop.changing("snapshot"):
+        return write_snapshot(shop.workspace.snapshot_file, *_rows(shop, force))
+
+
+def _rows(shop: Shop, force: bool) -> tuple[Schema, Frames]:
+    config, as_of = load_feast_config(shop.workspace, shop.settings), shop.as_of
+    definitions = load_definitions(shop)
+    forgotten = Forgotten.of(shop.workspace)
+    frames = latest_rows(config, definitions.views, definitions.schema, as_of, forgotten)
+    if not force:
+        check_losses(shop.workspace, frames, leaving=len(departed(shop)))
+    return definitions.schema, frames
+
+
+def _match_key(shop: Shop, schema: Schema) -> None:
+    """`ingest --replace` may have turned the ids into e-mail addresses, or out of them."""
+    directory = shop.workspace.model_dir
+    try:
+        if shelf.current_manifest(directory).schema.keys == schema.keys:
+            return
+        model = shelf.load_model(directory)
+    except ModelError:
+        return
+    manifest = msgspec.structs.replace(model.manifest, schema=schema)
+    shelf.publish(directory, replace(model, manifest=manifest))

@@ -1,0 +1,64 @@
+"""Adding an export's lines to the stored ones. DuckDB sorts them, on disk if need be."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from failsoft.errors import WorkspaceError
+from failsoft_offline.progress import progress
+from failsoft_offline.shop.orders import COLUMNS
+
+GROUP_LINES = 500_000
+_MEMORY = "2GB"
+
+_COLUMNS = ", ".join(f'"{name}"' for name in COLUMNS.names)
+_STORED = f"UNION ALL SELECT {_COLUMNS}, -1, file_row_number FROM read_parquet($stored)"
+
+# Of an order's copies, the last part's purchases count, and the last part's returns.
+# A cancellation stands for a copy that has neither.
+_MERGE = f"""
+WITH last_copy AS (
+    SELECT customer, "order", day,
+        max(part) FILTER (cancelled OR NOT is_return) AS of_purchases,
+        max(part) FILTER (cancelled OR is_return) AS of_returns
+    FROM read_parquet($export) WHERE part >= $replacing GROUP BY ALL
+), every_copy AS (
+    SELECT {_COLUMNS}, part, file_row_number AS position
+    FROM read_parquet($export) WHERE NOT cancelled
+    {{stored}}
+)
+SELECT {_COLUMNS} FROM every_copy LEFT JOIN last_copy USING (customer, "order", day)
+WHERE part >= coalesce(if(is_return, of_returns, of_purchases), part)
+ORDER BY customer, time, "order", is_return, position
+"""
+
+
+def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Table]:
+    """The lines that count after the export, in order of customer and time."""
+    sources = [path for path in (stored, export) if path]
+    # With nothing stored, the first part has no copies to replace.
+    parameters = {"export": _literally(export), "replacing": 0 if stored else 1}
+    if stored:
+        parameters["stored"] = _literally(stored)
+    config: dict[str, Any] = {"memory_limit": _MEMORY, "temp_directory": str(scratch / "sorting")}
+    total = sum(pq.read_metadata(path).num_rows for path in sources)
+    try:
+        with duckdb.connect(config=config) as database, progress("Sorting", total) as advance:
+            query = database.sql(_MERGE.format(stored=_STORED if stored else ""), params=parameters)
+            for batch in query.to_arrow_reader(GROUP_LINES):
+                yield pa.Table.from_batches([batch])
+                advance(len(batch))
+    except duckdb.Error as cause:
+        raise WorkspaceError(
+            f"The order lines could not be sorted: {cause}. Nothing was changed. Check that "
+            f"{scratch.parent} has free space, or start over with --replace and a full export."
+        ) from cause
+
+
+def _literally(path: Path) -> str:
+    """DuckDB takes a path as a pattern."""
+    return "".join(f"[{char}]" if char in "*?[" else char for char in str(path.absolute()))

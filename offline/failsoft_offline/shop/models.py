@@ -1,0 +1,85 @@
+"""From training rows to a model that the service can load."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import Pipeline
+from sklearn.preprocessing import StandardScaler
+
+from failsoft.errors import PolicyError
+from failsoft.fills import INDICATOR, column_statistics, fill_values
+from failsoft.model.manifest import Manifest, Model
+from failsoft.schema import Schema
+from failsoft_offline.reduced import fit_reduced
+from failsoft_offline.shop.features import LABEL
+from failsoft_offline.shop.gaps import LOST_VIEWS, Gaps, who_fails
+
+Kind = Literal["boosting", "logistic"]
+
+
+def make_pipeline(kind: Kind, inputs: Sequence[str], seed: int = 0) -> Pipeline:
+    """An unfitted pipeline that picks `inputs` by name, made of scikit-learn's own parts only."""
+    columns = ("columns", ColumnTransformer([("inputs", "passthrough", list(inputs))]))
+    if kind == "logistic":
+        return Pipeline(
+            [columns, ("scale", StandardScaler()), ("model", LogisticRegression(max_iter=1000))]
+        )
+    return Pipeline([columns, ("model", HistGradientBoostingClassifier(random_state=seed))])
+
+
+def fit_model(
+    rows: pd.DataFrame,
+    schema: Schema,
+    kind: Kind = "boosting",
+    *,
+    seed: int = 0,
+    gaps: Gaps | None = None,
+    reduced: bool = True,
+) -> Model:
+    """Fit on labelled rows. `seed` sets both the model and whose rows `gaps` blanks."""
+    if gaps and gaps.fill == "nan" and kind == "logistic":
+        raise PolicyError("A logistic model cannot take NaN. Choose another --fill.")
+    indicator = gaps is not None and gaps.fill == "indicator"
+    whole = _inputs(rows, schema, indicator)
+    blanked = who_fails(rows, gaps.scenario, gaps.rate, seed) if gaps else np.zeros(len(rows), bool)
+    statistics = column_statistics(whole[~blanked], schema.columns)
+    inputs = whole.copy() if gaps else whole
+    if gaps:
+        lost = [view for view in schema.views if view.name in LOST_VIEWS[gaps.scenario]]
+        features = [feature for view in lost for feature in view.features]
+        for name, value in fill_values(gaps.fill, features, statistics).items():
+            inputs.loc[blanked, name] = value
+    if indicator:
+        inputs[INDICATOR] = blanked.astype(float)
+    manifest = Manifest(
+        schema=schema,
+        auto=("snapshot", "stale", "reduced", "median"),
+        statistics=statistics,
+        nullable=tuple(name for name in schema.inputs if inputs[name].hasnans),
+        indicator=indicator,
+        training={"model": kind, "seed": seed, "gaps": gaps, "rows": len(rows)},
+    )
+    pipeline = make_pipeline(kind, manifest.inputs, seed).fit(inputs, rows[LABEL].astype(int))
+    if not reduced:
+        return Model(manifest, pipeline)
+    # Reduced models stand in for gaps, so they learn from whole rows.
+    stand_ins = fit_reduced(pipeline, schema, statistics, whole, rows[LABEL].astype(int))
+    return Model(manifest, pipeline, stand_ins)
+
+
+def healthy_scores(model: Model, rows: pd.DataFrame) -> NDArray[Any]:
+    """The scores of rows that have all their features."""
+    inputs = _inputs(rows, model.manifest.schema, model.manifest.indicator)
+    scores: NDArray[Any] = model.pipeline.predict_proba(inputs)[:, 1]
+    return scores
+
+
+def _inputs(rows: pd.DataFrame, schema: Schema, indicator: bool) -> pd.DataFrame:
+    inputs = rows[list(schema.inputs)]
+    return inputs.assign(**{INDICATOR: 0.0}) if indicator else inputs

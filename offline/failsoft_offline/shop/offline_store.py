@@ -1,0 +1,70 @@
+"""Feast's offline store in a shop: each customer's features at the as-of date, and no older."""
+
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from failsoft.atomic import replacing
+from failsoft.errors import WorkspaceError
+from failsoft.snapshot import EVENT_TIME
+from failsoft_offline.forgotten import Forgotten
+from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
+from failsoft_offline.shop.layout import Shop
+
+_COLUMNS = pa.schema(
+    {KEY: pa.string(), EVENT_TIME.name: pa.timestamp("us", "UTC")}
+    | dict.fromkeys(FEATURES, pa.float64())
+)
+
+
+def write_features(path: Path, rows: pd.DataFrame) -> None:
+    """Write rows from `features_at` as Feast reads them."""
+    table = pa.Table.from_pandas(rows.rename(columns={CUTOFF: EVENT_TIME.name}), _COLUMNS)
+    pq.write_table(table.replace_schema_metadata(), path)
+
+
+def read_features(shop: Shop) -> pd.DataFrame:
+    try:
+        return pd.read_parquet(shop.features_file)
+    except (OSError, ValueError) as cause:
+        raise WorkspaceError(
+            f"{shop.features_file} cannot be read: {cause}. Run `failsoft ingest` again."
+        ) from cause
+
+
+def departed(shop: Shop) -> list[str]:
+    """The customers that the online store may still hold, though they have no features."""
+    return _absent_from(_ids(shop.features_file), _ids(shop.departed_file))
+
+
+def note_departures(shop: Shop, next_features: Path) -> int:
+    """Remember who leaves when `next_features` takes over, and return how many are waiting to."""
+    leaving = _absent_from(_ids(next_features), _ids(shop.features_file) + departed(shop))
+    if leaving:
+        # Those noted earlier stay noted, in case the new features never take over.
+        noted = sorted({*leaving, *_ids(shop.departed_file)})
+        with replacing(shop.departed_file) as draft:
+            pq.write_table(pa.table({KEY: noted}), draft)
+    return len(leaving)
+
+
+def erase(shop: Shop, forgotten: Forgotten) -> None:
+    for path in filter(Path.exists, (shop.features_file, shop.departed_file)):
+        table = pq.read_table(path)
+        with replacing(path) as draft:
+            pq.write_table(table.filter(~forgotten.among(KEY, table[KEY].to_pandas())), draft)
+
+
+def _ids(path: Path) -> list[str]:
+    """None if the file is missing or damaged, which must not stand in the way of its repair."""
+    try:
+        ids: list[str] = pq.read_table(path, columns=[KEY])[KEY].to_pylist()
+    except (OSError, ValueError):
+        return []
+    return ids
+
+
+def _absent_from(present: list[str], ids: list[str]) -> list[str]:
+    return sorted(set(ids).difference(present))

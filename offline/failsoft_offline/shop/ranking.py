@@ -1,0 +1,48 @@
+"""`score`: every customer, the likeliest buyer first, without a server."""
+
+import re
+from typing import IO
+
+import pandas as pd
+
+from failsoft.errors import SettingsError
+from failsoft.model.shelf import load_model
+from failsoft_offline.shop.features import FEATURES, KEY
+from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.models import healthy_scores
+from failsoft_offline.shop.offline_store import read_features
+
+_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
+
+
+def rank_customers(shop: Shop) -> pd.DataFrame:
+    rows = read_features(shop)
+    scores = healthy_scores(load_model(shop.workspace.model_dir), rows)
+    return rows[[KEY]].assign(score=scores).join(rows[list(FEATURES)])
+
+
+def ranked(scored: pd.DataFrame, top: str | None = None) -> pd.DataFrame:
+    """Highest score first, with a `rank`. `top` is a number of rows, or a share such as `20%`."""
+    rows = scored.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    rows.insert(list(rows).index("score"), "rank", range(1, len(rows) + 1))
+    return rows if top is None else rows.head(_how_many(top, len(rows)))
+
+
+def write_csv(rows: pd.DataFrame, out: IO[bytes]) -> None:
+    """A spreadsheet runs no cell of it, and reads its accents right."""
+    texts = {
+        str(name): rows[name].astype("string[python]").str.replace(_FORMULA, "'", regex=True)
+        for name in rows.select_dtypes(["object", "string"])
+    }
+    # Excel needs the byte order mark to see UTF-8; other readers are spared it where they can be.
+    plain = all("".join(cells.dropna()).isascii() for cells in texts.values())
+    encoding = "utf-8" if plain else "utf-8-sig"
+    rows.assign(**texts).to_csv(out, index=False, encoding=encoding, lineterminator="\r\n")
+
+
+def _how_many(top: str, rows: int) -> int:
+    if re.fullmatch(r"[0-9]{1,18}", top) and int(top):
+        return int(top)
+    if re.fullmatch(r"[0-9]*\.?[0-9]+%", top) and 0 < float(top[:-1]) <= 100:
+        return max(1, round(rows * float(top[:-1]) / 100))
+    raise SettingsError(f"--top takes a number such as 500 or a share such as 20%, not {top!r}.")

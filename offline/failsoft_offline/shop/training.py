@@ -1,0 +1,112 @@
+"""`train`: judge a model on months it has not seen, then refit on all months and publish."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+
+import msgspec
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from failsoft.errors import ModelError
+from failsoft.model import shelf
+from failsoft.model.manifest import Manifest
+from failsoft_offline.metrics import average_precision, roc_auc
+from failsoft_offline.progress import progress
+from failsoft_offline.shop.cluster import mapper_at
+from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.features import CUTOFF, LABEL
+from failsoft_offline.shop.gaps import Gaps
+from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.models import Kind, fit_model, healthy_scores
+from failsoft_offline.shop.orders import Orders
+from failsoft_offline.shop.splits import Split, split_months
+
+MOST_ROWS = 2_000_000
+"""Past this many customers times months, a sample of the customers stands for all."""
+
+_FEWEST_OF_A_KIND = 5
+
+
+@dataclass(frozen=True)
+class History:
+    """A shop's labelled rows, at each cutoff whose label was known at its as-of date."""
+
+    rows: pd.DataFrame
+    split: Split
+    share: float
+    """Of the shop's customers."""
+
+    def at(self, cutoffs: Sequence[datetime]) -> pd.DataFrame:
+        """The rows of some cutoffs, such as `split.train`."""
+        return self.rows[self.rows[CUTOFF].isin(cutoffs)].reset_index(drop=True)
+
+
+def load_history(shop: Shop, *, scheduler: str | None = None) -> History:
+    as_of, orders = shop.as_of, Orders(shop.orders_file)
+    split = split_months(orders.summary.months, min(as_of, orders.summary.end))
+    share = min(1.0, MOST_ROWS / (orders.summary.customers * len(split.cutoffs)))
+    with mapper_at(scheduler) as mapper:
+        rows = orders.features(split.cutoffs, labelled=True, share=share, mapper=mapper)
+    return History(rows, split, share)
+
+
+def train(
+    shop: Shop,
+    kind: Kind = "boosting",
+    *,
+    seed: int = 0,
+    gaps: Gaps | None = None,
+    force: bool = False,
+    scheduler: str | None = None,
+) -> Manifest:
+    """Return the published manifest, whose `held_out` has the figures."""
+    with shop.changing("train"):
+        history = load_history(shop, scheduler=scheduler)
+        split = history.split
+        early, late = history.at(split.train), history.at(split.test)
+        _check_enough(early, late)
+        fit = partial(fit_model, schema=load_definitions(shop).schema, kind=kind, seed=seed)
+        with progress("Testing on held-out months"):
+            scores = healthy_scores(fit(early, gaps=gaps, reduced=False), late)
+        held_out = _judge(late, scores) | _judge(late, -late["recency_days"], "baseline_")
+        if held_out["ap"] < held_out["baseline_ap"] and not force:
+            raise ModelError(
+                f"The model's AP on held-out months is {held_out['ap']:.4f}, below the "
+                f"{held_out['baseline_ap']:.4f} of calling the most recent customers first, so it "
+                "was not published. Ingest more orders, try another --model, or pass --force."
+            )
+        with progress("Fitting on all months"):
+            model = fit(history.rows, gaps=gaps)
+        training = model.manifest.training | {
+            "as_of": shop.as_of,
+            "share_of_customers": history.share,
+            "months": {part: [f"{each:%Y-%m}" for each in it] for part, it in vars(split).items()},
+        }
+        manifest = msgspec.structs.replace(model.manifest, held_out=held_out, training=training)
+        return shelf.publish(shop.workspace.model_dir, replace(model, manifest=manifest))
+
+
+def _check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:
+    buyers = int(early[LABEL].sum())
+    if min(buyers, len(early) - buyers) < _FEWEST_OF_A_KIND:
+        raise ModelError(
+            f"In the training months, known customers bought again {buyers:,} times and did not "
+            f"{len(early) - buyers:,} times, and training needs at least {_FEWEST_OF_A_KIND} of "
+            "each. Ingest more orders, and check that a customer keeps one id from order to order."
+        )
+    if math.isnan(average_precision(late[LABEL], late["recency_days"], late[CUTOFF])):
+        raise ModelError(
+            "No held-out month has both a known customer who bought again and one who did not, "
+            "and testing a model needs one such month. Ingest more orders."
+        )
+
+
+def _judge(rows: pd.DataFrame, scores: ArrayLike, prefix: str = "") -> dict[str, float]:
+    measures = {"ap": average_precision, "roc_auc": roc_auc}
+    return {
+        prefix + name: measure(rows[LABEL], scores, rows[CUTOFF])
+        for name, measure in measures.items()
+    }

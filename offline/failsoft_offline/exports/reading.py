@@ -1,12 +1,103 @@
-"""From an export to a Parquet file of clean lines."""
+"""From an export to a Parquet file of clean lines, one step after another."""
 
+import codecs
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+import duckdb
+import msgspec
+
+from failsoft.atomic import replacing
+from failsoft.errors import SettingsError
+from failsoft_offline import progress as bars
+from failsoft_offline.exports import checks
+from failsoft_offline.exports.amounts import price_lines, settle_amounts
+from failsoft_offline.exports.clean import clean_lines
+from failsoft_offline.exports.columns import ColumnChooser
+from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.inheriting import inherit
 from failsoft_offline.exports.options import ExportOptions
 from failsoft_offline.exports.report import ExportReport
+from failsoft_offline.exports.staging import Progress, Staged, stage
+from failsoft_offline.exports.summary import summarize
+from failsoft_offline.exports.tables import TableReader
+from failsoft_offline.exports.values import read_values
+
+_MEMORY_LIMIT = "1500MB"
+"""Past this, DuckDB spills to the scratch directory."""
+_THREADS = 4
+"""Each needs its share of that memory."""
 
 
 def read_export(
-    path: Path, options: ExportOptions, destination: Path, progress: object
+    path: Path, options: ExportOptions, destination: Path, progress: Progress = bars.progress
 ) -> ExportReport:
-    raise NotImplementedError
+    """Write the export's clean lines to `destination`, or raise and leave it as it was."""
+    options = msgspec.structs.replace(options, timezone=options.zone.key)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".draft", ".export.", destination.parent) as scratch:
+        limits = {"memory_limit": _MEMORY_LIMIT, "temp_directory": scratch}
+        try:
+            with duckdb.connect(config={**limits, "preserve_insertion_order": False}) as db:
+                db.execute(f"SET threads = least(current_setting('threads'), {_THREADS})")
+                db.execute("SET enable_progress_bar = false")
+                return _read(db, path, options, destination, Path(scratch), progress)
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as cause:
+            raise ExportError(
+                f"Reading {path.name} needs more room in {destination.parent} "
+                f"({str(cause).splitlines()[0]}). Free about twice the file's size."
+            ) from cause
+
+
+def _read(
+    db: duckdb.DuckDBPyConnection,
+    path: Path,
+    options: ExportOptions,
+    destination: Path,
+    scratch: Path,
+    progress: Progress,
+) -> ExportReport:
+    chooser = ColumnChooser(options)
+    reader = TableReader(scratch, chooser.recognize, _encoding(options), not chooser.by_number)
+    staged = stage(db, reader.tables(path), chooser, scratch, progress)
+    options = _forgetting_other_layouts(options, staged)
+
+    with progress("Cleaning order lines", 4) as advance:
+        inherit(db, staged)
+        advance(1)
+        settled = read_values(db, staged, options, scratch)
+        checks.check_cells(db, staged)
+        checks.check_currency(db, staged)
+        advance(1)
+        settled = msgspec.structs.replace(settled, amounts=settle_amounts(db, staged, options))
+        price_lines(db, staged, settled.amounts)
+        advance(1)
+        with replacing(destination) as draft:
+            clean_lines(db, staged, settled.amounts).write_parquet(str(draft), use_tmp_file=False)
+            db.read_parquet(str(draft)).create_view("clean")
+            checks.check_amounts(db, staged)
+            return summarize(db, staged, settled)
+
+
+def _encoding(options: ExportOptions) -> str | None:
+    name = options.encoding or options.earlier.encoding
+    try:
+        return name and codecs.lookup(name).name
+    except LookupError as cause:
+        raise SettingsError(
+            f"{name!r} is not an encoding. Give --encoding a name such as cp1251 or shift_jis."
+        ) from cause
+
+
+def _forgetting_other_layouts(options: ExportOptions, staged: Staged) -> ExportOptions:
+    """Other headers mean another system, whose dates and numbers may be spelled its own way."""
+    earlier = options.earlier
+    headers = staged.parts[0].columns.headers
+    if all(
+        earlier.columns.get(role, headers[role]).casefold() == headers[role].casefold()
+        for role in ("customer", "time")
+    ):
+        return options
+    return options.remembering(
+        msgspec.structs.replace(earlier, date_order=None, decimal=None, amounts=None)
+    )

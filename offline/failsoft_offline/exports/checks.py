@@ -1,0 +1,98 @@
+"""The lines that stop a run, each reported with its row."""
+
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+
+from failsoft.ids import MAX_ID_BYTES
+from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.staging import Staged
+from failsoft_offline.exports.values import NUMBER_ROLES, WRITTEN_TIME
+
+MAX_NUMBER = 1e15
+
+_COUNTS = "treatment <> 'left out'"
+_ROUNDED = r"contains({0}, '+') AND regexp_full_match({0}, '\d[.,]\d+[eE]\+\d+')"
+_ROUNDED_ID = (
+    "is an id that a spreadsheet has rounded. Use the original export, or keep the column as text."
+)
+_FAULTS = [
+    (
+        "time",
+        f"time IS NULL AND {_COUNTS}",
+        "is not a date, or is not spelled like the others. Correct it, or see --date-order.",
+    ),
+    (
+        "time",
+        f"time > $latest AND {_COUNTS}",
+        "is more than a day ahead. Correct it, or check --timezone and --date-order.",
+    ),
+    *[
+        (
+            role,
+            f"abs({role}) >= {MAX_NUMBER} AND {_COUNTS}",  # DuckDB's NaN is the largest number.
+            "is not a number, or is not spelled like the others. Correct it, see --decimal, "
+            f"or name another column with --column {role}=NAME.",
+        )
+        for role in NUMBER_ROLES
+    ],
+    ("customer", _ROUNDED.format("customer"), _ROUNDED_ID),
+    ("order", _ROUNDED.format('"order"'), _ROUNDED_ID),
+    (
+        "customer",
+        r"starts_with(customer, '#') AND regexp_full_match(customer, '#[A-Za-z/0]+[!?]')",
+        "is a spreadsheet's error, not a customer. Correct it.",
+    ),
+    (
+        "customer",
+        f"strlen(customer) > {MAX_ID_BYTES}",
+        f"is longer than an id's {MAX_ID_BYTES} bytes. See --column customer=NAME.",
+    ),
+]
+
+
+def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    firsts = ", ".join(f"min(line) FILTER ({condition})" for _, condition, _ in _FAULTS)
+    latest = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1)
+    [lines] = db.execute(f"SELECT {firsts} FROM lines", {"latest": latest}).fetchall()
+    found = [(line, at) for at, line in enumerate(lines) if line is not None]
+    if found:
+        line, at = min(found)
+        role, _, complaint = _FAULTS[at]
+        raise _fault(db, staged, line, role, complaint)
+
+
+def check_currency(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    found = db.execute(f"""
+        SELECT currency, min(line) FROM lines WHERE currency IS NOT NULL AND {_COUNTS}
+        GROUP BY currency ORDER BY 2 LIMIT 2
+    """).fetchall()
+    if len(found) > 1:
+        (first, _), (_, line) = found
+        complaint = (
+            f"cannot be added to {first!r}. Export one currency. If the amounts are already in "
+            "one, say so with --column currency= (and nothing after it)."
+        )
+        raise _fault(db, staged, line, "currency", complaint)
+
+
+def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    if not db.execute("FROM clean WHERE amount IS NULL LIMIT 1").fetchone():
+        return
+    [(line, price)] = db.execute(
+        f"SELECT line, price FROM priced WHERE worth IS NULL AND {_COUNTS} ORDER BY line LIMIT 1"
+    ).fetchall()
+    has_amounts = "amount" in staged.part_of(line).columns.headers
+    role = "amount" if has_amounts else "price" if price is None else "quantity"
+    raise _fault(db, staged, line, role, "is not a number. Correct it, or remove the row.")
+
+
+def _fault(
+    db: duckdb.DuckDBPyConnection, staged: Staged, line: int, role: str, complaint: str
+) -> ExportError:
+    column = WRITTEN_TIME if role == "time" else f'"{role}"'
+    [(text,)] = db.execute(f"SELECT {column} FROM filled WHERE line = ?", [line]).fetchall()
+    place = f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}"
+    if text is None:
+        return ExportError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
+    return ExportError(f"{place}: {text[:60]!r} {complaint}")

@@ -1,0 +1,174 @@
+"""Which column of a table plays which role."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from failsoft.errors import SettingsError
+from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.headers import ROLES, role_and_rank, spelled
+from failsoft_offline.exports.options import Amounts, ExportOptions
+from failsoft_offline.exports.tables import Table
+
+_NEEDED = ({"customer"}, {"time"}, {"amount", "price"})
+_CLOCK = re.compile(r"\s*\d{1,2}:\d\d")
+_LISTED_HEADERS = 30
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A table's columns by role, with two more: `clock`, beside a date, and `product name`."""
+
+    headers: dict[str, str]
+    positions: dict[str, int]
+    amounts: Amounts | None
+    """What the amount's header says that it holds."""
+
+    @property
+    def times_are_utc(self) -> bool:
+        return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", self.headers["time"].casefold()))
+
+
+class ColumnChooser:
+    def __init__(self, options: ExportOptions) -> None:
+        if unknown := sorted(options.columns.keys() - ROLES):
+            raise SettingsError(f"--column has no role {unknown[0]!r}. Use {', '.join(ROLES)}.")
+        self._given = options.columns
+        self._named = options.earlier.columns | options.columns
+
+    @property
+    def by_number(self) -> bool:
+        """Whether the file has no header, and the user has numbered its columns."""
+        return all(self._named.get(role, "").isdigit() for role in ("customer", "time"))
+
+    def recognize(self, headers: Sequence[str]) -> int:
+        spellings = {spelled(header) for header in headers if header}
+        roles = {known[0] for known in map(role_and_rank, headers) if known}
+        roles |= {role for role, name in self._named.items() if spelled(name) in spellings}
+        return sum(not roles.isdisjoint(needed) for needed in _NEEDED)
+
+    def holds_orders(self, table: Table) -> bool:
+        return self.recognize(table.headers) == len(_NEEDED)
+
+    def choose(self, table: Table) -> Columns:
+        chosen = self._named_in(table)
+        unused = {role for role, name in self._named.items() if not name}
+        if "price" in chosen and "amount" not in chosen:
+            unused.add("amount")
+        for role in ROLES:
+            ranked = _ranked(table, role, taken=chosen)
+            if ranked and role not in chosen and role not in unused:
+                chosen |= _best(table, role, ranked)
+        for role, at in _in_context(table, chosen).items():
+            if role not in chosen and role not in unused and at not in chosen.values():
+                chosen[role] = at
+        for needed in _NEEDED:
+            if needed.isdisjoint(chosen):
+                raise ExportError(
+                    f"{table.name} has no column that is known as the {min(needed)}. "
+                    f"Name it with --column {min(needed)}=NAME. {_listing(table)}"
+                )
+        in_order = sorted(chosen, key=lambda role: (*ROLES, role).index(role))
+        return Columns(
+            {role: table.headers[chosen[role]].strip() for role in in_order},
+            chosen,
+            _amounts(table, chosen),
+        )
+
+    def _named_in(self, table: Table) -> dict[str, int]:
+        """Columns named now must be there. Remembered ones are used where they are."""
+        chosen: dict[str, int] = {}
+        for role in sorted(self._named, key=lambda role: role not in self._given):
+            if not (name := self._named[role]):
+                continue
+            found = [at for at, header in enumerate(table.headers) if header.strip() == name] or [
+                at for at, header in enumerate(table.headers) if spelled(header) == spelled(name)
+            ]
+            if not found and role in self._given:
+                raise ExportError(
+                    f"{table.name} has no column {name!r}. Correct --column. {_listing(table)}"
+                )
+            if found and (role in self._given or found[0] not in chosen.values()):
+                chosen[role] = _only(table, role, found)
+        return chosen
+
+
+def _ranked(table: Table, role: str, taken: dict[str, int]) -> dict[int, float]:
+    """The rank of each column that could play the role, best first."""
+    known = {at: role_and_rank(header) for at, header in enumerate(table.headers)}
+    ranks = {at: each[1] for at, each in known.items() if each and each[0] == role}
+    return {
+        at: ranks[at] for at in sorted(ranks, key=ranks.__getitem__) if at not in taken.values()
+    }
+
+
+def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
+    also = {}
+    if role == "time":
+        ranked = {at: rank for at, rank in ranked.items() if not _is_clock(table, at)} or ranked
+    best = _only(table, role, [at for at in ranked if ranked[at] == min(ranked.values())])
+    if role == "customer":
+        # A guest has an e-mail address and no id.
+        emails = [at for at in ranked if "email" in spelled(table.headers[at])]
+        best = max([best, *emails[:1]], key=lambda at: len(_cells(table, at)))
+    if role == "product":
+        names = [at for at in ranked if spelled(table.headers[at]).endswith(("name", "title"))]
+        if names and best not in names:
+            also["product name"] = names[0]
+    return {role: best, **also}
+
+
+def _only(table: Table, role: str, positions: list[int]) -> int:
+    if len(positions) == 1:
+        return positions[0]
+    first, second = (table.headers[at].strip() for at in positions[:2])
+    if first == second:
+        raise ExportError(f"{table.name} has two columns named {first!r}. Rename one of them.")
+    raise ExportError(
+        f"{table.name}: the {role} could be {first!r} or {second!r}. "
+        f"Choose with --column {role}=NAME."
+    )
+
+
+def _in_context(table: Table, chosen: dict[str, int]) -> dict[str, int]:
+    """Headers that mean something only beside certain others."""
+    positions = {spelled(header): at for at, header in enumerate(table.headers)}
+    names = {}
+    if "quantity" in chosen:
+        names["product"] = "description"
+    if _is_shopify(table):
+        names["order"] = "name"
+    elif chosen.keys().isdisjoint({"product", "quantity"}):  # Else it may number the lines.
+        names["order"] = "id"
+    found = {role: positions[name] for role, name in names.items() if name in positions}
+    clocks = [at for at in _ranked(table, "time", taken=chosen) if _is_clock(table, at)]
+    return found | {"clock": at for at in clocks[:1]}
+
+
+def _amounts(table: Table, chosen: dict[str, int]) -> Amounts | None:
+    if "amount" not in chosen:
+        return None
+    name = spelled(table.headers[chosen["amount"]])
+    if name.startswith(("line", "item")):
+        return "line"
+    if name.startswith(("ordertotal", "grandtotal")) or (name == "total" and _is_shopify(table)):
+        return "order"
+    return None
+
+
+def _is_shopify(table: Table) -> bool:
+    return any(spelled(name).startswith(("lineitem", "financialstatus")) for name in table.headers)
+
+
+def _is_clock(table: Table, at: int) -> bool:
+    return any(map(_CLOCK.match, _cells(table, at)))
+
+
+def _cells(table: Table, at: int) -> list[str]:
+    return [row[at] for row in table.head if at < len(row) and row[at].strip()]
+
+
+def _listing(table: Table) -> str:
+    headers = [repr(header.strip()[:40]) for header in table.headers if header.strip()]
+    more = " and more" if len(headers) > _LISTED_HEADERS else ""
+    return f"Its columns are {', '.join(headers[:_LISTED_HEADERS])}{more}."

@@ -1,0 +1,99 @@
+"""The headers that shops' exports use, for each role that a column can play."""
+
+import re
+import unicodedata
+
+# Each line outranks those under it. Two headers from the same line are ambiguous.
+_NAMES = {
+    "customer": """
+        billing email, email billing, billing email address
+        customer id, customer number, customer no, customer code, customer key, cust id, cust no
+        client id, client number, buyer id, customer user id, kundennummer
+        user id, member id, account id, account number
+        customer email, customer email address, buyer email
+        email, email address
+        customer, client, buyer, kunde
+        customer name, client name, buyer name
+    """,
+    "time": """
+        order date, order datetime, order time, ordered at, order date time, bestelldatum
+        invoice date, purchase date, sale date, transaction date, order timestamp
+        created at, created, created date, date created, order created at, purchased at
+        date, datetime, timestamp, datum
+        time, paid at, paid date, date paid, payment date, day
+    """,
+    "order": """
+        order id
+        order number, order no, order, order name, order ref, order reference, bestellnummer
+        invoice, invoice no, invoice number, invoice id
+        transaction id, receipt number, receipt no, receipt id, receipt, sale id
+    """,
+    "product": """
+        sku, lineitem sku, item sku, product sku, stock code
+        product id, product code, item product id, artikelnummer
+        item code, item id
+        product, product name, lineitem name, item name, product title, artikel
+        item, products
+    """,
+    "quantity": """
+        quantity, qty, lineitem quantity, item quantity, quantity refund, quantity ordered, menge
+        order quantity, product quantity, units, number of cds
+    """,
+    "price": """
+        unit price, lineitem price, item price, item cost, price each, price per unit, einzelpreis
+        price, product price, preis
+    """,
+    "amount": """
+        converted amount
+        order total, order total amount, grand total, order amount, order value
+        line total, line amount, item total, lineitem total
+        total, amount, total amount, total price, betrag
+        net sales, net revenue, n revenue, net amount
+        sales, revenue, total sales, sales amount, purchase amount, transaction amount, amount paid
+        gross, gross sales, dollar value, value, spend
+    """,
+    "refund": """
+        converted amount refunded
+        refunded amount, amount refunded, order refund amount, refunded total, total refunded
+        refund amount, refund total, refunds, refund
+    """,
+    "status": """
+        order status
+        status, post status
+    """,
+    "payment": "financial status, payment status",
+    "cancelled": "cancelled at, canceled at, cancelled date, date cancelled",
+    "currency": """
+        converted currency
+        currency, order currency, currency code
+    """,
+    "country": """
+        country
+        billing country, country code billing, customer country
+        shipping country, country code shipping, card address country
+    """,
+}
+_UNIT = re.compile(r"[(\[].*[)\]]\s*$|[ _](utc|gmt|usd|eur|gbp)\s*$")
+
+
+def spelled(header: str) -> str:
+    """One spelling for `Order #`, `order_number` and `OrderNumber`."""
+    folded = unicodedata.normalize("NFKC", header).casefold().replace("#", "number")
+    return "".join(filter(str.isalnum, folded)) or folded.strip()
+
+
+_RANKS = {
+    spelled(name): (role, rank)
+    for role, lines in _NAMES.items()
+    for rank, line in enumerate(lines.strip().splitlines())
+    for name in line.split(",")
+}
+ROLES = tuple(_NAMES)
+
+
+def role_and_rank(header: str) -> tuple[str, float] | None:
+    """The lower the rank, the surer. `Amount (USD)` ranks just after `Amount`."""
+    if exact := _RANKS.get(spelled(header)):
+        return exact
+    bare = _RANKS.get(spelled(_UNIT.sub("", header.casefold())))
+    return (bare[0], bare[1] + 0.5) if bare else None

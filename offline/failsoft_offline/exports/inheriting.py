@@ -1,0 +1,51 @@
+"""Giving every line of an order what the export says only on its first.
+
+This turns the view `cells` into the view `filled`.
+"""
+
+import duckdb
+
+from failsoft_offline.exports.staging import ROW_BITS, Staged
+
+_OF_THE_ORDER = ("customer", "status", "payment", "cancelled", "country")
+_LINE_BITS = 56
+
+_CONTINUES = 'coalesce("order", customer, hour) IS NULL AND product IS NOT NULL'
+_CONTINUED = f"""
+    FROM cells WHERE NOT ({_CONTINUES})
+    UNION ALL
+    SELECT own.* REPLACE (above."order" AS "order", above.customer AS customer,
+        above.hour AS hour, above.minutes AS minutes, coalesce(own.status, above.status) AS status)
+    FROM (FROM cells WHERE {_CONTINUES}) own
+    ASOF LEFT JOIN (FROM cells WHERE hour IS NOT NULL) above ON own.line > above.line
+"""
+
+
+def inherit(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    # Merged cells leave even the order number blank.
+    continues = db.execute(f"FROM cells WHERE {_CONTINUES} LIMIT 1").fetchone()
+    db.execute(f"CREATE VIEW numbered AS {_CONTINUED if continues else 'FROM cells'}")
+
+    roles = [role for role in _OF_THE_ORDER if staged.has(role)]
+    blanks = " + ".join(f"({column} IS NULL)::BIGINT" for column in ["hour", *roles])
+    inherited = ", ".join(f"coalesce(own.{role}, first.{role}) AS {role}" for role in roles)
+    # The fullest line stands for the first, in case someone has sorted the file.
+    db.execute(f"""
+        CREATE TABLE first_lines AS
+        SELECT line, "order", hour, minutes, {", ".join(roles)} FROM numbered
+        WHERE line IN (
+            SELECT min((({blanks}) << {_LINE_BITS}) + line) % (1::BIGINT << {_LINE_BITS})
+            FROM numbered
+            WHERE "order" IN (SELECT "order" FROM numbered WHERE {blanks} > 0)
+            GROUP BY line >> {ROW_BITS}, "order"
+            HAVING min({blanks}) < max({blanks})
+        );
+        CREATE VIEW filled AS
+        SELECT own.* REPLACE ({inherited}, coalesce(own.hour, first.hour) AS hour,
+            CASE WHEN own.hour IS NULL THEN first.minutes ELSE own.minutes END AS minutes)
+        FROM numbered own LEFT JOIN first_lines first
+            ON own."order" = first."order" AND own.line >> {ROW_BITS} = first.line >> {ROW_BITS}
+            -- Some tills use their numbers again.
+            AND coalesce(own.hour = first.hour, true)
+            AND coalesce(lower(own.customer) = lower(first.customer), true)
+    """)

@@ -1,0 +1,64 @@
+"""The report on an export, from the views that reading it has left."""
+
+from datetime import UTC
+
+import duckdb
+import msgspec
+
+from failsoft_offline.exports.options import ExportOptions
+from failsoft_offline.exports.report import ExportReport, StatusCount
+from failsoft_offline.exports.staging import Staged
+
+
+def summarize(
+    db: duckdb.DuckDBPyConnection, staged: Staged, settled: ExportOptions
+) -> ExportReport:
+    [(lines, returns, customers, first, last)] = db.execute("""
+        SELECT count(*), count(*) FILTER (is_return), count(DISTINCT customer), min(time), max(time)
+        FROM clean WHERE NOT cancelled
+    """).fetchall()
+    [(without_customer,)] = db.execute(
+        "SELECT (SELECT count(*) FROM cells) - (SELECT count(*) FROM lines)"
+    ).fetchall()
+    statuses = [
+        StatusCount(*row)
+        for row in db.execute("""
+            SELECT min(status), count(*), treatment FROM lines WHERE status IS NOT NULL
+            GROUP BY lower(status), treatment ORDER BY 2 DESC, 1
+        """).fetchall()
+    ]
+    columns: dict[str, str] = {}
+    for part in staged.parts:
+        columns |= part.columns.headers
+    return ExportReport(
+        parts=[part.name for part in staged.parts],
+        skipped_parts=staged.skipped,
+        columns=columns,
+        lines=lines,
+        returns=returns,
+        customers=customers,
+        first=first and first.replace(tzinfo=UTC).astimezone(settled.zone),
+        last=last and last.replace(tzinfo=UTC).astimezone(settled.zone),
+        statuses=statuses,
+        without_customer=without_customer,
+        cancelled=sum(each.lines for each in statuses if each.treatment == "left out"),
+        email_ids=bool(settled.email_ids),
+        settled=settled.remembering(None),
+        to_remember=_to_remember(settled, staged),
+    )
+
+
+def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
+    """The customer's column is kept even if it was recognized, so that ids stay of one kind."""
+    earlier = settled.earlier
+    headers = staged.parts[0].columns.headers
+    used = {role: headers[role] for role in ("customer", "time")}
+    return msgspec.structs.replace(
+        settled,
+        columns=earlier.columns | settled.columns | used,
+        date_order=settled.date_order or earlier.date_order,
+        decimal=settled.decimal or earlier.decimal,
+        amounts=settled.amounts or earlier.amounts,
+        encoding=settled.encoding or earlier.encoding,
+        remembered=None,
+    )

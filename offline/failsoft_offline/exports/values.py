@@ -1,0 +1,138 @@
+"""Reading the text of each cell as a time, a number or a status.
+
+This turns the view `filled` into the view `lines`, of the lines that have a customer. An
+unreadable time is null there, and an unreadable number is NaN.
+"""
+
+import math
+from collections.abc import Sequence
+from datetime import UTC, datetime, tzinfo
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from failsoft_offline.exports import statuses
+from failsoft_offline.exports.distinct import DistinctTexts
+from failsoft_offline.exports.numbers import MARKS, read_number
+from failsoft_offline.exports.options import DateOrder, DecimalMark, ExportOptions
+from failsoft_offline.exports.spellings import settle_date_order, settle_decimal
+from failsoft_offline.exports.staging import BLANKS, ROW_BITS, UTC_MARK, Staged
+from failsoft_offline.exports.times import ORDERS, read_time
+
+NUMBER_ROLES = ("quantity", "price", "amount", "refund")
+WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minutes, ':00'))"
+
+_STATUS = f"""nullif(concat_ws('{statuses.SEPARATOR}', status, payment,
+    CASE WHEN regexp_matches(cancelled, '[1-9]') THEN 'cancelled' END), '')"""
+_NOT_ASCII = "strlen(customer) <> length(customer)"
+
+
+def read_values(
+    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions, scratch: Path
+) -> ExportOptions:
+    """Returns the options with what the file has settled."""
+    numbers = [role for role in NUMBER_ROLES if staged.has(role)]
+    date_order = _read_hours(db, staged, options)
+    decimal = _read_numbers(db, staged, options, numbers)
+    email_ids = _has_email_ids(db, options.earlier.email_ids)
+
+    status_query = f"SELECT {_STATUS} FROM filled"
+    if not staged.has("status", "payment", "cancelled"):
+        status_query = "SELECT NULL::VARCHAR"
+    DistinctTexts.of(db, "statuses", status_query).translate(
+        "treatment VARCHAR", lambda status: [statuses.treatment(status)]
+    )
+    # `lower` is `casefold` only for ASCII.
+    accented = f"SELECT customer FROM cells WHERE {email_ids} AND {_NOT_ASCII}"
+    DistinctTexts.of(db, "folded", accented).translate("id VARCHAR", lambda id: [id.casefold()])
+
+    values = ", ".join(
+        f"{f'{role}_number.value' if role in numbers else 'NULL::DOUBLE'} AS {role}"
+        for role in NUMBER_ROLES
+    )
+    joins = " ".join(
+        f"LEFT JOIN numbers {role}_number ON {role}_number.text = filled.{role}" for role in numbers
+    )
+    lines = str(scratch / "lines.parquet")
+    db.sql(f"""
+        SELECT line, (line >> {ROW_BITS})::INTEGER AS part,
+            {"coalesce(folded.id, lower(customer))" if email_ids else "customer"} AS customer,
+            hours.utc + past AS time, (hours.local + past)::DATE AS day,
+            coalesce("order", (hours.utc + past)::VARCHAR) AS "order",
+            product, country, currency, {values},
+            statuses.text AS status, coalesce(treatment, 'purchase') AS treatment
+        FROM (
+            SELECT *, to_microseconds(coalesce(epoch_us(('00' || minutes)::TIME), 0)) AS past,
+                {_STATUS} AS whole_status
+            FROM filled WHERE customer IS NOT NULL
+        ) filled
+        LEFT JOIN hours ON hours.text = hour
+        LEFT JOIN statuses ON statuses.text = whole_status
+        LEFT JOIN folded ON folded.text = customer
+        {joins}
+    """).write_parquet(lines)
+    db.read_parquet(lines).create_view("lines")
+    return msgspec.structs.replace(
+        options, date_order=date_order, decimal=decimal, email_ids=email_ids
+    )
+
+
+def _read_hours(
+    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
+) -> DateOrder | None:
+    zone = options.zone
+    texts = DistinctTexts.of(db, "hours", "SELECT hour FROM cells")
+    read = partial(_read_hour, zone=zone)
+    locate = partial(_locate, db, staged, ["hour"])
+    order = options.date_order or settle_date_order(texts, options.earlier.date_order, read, locate)
+    reading = ORDERS.index(order or "dmy")
+
+    def utc_and_local(text: str) -> list[datetime | None]:
+        time = read(text)[reading]
+        return [time and time.astimezone(each).replace(tzinfo=None) for each in (UTC, zone)]
+
+    texts.translate("utc TIMESTAMP, local TIMESTAMP", utc_and_local)
+    return order
+
+
+def _read_hour(text: str, zone: tzinfo) -> Sequence[datetime | None]:
+    return read_time(text.removesuffix(UTC_MARK), UTC if text.endswith(UTC_MARK) else zone)
+
+
+def _read_numbers(
+    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions, roles: list[str]
+) -> DecimalMark | None:
+    query = " UNION ALL ".join(f"SELECT DISTINCT {role} FROM cells" for role in roles)
+    texts = DistinctTexts.of(db, "numbers", query)
+    locate = partial(_locate, db, staged, roles)
+    mark = options.decimal or settle_decimal(texts, options.earlier.decimal, locate)
+    reading = MARKS.index(mark or "point")
+
+    def value(text: str) -> list[float | None]:
+        number = read_number(text)[reading]
+        return [math.nan if number is None and text.strip().lower() not in BLANKS else number]
+
+    texts.translate("value DOUBLE", value)
+    return mark
+
+
+def _has_email_ids(db: duckdb.DuckDBPyConnection, remembered: bool | None) -> bool:
+    """A stray id of the other kind does not change how a shop's ids are spelled."""
+    [(emails, ids)] = db.execute(
+        "SELECT count(*) FILTER (customer LIKE '%_@_%'), count(customer) FROM cells"
+    ).fetchall()
+    if ids and emails in (0, ids):
+        return bool(emails)
+    return bool(emails) if remembered is None else remembered
+
+
+def _locate(db: duckdb.DuckDBPyConnection, staged: Staged, columns: list[str], text: str) -> str:
+    shown = WRITTEN_TIME if columns == ["hour"] else "$text"
+    [(line, written)] = db.execute(
+        f"SELECT line, {shown} FROM cells WHERE $text IN ({', '.join(columns)}) "
+        "ORDER BY line LIMIT 1",
+        {"text": text},
+    ).fetchall()
+    return f"{staged.place(line)}: {written!r}"

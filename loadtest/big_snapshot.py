@@ -1,0 +1,57 @@
+"""What a snapshot of a million customers costs: the time to open it, and each worker's memory."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from failsoft.model.shelf import current_manifest
+from failsoft.snapshot import EVENT_TIME, Snapshot, write_snapshot
+from failsoft_offline.private_redis import free_port
+from loadtest.cores import Cores
+from loadtest.report import Check, at_most
+from loadtest.scenarios import BATCHES
+from loadtest.servers import failsoft
+from loadtest.topologies import online_store_at
+from loadtest.workload import Deployment, Workload
+from loadtest.wrk import wrk_for
+
+_CUSTOMERS = 1_000_000
+_WORKERS = 2
+
+
+def big_snapshot(workload: Workload, cores: Cores) -> Iterator[Check]:
+    """No store listens, so every row is read from the snapshot."""
+    with workload.deployed(online_store_at(free_port())) as deployment:
+        path = deployment.workspace.snapshot_file
+        small_file, small_memory = path.stat().st_size, _private_bytes(deployment, cores)
+        _write_big_snapshot(deployment)
+        started = time.perf_counter()
+        Snapshot(path)
+        seconds = time.perf_counter() - started
+        big_file, big_memory = path.stat().st_size, _private_bytes(deployment, cores)
+    what = f"snapshot of {_CUSTOMERS:,} customers ({big_file / 1e6:.0f} MB)"
+    copied = (big_memory - small_memory) / _WORKERS / (big_file - small_file)
+    yield at_most(f"{what}: time to open and verify", seconds, 1, "{:.3f} s")
+    yield at_most(f"{what}: share that is private to each worker", copied, 0.25, "{:.0%}")
+
+
+def _write_big_snapshot(deployment: Deployment) -> None:
+    """The workload's own ids and made-up ones, with random values."""
+    workspace, record = deployment.workspace, deployment.workload.record
+    schema = current_manifest(workspace.model_dir).schema
+    values = np.random.default_rng(0).random((_CUSTOMERS, len(schema.columns)))
+    rows = pd.DataFrame(values, columns=[column.name for column in schema.columns])
+    rows[record.id_field] = record.ids + [f"extra-{n}" for n in range(len(record.ids), _CUSTOMERS)]
+    rows[EVENT_TIME.name] = workspace.facts().as_of
+    write_snapshot(workspace.snapshot_file, schema, {view.name: rows for view in schema.views})
+
+
+def _private_bytes(deployment: Deployment, cores: Cores) -> int:
+    """Memory that no two of the service's processes share, after it has answered for a while."""
+    with failsoft(deployment, cores, "--workers", str(_WORKERS)) as server:
+        server.wait_until_idle()  # One ready worker is enough for /readyz.
+        with wrk_for(deployment.workload, BATCHES) as wrk:
+            wrk.run(server, seconds=2)
+        return sum(process.memory_full_info().uss for process in server.processes)

@@ -1,0 +1,127 @@
+"""`python -m loadtest.drill`: what users see while the store fails under a steady load."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from typer import Argument, Option
+
+from failsoft.settings import Settings
+from loadtest import servers, shop
+from loadtest.audit import Audit, audit, miscounted_lookups
+from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, picked, run
+from loadtest.cores import Cores, pick_cores
+from loadtest.faults import FAULTS, Fault
+from loadtest.open_loop import latency_ms, offering
+from loadtest.report import Check, at_least, at_most, none_of, print_table, progress
+from loadtest.scenarios import LONE
+from loadtest.workload import Workload
+
+RATES = {"failsoft": 2000, "usual": 100}
+"""Requests a second."""
+
+_CONTENDERS: dict[str, servers.Contender] = {"failsoft": servers.failsoft, "usual": servers.usual}
+_P99_MS = Settings.model_fields["deadline_ms"].default + 15
+_RECOVERY_SECONDS = 2
+_RELOAD_SECONDS = 5
+_LEAD_IN_SECONDS = 0.5
+_SETTLED_SECONDS = 0.4
+"""A server has recovered only if its answers were normal for this long before the load ended."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    fault: Fault
+    requests: int
+    audit: Audit
+    p99_ms: float
+    slowest_ms: float
+    recovery_seconds: float
+    miscounted: int
+
+    def checks(self, name: str) -> list[Check]:
+        degraded = len(self.audit.degraded_ids)
+        return [
+            none_of(f"{name}: failed requests", self.audit.failed),
+            none_of(f"{name}: scores unlike the healthy ones", self.audit.wrong),
+            none_of(f"{name}: flags that disagree with the lookups", self.audit.misflagged),
+            none_of(f"{name}: lookups that /v1/empties miscounts", self.miscounted),
+            at_least(f"{name}: degraded answers", degraded, 1, "{}")
+            if self.fault.empties
+            else none_of(f"{name}: degraded answers", degraded),
+            at_most(f"{name}: p99", self.p99_ms, _P99_MS, "{:.1f} ms"),
+            at_most(f"{name}: recovery", self.recovery_seconds, _allowance(self.fault), "{:.2f} s"),
+        ]
+
+    def cells(self) -> list[str]:
+        found = self.audit
+        counts = (self.requests, found.failed, found.wrong_and_unflagged, len(found.degraded_ids))
+        recovered = math.isfinite(self.recovery_seconds)
+        return [
+            *(f"{count:,}" for count in counts),
+            *(f"{latency:,.1f} ms" for latency in (self.p99_ms, self.slowest_ms)),
+            f"{self.recovery_seconds:.2f} s" if recovered else f"over {_allowance(self.fault)} s",
+        ]
+
+
+def run_drill(fault: Fault, name: str, rate: float, workload: Workload, cores: Cores) -> Outcome:
+    """One fault, on a store and a server of its own."""
+    requests = LONE.requests(workload.record)
+    with fault.staged(workload) as stage, _CONTENDERS[name](stage.deployment, cores) as server:
+        with offering(server.port, requests, rate) as exchanges:
+            time.sleep(_LEAD_IN_SECONDS)
+            struck = time.monotonic()
+            fault.strike(stage)
+            healed = time.monotonic()
+            time.sleep(_allowance(fault) + _SETTLED_SECONDS)
+        found = audit(
+            exchanges, workload, next(iter(workload.scores)) if fault.swaps_model else None
+        )
+        miscounted = miscounted_lookups(server, found.lookups) if name == "failsoft" else 0
+    recovery = max(found.last_abnormal - healed, 0)
+    since_struck = [exchange for exchange in exchanges if exchange.due >= struck]
+    return Outcome(
+        fault,
+        len(exchanges),
+        found,
+        latency_ms(since_struck, 99),
+        latency_ms(since_struck, 100),
+        recovery if recovery <= _allowance(fault) else math.inf,
+        miscounted,
+    )
+
+
+def drill(
+    names: Annotated[list[str] | None, Argument(help=f"Any of: {', '.join(FAULTS)}.")] = None,
+    server: Annotated[list[str] | None, Option(help="Run only failsoft, or only usual.")] = None,
+    customers: Customers = 10_000,
+    cache: Cache = None,
+) -> None:
+    """Break the store under load, and fail unless failsoft's answers stay right and on time."""
+    faults, rates, cores = picked(FAULTS, names), picked(RATES, server), pick_cores()
+    rows, checks = [], []
+    with cache_folder(cache) as folder:
+        workload = shop.prepare(folder, customers)
+        cores.confine_load()
+        for fault_name, fault in faults.items():
+            for name, rate in rates.items():
+                if fault.swaps_model and name != "failsoft":
+                    continue  # The usual stack takes a new model only by restarting.
+                progress(f"Running {fault_name} on {name}")
+                outcome = run_drill(fault, name, rate, workload, cores)
+                rows.append([fault_name, name, *outcome.cells()])
+                if name == "failsoft":
+                    checks += outcome.checks(fault_name)
+    counts = ["requests", "failed", "wrong, not flagged", "flagged"]
+    print_table(["drill", "server", *counts, "p99", "slowest", "recovery"], rows)
+    fail_on_a_miss(checks)
+    progress(f"All {len(checks)} checks of failsoft are met.")
+
+
+def _allowance(fault: Fault) -> int:
+    return _RELOAD_SECONDS if fault.swaps_model else _RECOVERY_SECONDS
+
+
+if __name__ == "__main__":
+    run(drill)

@@ -1,0 +1,1 @@
+"""The servers that failsoft is measured beside. None of them imports failsoft."""

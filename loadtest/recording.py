@@ -1,0 +1,42 @@
+"""The right answers, from Feast's SDK and scikit-learn alone, and the rows behind them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import redis
+from feast import FeatureStore
+
+from failsoft.settings import load_settings
+from failsoft.store.config import load_feast_config
+from failsoft.workspace import Workspace
+from failsoft_offline.private_redis import PrivateRedis
+from loadtest.workload import Record
+
+
+def record(
+    workspace: Workspace,
+    server: PrivateRedis,
+    pipelines: Mapping[str, Any],
+    *,
+    feature_service: str,
+    id_field: str,
+    ids: list[str],
+) -> Record:
+    """`server` holds the workspace's rows. `pipelines` are by model id, the current one last."""
+    config = load_feast_config(workspace, load_settings(workspace, redis_url=server.url))
+    store = FeatureStore(str(config.repo_path), config)
+    service = store.get_feature_service(feature_service)
+    features = store.get_online_features(service, {id_field: ids}).to_df()
+    scores = {
+        model: pipeline.predict_proba(features)[:, 1].tolist()
+        for model, pipeline in pipelines.items()
+    }
+    return Record(id_field, feature_service, ids, scores, _dump_rows(server))
+
+
+def _dump_rows(server: PrivateRedis) -> dict[bytes, bytes]:
+    with redis.Redis.from_url(server.url) as client, client.pipeline(transaction=False) as dumps:
+        keys = sorted(client.scan_iter(count=10_000))
+        for key in keys:
+            dumps.dump(key)
+        return dict(zip(keys, dumps.execute(), strict=True))

@@ -115,14 +115,14 @@ def print_report(report: "ExportReport") -> None:
         if report.first and report.last
         else [],
         "Statuses": [
-            f"{each.status}: {_count(each.lines, 'line')}, {_TREATMENTS[each.treatment]}"
+            f"{each.status}: {counted(each.lines, 'line')}, {_TREATMENTS[each.treatment]}"
             for each in report.statuses
         ],
-        "Left out": [f"{_count(lines, 'line')} {why}" for why, lines in left_out.items() if lines],
+        "Left out": [f"{counted(lines, 'line')} {why}" for why, lines in left_out.items() if lines],
     }
     echo(
-        f"Read {_count(report.lines, 'line')} of {_count(report.customers, 'customer')}, "
-        f"with {_count(report.returns, 'return')}."
+        f"Read {counted(report.lines, 'line')} of {counted(report.customers, 'customer')}, "
+        f"with {counted(report.returns, 'return')}."
     )
     for label, entries in facts.items():
         for index, entry in enumerate(entries):
@@ -131,5 +131,5 @@ def print_report(report: "ExportReport") -> None:
             echo(f"  {'' if index else label:<10}{shown}")
 
 
-def _count(number: int, noun: str) -> str:
+def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

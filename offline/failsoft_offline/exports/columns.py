@@ -142,7 +142,7 @@ def _in_context(table: Table, chosen: dict[str, int]) -> dict[str, int]:
         names["order"] = "id"
     found = {role: positions[name] for role, name in names.items() if name in positions}
     clocks = [at for at in _ranked(table, "time", taken=chosen) if _is_clock(table, at)]
-    return found | {"clock": at for at in clocks[:1]}
+    return found | {"clock": clocks[0]} if clocks else found
 
 
 def _amounts(table: Table, chosen: dict[str, int]) -> Amounts | None:

@@ -10,7 +10,7 @@ MARKS: tuple[DecimalMark, ...] = ("point", "comma")
 
 _UNIT = (
     r"(?:[A-Z]{0,3}[$¢£¥\u20a0-\u20c0฿円元]|[A-Z]{3}|usd|eur|gbp|[Ee]uros?"
-    r"|(?:[Kk]r|Fr|Rs|Rp|RM|R|TL|Ft|Kč|zł|lei|руб|грн|pcs|ea)\.?)"
+    r"|(?:[Kk]r|Fr|Rs|Rp|RM|R|TL|Ft|Kč|zł|lei|pcs|ea)\.?)"
 )
 _CELL = re.compile(
     rf"(?P<before>[-+(]? ?(?:{_UNIT})? ?[-+(]?) ?"

@@ -23,10 +23,14 @@ from failsoft_offline.exports.summary import summarize
 from failsoft_offline.exports.tables import TableReader
 from failsoft_offline.exports.values import read_values
 
-_MEMORY_LIMIT = "1500MB"
-"""Past this, DuckDB spills to the scratch directory."""
-_THREADS = 4
-"""Each needs its share of that memory."""
+_ENGINE_SETTINGS = """
+    SET memory_limit = '1500MB';  -- Past this it spills to the scratch directory.
+    SET threads = least(current_setting('threads'), 4);  -- Each needs its share of that memory.
+    SET preserve_insertion_order = false;
+    SET enable_progress_bar = false;
+    -- Every join here has its smaller side on the right, whatever the estimates say.
+    SET disabled_optimizers = 'join_order,build_side_probe_side';
+"""
 
 
 def read_export(
@@ -36,11 +40,9 @@ def read_export(
     options = msgspec.structs.replace(options, timezone=options.zone.key)
     destination.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".draft", ".export.", destination.parent) as scratch:
-        limits = {"memory_limit": _MEMORY_LIMIT, "temp_directory": scratch}
         try:
-            with duckdb.connect(config={**limits, "preserve_insertion_order": False}) as db:
-                db.execute(f"SET threads = least(current_setting('threads'), {_THREADS})")
-                db.execute("SET enable_progress_bar = false")
+            with duckdb.connect(config={"temp_directory": scratch}) as db:
+                db.execute(_ENGINE_SETTINGS)
                 return _read(db, path, options, destination, Path(scratch), progress)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as cause:
             raise ExportError(

@@ -65,7 +65,8 @@ _CELLS = """
         CASE WHEN splits THEN left(time, colon) || '00' || suffix ELSE time END || $mark AS hour,
         CASE WHEN splits THEN past END AS minutes
     FROM split
-    WHERE CASE WHEN splits THEN true WHEN time IS NOT NULL THEN time <> $header AND NOT is_total(time)
+    WHERE CASE WHEN splits THEN true
+        WHEN time IS NOT NULL THEN time <> $header AND NOT is_total(time)
         ELSE coalesce(customer, "order", product, quantity, price, amount) IS NOT NULL
             AND (is_total(customer) OR is_total("order") OR is_total(product)) IS NOT true END
 """

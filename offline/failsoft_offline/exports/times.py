@@ -14,9 +14,9 @@ _MONTH_NUMBERS = {
     name[:length]: number for number, name in enumerate(_MONTHS.split(), 1) for length in (3, 4, 9)
 }
 _ZONE_HOURS = {
-    **{"z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3},
-    **{"est": -5, "edt": -4, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7},
-}
+    "z": 0, "utc": 0, "gmt": 0, "bst": 1, "cet": 1, "cest": 2, "eet": 2, "eest": 3,
+    "est": -5, "edt": -4, "cst": -6, "cdt": -5, "mst": -7, "mdt": -6, "pst": -8, "pdt": -7,
+}  # fmt: skip
 _MOMENT = re.compile(
     r"(?P<date>.+?)(?:(?:t|,? (?:at |- )?)"
     r"(?P<hour>\d\d?)[:.h](?P<minute>\d\d)(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
@@ -47,7 +47,8 @@ def read_time(text: str, zone: tzinfo) -> tuple[datetime | None, ...]:
             text = "{} {}:{}:{}{}".format(*compact.groups("00"))
         if moment := _MOMENT.fullmatch(text):
             clock = _clock(moment, zone)
-            return tuple(day and datetime.combine(day, clock) for day in _dates(moment["date"]))
+            days = _dates(moment["date"])
+            return tuple(datetime.combine(day, clock) if day else None for day in days)
     except ValueError:
         pass
     return (None,) * len(ORDERS)

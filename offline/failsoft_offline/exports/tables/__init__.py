@@ -2,7 +2,6 @@
 
 import csv
 import gzip
-import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -94,7 +93,7 @@ def _members(path: Path, name: str) -> Iterator[tuple[str, IO[bytes] | gzip.Gzip
 
 
 def _unpack(member: IO[bytes] | gzip.GzipFile, copy: IO[bytes], name: str, packed: int) -> None:
-    while block := member.read(shutil.COPY_BUFSIZE):
+    while block := member.read(_SMALL_BYTES):
         copy.write(block)
         if copy.tell() > max(_SMALL_BYTES, packed * MAX_EXPANSION):
             raise ExportError(

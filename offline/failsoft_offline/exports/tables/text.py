@@ -5,10 +5,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from io import TextIOWrapper
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 import charset_normalizer
 import pandas as pd
@@ -78,7 +77,7 @@ class TextFile:
         numbers = [str(number + 1) for number in range(len(rows[0]))]
         return Table(self.name, rows[0] if has_header else numbers, rows[has_header:], read)
 
-    def _open(self) -> TextIOWrapper:
+    def _open(self) -> TextIO:
         return self.path.open(encoding=self.encoding)
 
     def _read_aligned(self, slices: list[slice], skipped: int) -> Iterator[Batch]:

@@ -11,19 +11,23 @@ DRAFT_PATTERN = ".*.draft"
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a draft path to write; it becomes `path` if the block ends without an error."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a draft path to write; it becomes `path` if the block ends without an error.
+
+    A file that need not outlive a power cut can skip the wait for the disk with `durable=False`.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")
     try:
         yield draft
-        with draft.open("rb") as written:
-            os.fsync(written.fileno())
+        if durable:
+            with draft.open("rb") as written:
+                os.fsync(written.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
 
-def replace_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as draft:
+def replace_bytes(path: Path, content: bytes, *, durable: bool = True) -> None:
+    with replacing(path, durable=durable) as draft:
         draft.write_bytes(content)

@@ -32,6 +32,10 @@ def canonical_id(key: Key, given: str | int | float) -> Id:
     return int(text)
 
 
+def canonical_ids(key: Key, given: Sequence[str | int | float]) -> list[Id]:
+    return [canonical_id(key, each) for each in given]
+
+
 def row_labels(ids: Ids, count: int) -> Sequence[bytes]:
     """Bytes that tell rows apart by their canonical ids, for hashing."""
     if len(ids) == 1:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -60,15 +60,27 @@ class View(msgspec.Struct, frozen=True):
     stored_keys: tuple[str, ...] | None = None
     """Its entities' own join keys, in the order of `keys`, where a projection mapped them."""
     version: int = 0
-    """Above 0, the store holds it as `<name>_v<version>`."""
+    """Above 0 only where the store keeps the view's versions apart."""
 
     @property
     def feast_name(self) -> str:
         return self.stored_as or self.name
 
     @property
+    def table(self) -> str:
+        """Its name in the online store."""
+        return f"{self.feast_name}_v{self.version}" if self.version else self.feast_name
+
+    @property
     def join_keys(self) -> tuple[str, ...]:
         return self.stored_keys or self.keys
+
+
+class KeyGroup(NamedTuple):
+    """Views that share a row in the store, and the keys that pick it, by position in a schema."""
+
+    keys: tuple[int, ...]
+    views: list[int]
 
 
 class Schema(msgspec.Struct, frozen=True, dict=True):
@@ -98,13 +110,31 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         )
 
     @cached_property
-    def key_groups(self) -> dict[tuple[int, ...], list[int]]:
-        """The views that share a row in the store, by the keys that pick it. All are positions."""
+    def view_of_column(self) -> NDArray[np.intp]:
+        """The position of the view that holds each column, for the columns that views hold."""
+        return np.repeat(np.arange(len(self.views)), [len(view.features) for view in self.views])
+
+    @cached_property
+    def _first_columns(self) -> NDArray[np.intp]:
+        return np.array([span.start for span in self.spans])
+
+    def stored(self, values: Values) -> Values:
+        """The lines that views hold, without those of the request's inputs."""
+        return values[: len(self.view_of_column)]
+
+    def any_by_view(self, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
+        """From a mask over stored cells to one over views."""
+        return np.logical_or.reduceat(cells, self._first_columns)
+
+    @cached_property
+    def key_groups(self) -> tuple[KeyGroup, ...]:
         names = [key.name for key in self.keys]
-        groups: dict[tuple[int, ...], list[int]] = {}
+        groups: dict[tuple[tuple[str, ...], ...], list[int]] = {}
         for position, view in enumerate(self.views):
-            groups.setdefault(tuple(map(names.index, view.keys)), []).append(position)
-        return groups
+            groups.setdefault((view.keys, view.join_keys), []).append(position)
+        return tuple(
+            KeyGroup(tuple(map(names.index, keys)), views) for (keys, _), views in groups.items()
+        )
 
     @cached_property
     def ttls(self) -> NDArray[np.float64]:
@@ -117,5 +147,12 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         inexact = any(column.type in ("int64", "string", "bytes") for column in self.columns)
         return np.dtype(object if inexact else np.float64)
 
+    @property
+    def nobody(self) -> Ids:
+        """One row of well-formed ids, for a read whose answer does not matter."""
+        return [["" if key.type == "string" else 0] for key in self.keys]
+
     def empty_values(self, rows: int) -> Values:
-        return np.full((len(self.columns), rows), np.nan, dtype=self.dtype)
+        values = np.empty((len(self.columns), rows), dtype=self.dtype)
+        values.fill(np.nan)
+        return values

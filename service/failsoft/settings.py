@@ -19,6 +19,7 @@ from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDic
 
 from failsoft.atomic import replace_bytes
 from failsoft.errors import SettingsError
+from failsoft.findings import describe
 from failsoft.policy import AUTO, BUILT_IN, Policy
 from failsoft.workspace import Workspace
 
@@ -75,7 +76,7 @@ def load_settings(workspace: Workspace, **flags: Any) -> Settings:
     except ValueError as error:
         cause = describe(error) if isinstance(error, ValidationError) else error
         raise SettingsError(
-            f"{cause}. Correct it in {workspace.settings_file}, the FAILSOFT_* variable or the flag."
+            f"{cause}. Correct the flag, the FAILSOFT_* variable or {workspace.settings_file}."
         ) from None
 
 
@@ -83,17 +84,6 @@ def write_default_settings(workspace: Workspace) -> None:
     """Give a workspace the commented `failsoft.toml`, unless it has one."""
     if not workspace.settings_file.exists():
         replace_bytes(workspace.settings_file, (files("failsoft") / "settings.toml").read_bytes())
-
-
-def describe(error: ValidationError) -> str:
-    """Pydantic's findings on one line, without the values, which may be secret."""
-    findings = []
-    for finding in error.errors()[:5]:
-        unknown = finding["type"] == "extra_forbidden"
-        message = "unknown key" if unknown else finding["msg"].removeprefix("Value error, ")
-        place = ".".join(map(str, finding["loc"]))
-        findings.append(f"{place}: {message}" if place else message)
-    return "; ".join(findings)
 
 
 def _read_file(path: Path) -> dict[str, Any]:

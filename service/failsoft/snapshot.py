@@ -48,6 +48,7 @@ class Snapshot:
         self._name = shown_as or path
         try:
             with pa.memory_map(str(path)) as mapped:
+                self.size: int = mapped.size()
                 self._table = pa.ipc.open_file(mapped).get_batch(0)
             header = self._table.schema.metadata[b"failsoft"]
             check_format(self._name, msgspec.json.decode(header)["format"], FORMAT, SnapshotError)
@@ -80,7 +81,7 @@ class Snapshot:
         times = np.full((len(schema.views), count), np.nan)
         if not self._table.num_rows:
             return values, times
-        for keys, positions in schema.key_groups.items():
+        for keys, positions in schema.key_groups:
             names = schema.views[positions[0]].keys
             places, found = self._find(_hashes(names, [ids[key] for key in keys], count))
             for position in positions:

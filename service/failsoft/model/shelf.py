@@ -77,9 +77,10 @@ def current_manifest(directory: Path) -> Manifest:
 
 def load_model(directory: Path) -> Model:
     manifest = current_manifest(directory)
-    if manifest.id != _content_id(manifest):
+    version = _version_dir(directory, manifest.id)
+    if _content_id(manifest) != _content_id(_read_manifest(version)):
         raise _damaged(directory / MANIFEST)
-    reduced_file = _version_dir(directory, manifest.id) / _REDUCED
+    reduced_file = version / _REDUCED
     pipeline = unpickle(_checked(directory / PIPELINE, manifest), directory / PIPELINE)
     reduced = unpickle(_checked(reduced_file, manifest), reduced_file)
     return Model(manifest, pipeline, {frozenset(lost): each for lost, each in reduced})

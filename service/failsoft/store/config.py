@@ -11,7 +11,8 @@ from feast.repo_config import RepoConfig
 from pydantic import ValidationError
 
 from failsoft.errors import SettingsError
-from failsoft.settings import Settings, describe
+from failsoft.findings import describe
+from failsoft.settings import Settings
 from failsoft.workspace import Workspace
 
 

@@ -1,0 +1,64 @@
+"""The ASGI app: scoring goes straight to its route, and everything else through FastAPI."""
+
+from importlib.metadata import version
+
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi_offline import FastAPIOffline
+from starlette.exceptions import HTTPException
+from starlette.types import Receive, Scope, Send
+
+from failsoft.errors import RequestError
+from failsoft.http.access import Access
+from failsoft.http.bodies import check_length
+from failsoft.http.chaos import chaos_routes
+from failsoft.http.openapi import document
+from failsoft.http.problems import problem, problem_for
+from failsoft.http.scoring import BATCH, SINGLE, ScoringRoute
+from failsoft.http.watching import probe_routes, watching_routes
+from failsoft.service import Service
+
+_ONLY_POST = problem(405, "Scoring takes POST with a JSON body.", {"Allow": "POST"})
+
+
+class App:
+    def __init__(self, service: Service) -> None:
+        access = Access(service.settings)
+        self._scoring = {path: ScoringRoute(service, access, path) for path in (SINGLE, BATCH)}
+        self._others = _fastapi(service, access)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        route = self._scoring.get(scope.get("path", ""))
+        if route is None:
+            await self._others(scope, receive, send)
+        elif scope["method"] == "POST":
+            await route(scope, receive, send)
+        else:
+            await _ONLY_POST(scope, receive, send)
+
+
+def _fastapi(service: Service, access: Access) -> FastAPI:
+    async def admit(request: Request) -> None:
+        access.check_reader(dict(request.headers.raw))
+        check_length(int(request.headers.get("content-length", 0)))
+
+    app = FastAPIOffline(
+        title="failsoft",
+        version=version("failsoft"),
+        summary="Scoring that keeps giving good answers when the feature store does not.",
+        lifespan=lambda _: service.running(),
+        redoc_url=None,
+        static_url="/docs/static",
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+    )
+    app.include_router(probe_routes(service))
+    for router in (watching_routes(service), chaos_routes(service, access)):
+        app.include_router(router, dependencies=[Depends(admit)])
+    for error in (HTTPException, RequestError, RequestValidationError, Exception):
+        app.add_exception_handler(error, _answer_with_problem)
+    app.openapi = lambda: document(app, service.scorer)  # type: ignore[method-assign]
+    return app
+
+
+async def _answer_with_problem(_: Request, error: Exception) -> Response:
+    return problem_for(error)

@@ -1,0 +1,24 @@
+"""Reading a request's body, up to the limit."""
+
+from starlette.exceptions import HTTPException
+from starlette.types import Receive
+
+MAX_BODY_BYTES = 8 * 2**20
+
+
+def check_length(length: int) -> None:
+    if length > MAX_BODY_BYTES:
+        raise HTTPException(413, "A body may be at most 8 MB. Split the request.")
+
+
+async def read_body(receive: Receive) -> bytes:
+    message = await receive()
+    body: bytes = message.get("body", b"")
+    if not message.get("more_body"):
+        return body
+    gathered = bytearray(body)
+    while message.get("more_body"):
+        message = await receive()
+        gathered += message.get("body", b"")
+        check_length(len(gathered))
+    return bytes(gathered)

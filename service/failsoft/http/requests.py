@@ -1,0 +1,137 @@
+"""Scoring requests as JSON. Their fields are named after the schema's keys and features."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import UNSET, Meta, Raw, UnsetType
+from pydantic import Field, TypeAdapter, ValidationError
+
+from failsoft.cells import JSON_TYPES, Cell, cell_of
+from failsoft.errors import RequestError
+from failsoft.faults import MAX_FAULTS, Fault, RowFault
+from failsoft.findings import describe
+from failsoft.ids import canonical_ids
+from failsoft.scoring.batch import Request
+from failsoft.scoring.scorer import Scorer
+
+MAX_IDS = 10_000
+GivenId = str | int | float
+
+_FAULTS = TypeAdapter(Annotated[list[Fault], Field(max_length=MAX_FAULTS)])
+_ABSENT = Raw(b"null")
+
+
+class Parser:
+    """For one scorer and one of the two routes."""
+
+    def __init__(self, scorer: Scorer, is_batch: bool) -> None:
+        self._scorer, self._schema, self._is_batch = scorer, scorer.schema, is_batch
+        self._nullable = scorer.runner.manifest.nullable
+        self.body_type = self._body_type()
+        self._decode = msgspec.json.Decoder(self.body_type).decode
+        self._key_count = len(self._schema.keys)
+
+    def decode(self, content: bytes) -> Any:
+        """An instance of `body_type`."""
+        try:
+            return self._decode(content)
+        except msgspec.ValidationError as error:
+            raise RequestError(f"{str(error)[:300]}.{self._advice(str(error))}") from None
+        except ValueError as error:
+            raise RequestError(f"The body must be a JSON object in UTF-8. {error}.") from None
+        except RecursionError:
+            raise RequestError("The body is nested too deeply.") from None
+
+    def given_ids(self, body: Any) -> Sequence[Sequence[GivenId]]:
+        """As the caller spelled them, which is how the response spells them too."""
+        fields = msgspec.structs.astuple(body)[: self._key_count]
+        return fields if self._is_batch else [(each,) for each in fields]
+
+    def request(self, body: Any, given: Sequence[Sequence[GivenId]]) -> Request:
+        count = len(given[0])
+        if self._key_count > 1 and any(len(each) != count for each in given):
+            raise RequestError("The id fields must be lists of one length.")
+        plans = self._scorer.plans
+        request = Request(
+            list(map(canonical_ids, self._schema.keys, given)),
+            plans.default if body.policy == _ABSENT else plans.written_out(bytes(body.policy)),
+        )
+        if body.features is not None or self._schema.request_inputs:
+            request.supplied = self._supplied(body.features, count)
+        return request
+
+    def has_faults(self, body: Any) -> bool:
+        return body.faults is not _ABSENT and bytes(body.faults) not in (b"null", b"[]")
+
+    def faults(self, body: Any) -> list[RowFault]:
+        try:
+            faults = _FAULTS.validate_json(bytes(body.faults))
+        except ValidationError as error:
+            raise RequestError(f"The faults are malformed: {describe(error)}.") from None
+        for fault in faults:
+            if fault.acts_on_store:
+                raise RequestError(
+                    f"{fault.kind} would touch other requests. POST it to /v1/chaos."
+                )
+        return [RowFault(fault, self._schema) for fault in faults]
+
+    def _supplied(self, features: Any, count: int) -> dict[int, Sequence[Cell]]:
+        supplied: dict[int, Sequence[Cell]] = {}
+        for line, given in enumerate(msgspec.structs.astuple(features) if features else ()):
+            if given is not UNSET:
+                supplied[line] = list(map(cell_of, given)) if self._is_batch else [cell_of(given)]
+                if len(supplied[line]) != count:
+                    name = self._schema.columns[line].name
+                    raise RequestError(
+                        f"features.{name} must have one value per id, {count} in all."
+                    )
+        for column in self._schema.request_inputs:
+            cells = supplied.get(self._schema.column_index[column.name])
+            if cells is None or (
+                column.name not in self._nullable and any(each != each for each in cells)
+            ):
+                raise RequestError(
+                    f"No feature view holds {column.name}, so `features` must give it a value."
+                )
+        return supplied
+
+    def _advice(self, error: str) -> str:
+        if "of length <=" in error:
+            return f" A request may have at most {MAX_IDS:,} ids."
+        if "unknown field" in error and error.endswith("`$.features`"):
+            return f" The features are: {', '.join(self._schema.column_index)}."
+        if "`array`" in error and "`object`" not in error:
+            return " /v1/score takes single values, and /v1/score/batch takes lists."
+        return ""
+
+    def _body_type(self) -> type[msgspec.Struct]:
+        """Attributes are numbered, because keys and features need not be Python names."""
+
+        def one_or_many(kind: Any) -> Any:
+            return Annotated[list[kind], Meta(max_length=MAX_IDS)] if self._is_batch else kind
+
+        prefix = "Batch" if self._is_batch else "Score"
+        columns = {f"column_{line}": each for line, each in enumerate(self._schema.columns)}
+        features = msgspec.defstruct(
+            f"{prefix}Features",
+            [
+                (name, one_or_many(JSON_TYPES[each.type] | None) | UnsetType, UNSET)
+                for name, each in columns.items()
+            ],
+            rename={name: each.name for name, each in columns.items()},
+            forbid_unknown_fields=True,
+        )
+        keys = {f"key_{position}": key.name for position, key in enumerate(self._schema.keys)}
+        return msgspec.defstruct(
+            f"{prefix}Request",
+            [
+                *((name, one_or_many(GivenId)) for name in keys),
+                ("policy", Raw, _ABSENT),
+                ("explain", bool, False),
+                ("features", features | None, None),
+                ("faults", Raw, _ABSENT),
+            ],
+            rename=keys,
+            forbid_unknown_fields=True,
+        )

@@ -1,0 +1,161 @@
+"""Makes a scorer from a workspace's files, and a new one whenever they change.
+
+A file that is damaged, or does not fit the others, is refused, and what was in use stays.
+"""
+
+import shutil
+from itertools import product
+from typing import Any
+
+from feast.repo_config import RepoConfig
+from filelock import FileLock
+
+from failsoft.atomic import replacing
+from failsoft.chaos import Chaos
+from failsoft.errors import FailsoftError, PolicyError, SnapshotError
+from failsoft.model.runner import Runner
+from failsoft.model.shelf import MANIFEST, PIPELINE, load_model
+from failsoft.schema import Schema
+from failsoft.scoring.plans import Plans
+from failsoft.scoring.scorer import Scorer
+from failsoft.settings import load_settings
+from failsoft.snapshot import Snapshot
+from failsoft.state import State
+from failsoft.store.config import feast_config_file, load_feast_config
+from failsoft.store.feast_reader import FeastReader
+from failsoft.store.guard import Terms
+from failsoft.store.reader import Reader
+from failsoft.store.redis_reader import RedisReader
+from failsoft.watch.health import Part
+from failsoft.watch.tally import Tally
+from failsoft.watched import Watched, stamp
+from failsoft.workspace import Workspace
+
+
+class Loader:
+    """Its methods block. `scorer` and `refused` are replaced whole, never changed."""
+
+    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State) -> None:
+        self._workspace, self._state = workspace, state
+        self._settings = Watched(lambda: load_settings(workspace, **flags), workspace.settings_file)
+        self.settings = settings = self._settings.in_use
+        """As they were at the start. Only the policies are reloaded."""
+        self._model = Watched(
+            lambda: Runner(load_model(workspace.model_dir)),
+            workspace.model_dir / MANIFEST,
+            workspace.model_dir / PIPELINE,
+        )
+        self._snapshot = Watched(
+            self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
+        )
+        self._store = Watched(
+            lambda: load_feast_config(workspace, settings), feast_config_file(workspace, settings)
+        )
+        self._chaos = Chaos(state.run_dir) if settings.chaos else None
+        self._tally = Tally()
+        self._reader: tuple[object, Schema, Reader] | None = None
+        self._assemble()
+
+    def poll(self) -> bool:
+        """True if files have changed, so that `scorer` and `refused` are new."""
+        changed = [part.poll() for part in self._parts().values()]
+        if any(changed):
+            self._assemble()
+        return any(changed)
+
+    def _parts(self) -> dict[Part, Watched[Any]]:
+        return {
+            "settings": self._settings,
+            "model": self._model,
+            "snapshot": self._snapshot,
+            "store": self._store,
+        }
+
+    def _assemble(self) -> None:
+        refused = {name: part.damage for name, part in self._parts().items() if part.damage}
+        plans = self._newest_that_fit(refused)
+        runner = self._model.in_use
+        schema = runner.manifest.schema
+        snapshot = self._snapshot_for(schema, refused)
+        reader = self._reader_for(schema, refused)
+        self.scorer = Scorer(
+            runner, plans, snapshot, reader, self._tally, self._chaos, self.settings.as_of
+        )
+        self.refused = refused
+
+    def _newest_that_fit(self, refused: dict[Part, str]) -> Plans:
+        """Put in use the newest model and policies that can work together."""
+        errors = []
+        for runner, settings in product(self._model.candidates(), self._settings.candidates()):
+            try:
+                plans = Plans(runner, settings.named_policies, settings.policy)
+            except PolicyError as error:
+                errors.append(error)
+                continue
+            if runner is not self._model.latest:
+                refused["model"] = str(errors[0])
+            if settings is not self._settings.latest:
+                refused["settings"] = str(errors[-1])
+            self._model.in_use, self._settings.in_use = runner, settings
+            return plans
+        raise errors[0]
+
+    def _snapshot_for(self, schema: Schema, refused: dict[Part, str]) -> Snapshot | None:
+        for snapshot in self._snapshot.candidates():
+            try:
+                if snapshot:
+                    snapshot.check_fits(schema)
+            except SnapshotError as error:
+                refused.setdefault("snapshot", str(error))
+                continue
+            self._snapshot.in_use = snapshot
+            return snapshot
+        return None
+
+    def _reader_for(self, schema: Schema, refused: dict[Part, str]) -> Reader:
+        """The reader in use, with its connections and breakers, for as long as it will do."""
+        settings = self.settings
+        terms = Terms(settings.deadline_ms / 1000, settings.breaker_failures, self._chaos)
+        errors = []
+        for config in self._store.candidates():
+            try:
+                if self._reader is None or self._reader[:2] != (_address(config), schema):
+                    kind = RedisReader if config.online_store.type == "redis" else FeastReader
+                    self._reader = (_address(config), schema, kind(config, schema, terms))
+            except FailsoftError as error:
+                refused["store"] = str(error)
+                errors.append(error)
+                continue
+            self._store.in_use = config
+            return self._reader[2]
+        raise errors[0]
+
+    def _open_snapshot(self) -> Snapshot | None:
+        """Map a copy that all workers share: writing over a mapped file would crash them."""
+        original = self._workspace.snapshot_file
+        copy = self._state.run_dir / f"snapshot-{stamp(original)}.arrow"
+        with FileLock(self._state.run_dir / "snapshot.lock"):
+            snapshot = None
+            if original.exists():
+                if not copy.exists():
+                    with replacing(copy, durable=False) as draft:
+                        shutil.copyfile(original, draft)
+                try:
+                    snapshot = Snapshot(copy, shown_as=original)
+                except SnapshotError:
+                    copy.unlink()
+                    raise
+            for older in self._state.run_dir.glob("snapshot-*.arrow"):
+                if older != copy:
+                    older.unlink(missing_ok=True)
+            return snapshot
+
+    def _copy_in_use(self) -> Snapshot | None:
+        """What the other workers map, for one that starts while the original is damaged."""
+        copy = next(self._state.run_dir.glob("snapshot-*.arrow"), None)
+        return Snapshot(copy) if copy else None
+
+
+def _address(config: RepoConfig) -> object:
+    """All that decides where a row is."""
+    return config.project, config.entity_key_serialization_version, config.online_store

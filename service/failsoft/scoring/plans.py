@@ -1,0 +1,124 @@
+"""Policies, checked against a model and laid out as tables that a whole batch can index."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Self, cast
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import ValidationError
+
+from failsoft.cells import JSON_TYPES, Cell, cell_of
+from failsoft.errors import PolicyError
+from failsoft.fills import Fill, fill_values
+from failsoft.findings import describe
+from failsoft.model.runner import Runner
+from failsoft.outcomes import NULL, OK, OUTCOMES
+from failsoft.policy import BUILT_IN, Policy, Step
+from failsoft.schema import Values, View
+
+TRY_SNAPSHOT, TRY_STALE, TRY_REDUCED, REJECT = 1, 2, 4, 8
+_FLAGS = {"snapshot": TRY_SNAPSHOT, "stale": TRY_STALE, "reduced": TRY_REDUCED, "reject": REJECT}
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The first axis counts policies, so that a batch's plans can be stacked into one."""
+
+    steps: NDArray[np.uint8]
+    """Flags by policy, view and outcome."""
+    fills: Values
+    """The last step's value by policy, stored column and outcome."""
+    max_ages: NDArray[np.float64]
+
+    @classmethod
+    def stacked(cls, plans: Sequence[Self]) -> Self:
+        tables = zip(*((plan.steps, plan.fills, plan.max_ages) for plan in plans), strict=True)
+        return cls(*map(np.concatenate, tables))
+
+
+class Plans:
+    """Every policy that requests may use with one model."""
+
+    def __init__(self, runner: Runner, policies: Mapping[str, Policy], default: str) -> None:
+        """Raises if the model cannot take the default policy, or one that the user wrote."""
+        self.policies = policies
+        self.default_name = default
+        self._runner = runner
+        self.usable: dict[str, Plan] = {}
+        self._unusable: dict[str, str] = {}
+        for name, policy in policies.items():
+            try:
+                self.usable[name] = self._plan(policy)
+            except PolicyError as error:
+                self._unusable[name] = f"The policy {name} cannot be used. {error}"
+                if name == default or name not in BUILT_IN:
+                    raise PolicyError(self._unusable[name]) from None
+        self.default = self.usable[default]
+        self.written_out = lru_cache(maxsize=64)(self._written_out)
+
+    def named(self, name: str) -> Plan:
+        if name not in self.usable:
+            unknown = f"There is no policy {name[:80]!r}. Use one of: {', '.join(self.usable)}."
+            raise PolicyError(self._unusable.get(name, unknown))
+        return self.usable[name]
+
+    def _written_out(self, json: bytes) -> Plan:
+        """A request's own policy: a name, a list of steps, or an object as in `failsoft.toml`."""
+        if json.startswith(b'"'):
+            return self.named(msgspec.json.decode(json))
+        try:
+            written = b'{"steps":%b}' % json if json.startswith(b"[") else json
+            return self._plan(Policy.model_validate_json(written))
+        except ValidationError as error:
+            raise PolicyError(f"The policy is malformed: {describe(error)}.") from None
+
+    def _plan(self, policy: Policy) -> Plan:
+        manifest = self._runner.manifest
+        schema = manifest.schema
+        names = [view.name for view in schema.views]
+        if unknown := policy.views.keys() - names:
+            raise PolicyError(f"There is no view {min(unknown)!r}. Use: {', '.join(names)}.")
+        constants = self._constants(policy)
+        steps = np.zeros((1, len(names), len(OUTCOMES)), dtype=np.uint8)
+        fills = np.full((1, len(schema.view_of_column), len(OUTCOMES)), np.nan, schema.dtype)
+        for position, view in enumerate(schema.views):
+            filled: dict[Step, list[Cell]] = {}
+            for code in range(len(OUTCOMES)):
+                # An `ok` row has empty cells only where the request supplied nulls.
+                outcome = OUTCOMES[NULL if code == OK else code]
+                chosen = policy.steps_of(view.name, outcome) or manifest.auto
+                chosen = chosen[-1:] if outcome == "null" else chosen
+                if chosen[-1] not in filled:
+                    filled[chosen[-1]] = self._fills(chosen[-1], view, constants)
+                steps[0, position, code] = sum(_FLAGS.get(step, 0) for step in chosen)
+                fills[0, schema.spans[position], code] = filled[chosen[-1]]
+        return Plan(steps, fills, np.array([policy.max_age or math.inf]))
+
+    def _fills(self, step: Step, view: View, constants: Mapping[str, Cell]) -> list[Cell]:
+        manifest = self._runner.manifest
+        if step == "reject":
+            return [math.nan] * len(view.features)
+        if step == "indicator" and not manifest.indicator:
+            raise PolicyError(
+                "`indicator` needs a model trained with `--gaps ... --fill indicator`."
+            )
+        cells = fill_values(cast(Fill, step), view.features, manifest.statistics, constants)
+        if cause := self._runner.refusal(cells):
+            raise PolicyError(f"The model cannot take `{step}` for {view.name} ({cause}).")
+        return list(cells.values())
+
+    def _constants(self, policy: Policy) -> dict[str, Cell]:
+        kinds = {column.name: column.type for column in self._runner.manifest.schema.columns}
+        constants = {}
+        for name, value in policy.constants.items():
+            if name not in kinds:
+                raise PolicyError(f"There is no feature {name!r}. Use: {', '.join(kinds)}.")
+            try:
+                constants[name] = cell_of(msgspec.convert(value, JSON_TYPES[kinds[name]]))
+            except msgspec.ValidationError as error:
+                raise PolicyError(f"The constant for {name} is wrong: {error}.") from None
+        return constants

@@ -1,0 +1,122 @@
+"""A batch's whole way: lookup, policy, model, tally."""
+
+import time
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from failsoft.chaos import Chaos
+from failsoft.model.manifest import Model
+from failsoft.model.runner import Runner
+from failsoft.schema import Schema, Values
+from failsoft.scoring.batch import Batch
+from failsoft.scoring.fallback import Fallback, Needs
+from failsoft.scoring.lookup import Lookup, is_flawless
+from failsoft.scoring.plans import Plans
+from failsoft.scoring.reports import Report, Reports
+from failsoft.snapshot import Snapshot
+from failsoft.store.reader import Reader, Rows
+from failsoft.watch.tally import Tally
+
+
+@dataclass(slots=True)
+class Scored:
+    """A batch's answers, by row."""
+
+    scores: list[float]
+    """NaN where there is none."""
+    probabilities: list[list[float]] | None
+    """With more than two classes."""
+    reports: list[Report]
+    errors: dict[int, str]
+    seen: Values
+    """What the model saw, in the lines of `model_columns`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Scorer:
+    """Everything that a reload swaps, in one piece, so that no request sees half a change."""
+
+    runner: Runner
+    plans: Plans
+    snapshot: Snapshot | None
+    reader: Reader
+    tally: Tally
+    chaos: Chaos | None
+    as_of: datetime | None
+
+    def with_model(self, model: Model) -> Self:
+        """For a model of the same schema."""
+        runner = Runner(model)
+        plans = Plans(runner, self.plans.policies, self.plans.default_name)
+        return replace(self, runner=runner, plans=plans)
+
+    @cached_property
+    def schema(self) -> Schema:
+        return self.runner.manifest.schema
+
+    def now(self) -> float:
+        """The clock that ages are judged by, in seconds since 1970."""
+        return self.as_of.timestamp() if self.as_of else time.time()
+
+    async def score(self, batch: Batch, arrived: float) -> Scored:
+        rows = await self.reader.read(batch.ids, arrived)
+        reports, fallback = self._mend(batch, rows)
+        values = rows.values
+        if self._categories:
+            self._count_unseen_categories(values)
+        if self.runner.manifest.indicator:
+            filled = fallback.filled if fallback else None
+            values = np.vstack([values, np.zeros(len(reports)) if filled is None else filled])
+        routes = fallback.routes if fallback else None
+        prediction = await self.runner.predict(values, routes, batch.sizes)
+        if fallback and fallback.unseen is not None:
+            self.schema.stored(values)[fallback.unseen] = np.nan
+        self.tally.count_rows(reports)
+        if prediction.errors:
+            self.tally.count("model_errors", times=len(prediction.errors))
+        scores, probabilities = prediction.scores, None
+        if self.runner.classes:
+            scores, probabilities = scores.max(axis=1), scores.tolist()
+        return Scored(scores.tolist(), probabilities, reports, prediction.errors, values)
+
+    def _mend(self, batch: Batch, rows: Rows) -> tuple[list[Report], Fallback | None]:
+        now, count = self.now(), len(batch.ids[0])
+        faults = self.chaos.row_faults(self.schema) if self.chaos else ()
+        is_plain = not faults and not batch.has_extras
+        if is_plain and is_flawless(self.schema, rows, now):
+            return [self._reports.healthy] * count, None
+        lookup = Lookup.of(self.schema, self._needs.required, rows, now)
+        for fault in faults:
+            lookup.inject(fault, batch.ids, slice(None))
+        for request, own in batch.with_rows() if batch.has_extras else ():
+            for fault in request.faults:
+                lookup.inject(fault, request.ids, own)
+        if not batch.has_extras and not lookup.outcomes.any():
+            return [self._reports.healthy] * count, None
+        fallback = Fallback(self._needs, batch, lookup, self.snapshot, now)
+        return self._reports.of(lookup.outcomes, fallback.sources, fallback.ages), fallback
+
+    def _count_unseen_categories(self, values: Values) -> None:
+        for name, known in self._categories.items():
+            cells = values[self.schema.column_index[name]]
+            if unseen := sum(cell not in known and cell == cell for cell in cells):
+                self.tally.count("unseen_categories", name, times=unseen)
+
+    @cached_property
+    def _needs(self) -> Needs:
+        return Needs(self.runner)
+
+    @cached_property
+    def _reports(self) -> Reports:
+        return Reports([view.name for view in self.schema.views])
+
+    @cached_property
+    def _categories(self) -> dict[str, frozenset[str]]:
+        statistics = self.runner.manifest.statistics
+        return {
+            name: frozenset(each.categories) for name, each in statistics.items() if each.categories
+        }

@@ -1,0 +1,123 @@
+"""One worker's service: the current scorer, its queue, and the chores that run beside them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import structlog
+
+from failsoft.loader import Loader
+from failsoft.scoring.batcher import Batcher
+from failsoft.state import State
+from failsoft.store.reader import Reader
+from failsoft.watch.health import Health
+from failsoft.watch.recorder import Recorder
+from failsoft.workspace import Workspace
+
+log = structlog.get_logger()
+
+_SAVE_SECONDS = 0.5
+_POLL_SECONDS = 0.25
+_RETIRING_SECONDS = 10
+"""How long a replaced reader stays open for the requests that were waiting for it."""
+
+
+class Service:
+    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State) -> None:
+        self._as_of_of_data = workspace.facts().as_of
+        self._loader = Loader(workspace, flags, state)
+        self._was_ready = False
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.settings = self._loader.settings
+        self.scorer = self._loader.scorer
+        """Assigning to it swaps model, snapshot and policies in one step."""
+        self.batcher = Batcher(self.settings.max_queued_rows)
+        self.recorder = Recorder(state.counts_file, self.scorer.tally, self._own_health)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        await self.scorer.reader.open()
+        self._log_what_is_loaded("loaded")
+        self._warn_if_all_expired()
+        for chore in (self.batcher.run(), self._keep_saving(), self._keep_reloading()):
+            self._start(chore)
+        await self.recorder.save()
+        try:
+            yield
+        finally:
+            for task in self._tasks:
+                task.cancel()
+            await self.scorer.reader.close()
+            await self.recorder.close()
+
+    def _own_health(self) -> Health:
+        self._was_ready = self._was_ready or self._can_answer()
+        return Health.of(self.scorer, self._was_ready, self._loader.refused)
+
+    def _can_answer(self) -> bool:
+        guards, snapshot = self.scorer.reader.guards, self.scorer.snapshot
+        if any(guard.has_answered for guard in guards):
+            return True
+        if any(guard.failure and guard.failure.refused_credentials for guard in guards):
+            return False
+        return snapshot is not None and any(snapshot.header.rows.values())
+
+    def _start(self, chore: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(chore)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _keep_saving(self) -> None:
+        while True:
+            await asyncio.sleep(_SAVE_SECONDS)
+            await self.recorder.save(log_every=self.settings.log_interval_seconds)
+
+    async def _keep_reloading(self) -> None:
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            try:
+                if self.scorer.chaos:
+                    self.scorer.chaos.drop_expired()
+                if await asyncio.to_thread(self._loader.poll):
+                    await self._swap()
+            except Exception:  # What is in use still works, and the next change may load.
+                log.exception("reload_failed")
+
+    async def _swap(self) -> None:
+        old, new = self.scorer, self._loader.scorer
+        if new.reader is not old.reader:
+            await new.reader.open()
+            self._start(_retire(old.reader))
+        self.scorer = new
+        self._log_what_is_loaded("reloaded")
+
+    def _log_what_is_loaded(self, event: str) -> None:
+        health = self._own_health()
+        for part, why in health.refused.items():
+            log.error("reload_refused", part=part, cause=why)
+        rows = health.snapshot.rows if health.snapshot else None
+        log.info(
+            event, model=health.model, snapshot_rows=rows, policy=self.scorer.plans.default_name
+        )
+
+    def _warn_if_all_expired(self) -> None:
+        scorer = self.scorer
+        if self._as_of_of_data:
+            newest = self._as_of_of_data.timestamp()
+        elif scorer.snapshot and scorer.snapshot.header.newest:
+            newest = max(scorer.snapshot.header.newest.values())
+        else:
+            return
+        if scorer.now() - newest > scorer.schema.ttls.max():
+            date = datetime.fromtimestamp(newest, UTC).isoformat()
+            hint = f"Materialize newer rows or, for historical data, serve with --as-of {date}."
+            log.warning("all_rows_expired", hint=f"Every row is older than its ttl. {hint}")
+
+
+async def _retire(reader: Reader) -> None:
+    try:
+        await asyncio.sleep(_RETIRING_SECONDS)
+    finally:
+        await reader.close()

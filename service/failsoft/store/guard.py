@@ -1,0 +1,139 @@
+"""The deadline and the circuit breaker around one server."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from time import monotonic
+from typing import TypeVar
+
+import structlog
+
+from failsoft.chaos import Chaos, InjectedOutageError, suffer
+from failsoft.errors import CredentialsError, StoreError
+from failsoft.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
+from failsoft.store.deadline import Deadline
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+_PROBE_PAUSE_SECONDS = 0.2
+
+
+@dataclass(frozen=True)
+class Terms:
+    """What every server of a store is held to."""
+
+    deadline_seconds: float
+    failures_to_open: int
+    chaos: Chaos | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    outcome: int
+    cause: str
+    injected: bool = False
+    refused_credentials: bool = False
+
+    def code(self, outcome: int | None = None) -> int:
+        return (outcome or self.outcome) + INJECTED * self.injected
+
+
+class Guard:
+    def __init__(
+        self,
+        name: str,
+        terms: Terms,
+        probe: Callable[[], Awaitable[object]],
+        connect: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
+        """`probe` is a small read. `connect` runs before it, outside the deadline."""
+        self.name = name
+        self.has_answered = False
+        self.failure: Failure | None = None
+        """Why the latest call failed, if it did."""
+        self._terms = terms
+        self._probe = probe
+        self._connect = connect
+        self._failures_in_a_row = 0
+        self._timed_out_at = 0.0
+        self._probing: asyncio.Task[None] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._probing is not None
+
+    async def start(self) -> None:
+        if not await self._probe_once():
+            self._open()
+
+    def stop(self) -> None:
+        if self._probing:
+            self._probing.cancel()
+
+    async def call(self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
+        """The round trip's result, or the outcome that stands for it.
+
+        `arrived` is when the caller began to wait, by `monotonic`. One who has sat through
+        another's timeout is not made to wait for a second.
+        """
+        if self.failure:
+            if self._probing:
+                return self.failure.code(CIRCUIT_OPEN)
+            if arrived < self._timed_out_at:
+                return self.failure.code(TIMEOUT)
+        result = await self._attempt(round_trip)
+        if not isinstance(result, Failure):
+            return result
+        self._failures_in_a_row += 1
+        if result.outcome == TIMEOUT:
+            self._timed_out_at = monotonic()
+        if self._failures_in_a_row >= self._terms.failures_to_open:
+            self._open()
+        return result.code()
+
+    async def _attempt(self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
+        faults = self._terms.chaos.store_faults() if self._terms.chaos else None
+        try:
+            async with asyncio.timeout(None) as timeout:
+                with Deadline(timeout, self._terms.deadline_seconds):
+                    if faults:
+                        await suffer(faults)
+                    result = await round_trip()
+        except TimeoutError:
+            self.failure = Failure(TIMEOUT, "no reply within the deadline", injected=bool(faults))
+        except StoreError as error:
+            self.failure = _failure_from(error)
+        else:
+            self.failure, self._failures_in_a_row, self.has_answered = None, 0, True
+            return result
+        return self.failure
+
+    async def _probe_once(self) -> bool:
+        try:
+            if self._connect:
+                await self._connect()
+        except StoreError as error:
+            self.failure = _failure_from(error)
+            return False
+        return not isinstance(await self._attempt(self._probe), Failure)
+
+    def _open(self) -> None:
+        if self.failure and not self._probing:
+            cause, injected = self.failure.cause, self.failure.injected
+            log.error("breaker_opened", store=self.name, cause=cause, injected=injected)
+            self._probing = asyncio.create_task(self._probe_until_it_answers())
+
+    async def _probe_until_it_answers(self) -> None:
+        """One probe at a time, so that a store that is coming back meets no stampede."""
+        await asyncio.sleep(_PROBE_PAUSE_SECONDS)
+        while not await self._probe_once():
+            await asyncio.sleep(_PROBE_PAUSE_SECONDS)
+        self._probing = None
+        log.info("breaker_closed", store=self.name)
+
+
+def _failure_from(error: StoreError) -> Failure:
+    injected = isinstance(error, InjectedOutageError)
+    return Failure(ERROR, str(error), injected, isinstance(error, CredentialsError))

@@ -1,0 +1,49 @@
+"""What the scoring core asks of an online store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from failsoft.outcomes import Codes
+from failsoft.schema import Ids, Schema, Values
+from failsoft.store.guard import Guard
+
+
+@dataclass(slots=True)
+class Rows:
+    """What the store holds, before anyone has judged it."""
+
+    values: Values
+    """A corrupt value is infinite."""
+    times: NDArray[np.float64]
+    """Event times by view and row: NaN where there is no row, minus infinity where corrupt."""
+    failures: Codes | None = None
+    """Why the store gave no answer, and 0 where it gave one. None if it always did."""
+
+    @classmethod
+    def blank(cls, schema: Schema, count: int) -> Self:
+        times = np.empty((len(schema.views), count))
+        times.fill(np.nan)
+        return cls(schema.empty_values(count), times)
+
+    def fail(self, views: list[int] | slice, rows: slice, codes: int | list[int]) -> None:
+        if self.failures is None:
+            self.failures = np.zeros(self.times.shape, dtype=np.uint8)
+        self.failures[views, rows] = codes
+
+
+class Reader(Protocol):
+    @property
+    def guards(self) -> Sequence[Guard]:
+        """One for each server that it reads from."""
+
+    async def open(self) -> None:
+        """Make first contact. A store that does not answer leaves its breaker open."""
+
+    async def read(self, ids: Ids, arrived: float) -> Rows:
+        """Never raises for the store's sake. `arrived` is as in `Guard.call`."""
+
+    async def close(self) -> None: ...

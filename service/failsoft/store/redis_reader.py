@@ -1,0 +1,117 @@
+"""Reads Redis directly, in Feast's layout and by Feast's configuration."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig, RedisType
+from feast.repo_config import RepoConfig
+from redis.asyncio import Sentinel
+from redis.asyncio.retry import Retry
+from redis.asyncio.sentinel import MasterNotFoundError
+from redis.backoff import NoBackoff
+from redis.exceptions import ConnectionError as RedisConnectionError
+
+from failsoft.errors import SettingsError
+from failsoft.outcomes import ERROR, OK
+from failsoft.schema import Ids, Schema
+from failsoft.store.guard import Guard, Terms
+from failsoft.store.reader import Rows
+from failsoft.store.redis_cluster import Cluster
+from failsoft.store.redis_layout import HashLayout
+from failsoft.store.redis_node import Address, Node
+
+_FIELDS_PER_ROUND_TRIP = 8000
+"""A few milliseconds of Redis's time, so that a large batch does not miss the deadline."""
+_SENTINEL_SECONDS = 0.5
+
+
+class RedisReader:
+    def __init__(self, config: RepoConfig, schema: Schema, terms: Terms) -> None:
+        self._schema = schema
+        self._layouts = [HashLayout(schema, group, config) for group in schema.key_groups]
+        fields = sum(len(layout.blank_reply) for layout in self._layouts)
+        self._chunk_rows = max(1, _FIELDS_PER_ROUND_TRIP // fields)
+        # A key shaped like the real ones, since an ACL may allow those alone.
+        (probe_key,) = self._layouts[0].keys(schema.nobody, slice(0, 1))
+        self._servers = _servers(config.online_store, terms, probe_key)
+
+    @property
+    def guards(self) -> Sequence[Guard]:
+        return self._servers.guards
+
+    async def open(self) -> None:
+        await self._servers.open()
+
+    async def close(self) -> None:
+        await self._servers.close()
+
+    async def read(self, ids: Ids, arrived: float) -> Rows:
+        count = len(ids[0])
+        rows = Rows.blank(self._schema, count)
+        for start in range(0, count, self._chunk_rows):
+            chunk = slice(start, min(start + self._chunk_rows, count))
+            keys: list[bytes] = []
+            commands: list[bytes] = []
+            for layout in self._layouts:
+                own = layout.keys(ids, chunk)
+                keys += own
+                commands += layout.commands(own)
+            replies = await self._servers.fetch(keys, commands, arrived)
+            if isinstance(replies, int):
+                rows.fail(slice(None), chunk, replies)
+                continue
+            size = chunk.stop - start
+            for position, layout in enumerate(self._layouts):
+                _decode(layout, replies[position * size : (position + 1) * size], rows, chunk)
+        return rows
+
+
+def _decode(layout: HashLayout, replies: list[Any], rows: Rows, chunk: slice) -> None:
+    if set(map(type, replies)) != {list}:
+        rows.fail(layout.views, chunk, [_failure_in(reply) for reply in replies])
+        replies = [reply if isinstance(reply, list) else layout.blank_reply for reply in replies]
+    layout.decode(replies, rows, chunk)
+
+
+def _failure_in(reply: object) -> int:
+    if isinstance(reply, list):
+        return OK
+    return reply if isinstance(reply, int) else ERROR
+
+
+def _servers(store: RedisOnlineStoreConfig, terms: Terms, probe_key: bytes) -> Node | Cluster:
+    nodes, options = RedisOnlineStore._parse_connection_string(store.connection_string)
+    if not nodes or not all(node.get("port", "").isdecimal() for node in nodes):
+        raise SettingsError(
+            "Feast's connection_string must be host:port[,option=value...]. Correct it, "
+            "set the variables that it names, or set FAILSOFT_REDIS_URL."
+        )
+    addresses = [(node["host"].strip(), int(node["port"])) for node in nodes]
+    if store.redis_type == RedisType.redis_cluster:
+        return Cluster(addresses, options, terms, probe_key)
+    if store.redis_type == RedisType.redis_sentinel:
+        return _sentinel_master(store.sentinel_master, addresses, options, terms, probe_key)
+    return Node.at(addresses[0], options, terms, probe_key)
+
+
+def _sentinel_master(
+    name: str, addresses: list[Address], options: Mapping[str, Any], terms: Terms, probe_key: bytes
+) -> Node:
+    for_master = dict(options)
+    for_sentinels = for_master.pop("sentinel_kwargs", {}) | {
+        "socket_timeout": _SENTINEL_SECONDS,
+        "retry": Retry(NoBackoff(), 0),
+    }
+    sentinel = Sentinel(addresses, for_master.pop("min_other_sentinels", 0), for_sentinels)
+
+    async def locate() -> Address:
+        try:
+            host, port = await sentinel.discover_master(name)
+        except MasterNotFoundError:  # Its message spells out each connection's options.
+            raise RedisConnectionError(f"no Sentinel names a live master for {name}") from None
+        finally:
+            for each in sentinel.sentinels:
+                await each.connection_pool.disconnect()
+        return host, port
+
+    return Node(name, locate, for_master, terms, probe_key)

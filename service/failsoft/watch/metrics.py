@@ -1,0 +1,79 @@
+"""The counts and the health, in Prometheus's format."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import accumulate, product
+from typing import get_args
+
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client.utils import floatToGoString
+
+from failsoft.outcomes import OUTCOMES
+from failsoft.schema import Schema
+from failsoft.watch.health import Health, Part
+from failsoft.watch.tally import KINDS, LATENCY_BOUNDS, Counts
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """A collector for `prometheus_client.generate_latest`."""
+
+    counts: Counts
+    health: Health
+    schema: Schema
+
+    def collect(self) -> Iterable[Metric]:
+        counts = dict.fromkeys(self._expected(), 0.0) | self.counts
+        for name, kind in KINDS.items():
+            if not name.startswith("latency"):
+                counter = CounterMetricFamily(f"failsoft_{name}", kind.meaning, labels=kind.labels)
+                for key in sorted(key for key in counts if key[0] == name):
+                    counter.add_metric(key[1:], counts[key])
+                yield counter
+        yield self._latency()
+        yield from self._gauges()
+
+    def _expected(self) -> Iterator[tuple[str, ...]]:
+        """Series that start at 0, since `rate()` misses a counter's first rise otherwise."""
+        views = [view.name for view in self.schema.views]
+        yield from product(["lookups"], views, OUTCOMES, ["false", "true"])
+        yield from product(["rows"], ["healthy", "degraded", "rejected"])
+        yield from ((name,) for name, kind in KINDS.items() if not kind.labels)
+
+    def _latency(self) -> Metric:
+        histogram = HistogramMetricFamily(
+            "failsoft_request_duration_seconds",
+            "Time to answer a scoring request.",
+            labels=["route"],
+        )
+        bounds = [*map(floatToGoString, LATENCY_BOUNDS), "+Inf"]
+        for route in sorted(key[1] for key in self.counts if key[0] == "latency_seconds"):
+            each = (self.counts.get(("latency", route, str(at)), 0) for at in range(len(bounds)))
+            buckets = list(zip(bounds, accumulate(each), strict=True))
+            histogram.add_metric([route], buckets, self.counts["latency_seconds", route])
+        return histogram
+
+    def _gauges(self) -> Iterator[Metric]:
+        health, snapshot = self.health, self.health.snapshot
+        is_open = {name: store.breaker == "open" for name, store in health.stores.items()}
+        refused = {part: part in health.refused for part in get_args(Part)}
+        ttls = {view.name: view.ttl_seconds for view in self.schema.views if view.ttl_seconds}
+        ages = snapshot.age_seconds if snapshot else {}
+        yield _gauge("breaker_open", "1 while any worker's breaker is open.", "store", is_open)
+        yield _gauge("reload_refused", "1 while the file on disk is refused.", "part", refused)
+        yield _gauge("model_info", "The model in use.", "model", {health.model: 1})
+        yield _gauge("ttl_seconds", "How long a view's rows are good for.", "feature_view", ttls)
+        yield _gauge(
+            "snapshot_age_seconds", "Age of the snapshot's newest row.", "feature_view", ages
+        )
+        yield GaugeMetricFamily(
+            "failsoft_snapshot_rows", "Rows in the snapshot.", snapshot.rows if snapshot else 0
+        )
+
+
+def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"failsoft_{name}", meaning, labels=[label])
+    for labelled, value in values.items():
+        gauge.add_metric([labelled], value)
+    return gauge

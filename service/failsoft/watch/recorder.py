@@ -1,0 +1,71 @@
+"""Carries a worker's tally to the ledger, and reads the sums back, off the event loop."""
+
+import asyncio
+import sqlite3
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+import structlog
+
+from failsoft.watch.empties import log_empties
+from failsoft.watch.health import Health
+from failsoft.watch.ledger import Ledger, Scope
+from failsoft.watch.tally import Counts, Tally
+
+log = structlog.get_logger()
+
+T = TypeVar("T")
+
+
+class Recorder:
+    def __init__(self, path: Path, tally: Tally, health: Callable[[], Health]) -> None:
+        self._ledger = Ledger(path)
+        self._tally = tally
+        self._health = health
+        self._thread = ThreadPoolExecutor(1, "ledger")
+        self._unsaved: Counts = {}
+        self._is_failing = False
+        self._other_workers: list[Health] = []
+
+    def health(self) -> Health:
+        """Across workers. It waits for nothing, so that a slow disk fails no probe."""
+        return self._health().worst_of(self._other_workers)
+
+    async def save(self, log_every: float | None = None) -> None:
+        """With `log_every`, in seconds, also log the empties if that is due."""
+        counts, health = self._tally.drain(), self._health()
+        # Shielded, because the tally has already let go of these counts.
+        await asyncio.shield(self._aside(lambda: self._save(counts, health, log_every)))
+
+    async def read(self, scope: Scope, since: float = 0) -> dict[int, Counts]:
+        """As `Ledger.read`, with this worker's latest counts included."""
+        await self.save()
+        return await self._aside(lambda: self._ledger.read(scope, since))
+
+    async def close(self) -> None:
+        await self.save(log_every=0)
+        await self._aside(self._ledger.close)
+        self._thread.shutdown()
+
+    def _aside(self, work: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+    def _save(self, counts: Counts, health: Health, log_every: float | None) -> None:
+        for key, count in counts.items():
+            self._unsaved[key] = self._unsaved.get(key, 0) + count
+        try:
+            self._ledger.add(self._unsaved, msgspec.json.encode(health))
+            self._unsaved = {}
+            others = self._ledger.other_workers()
+            self._other_workers = [msgspec.json.decode(each, type=Health) for each in others]
+            if log_every is not None:
+                log_empties(self._ledger.take_unlogged(log_every))
+        except sqlite3.Error as error:  # A full disk must not stop scoring. The counts wait.
+            if not self._is_failing:
+                log.error("counts_not_saved", cause=str(error))
+            self._is_failing = True
+        else:
+            self._is_failing = False

@@ -13,6 +13,7 @@ _COMMAND_MODULES = (
     "models",
     "copies",
     "serve",
+    "chaos",
 )
 
 

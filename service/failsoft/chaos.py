@@ -9,16 +9,14 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import structlog
 from filelock import FileLock
 from pydantic import TypeAdapter
 
 from failsoft.atomic import replace_bytes
 from failsoft.errors import RequestError, StoreError
 from failsoft.faults import MAX_FAULTS, Fault, RowFault
+from failsoft.log import log
 from failsoft.schema import Schema
-
-log = structlog.get_logger()
 
 _EDITION_BYTES = 8
 

@@ -10,20 +10,17 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
-import structlog
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
 from failsoft.errors import FailsoftError, SettingsError
 from failsoft.http.access import check_safe_to_serve
 from failsoft.http.app import App
+from failsoft.log import log, log_to_stdout
 from failsoft.service import Service
 from failsoft.settings import Settings, load_settings
 from failsoft.state import State, claim_state
-from failsoft.watch.log import configure_log
 from failsoft.workspace import Workspace
-
-log = structlog.get_logger()
 
 _BACKLOG = 2048
 
@@ -32,7 +29,7 @@ def serve(
     workspace: Workspace, on_ready: Callable[[str], None] | None = None, **flags: Any
 ) -> None:
     """Serve until SIGINT or SIGTERM. `flags` are settings, and `on_ready` is given the URL."""
-    configure_log()
+    log_to_stdout()
     with suppress(KeyboardInterrupt), _prepared(workspace, flags) as (service, state, listener):
         workers = service.settings.workers
         log.info("listening", url=_url(listener), workers=workers)
@@ -95,7 +92,7 @@ def _url(listener: socket.socket) -> str:
 
 
 def _worker(workspace: Workspace, flags: dict[str, Any], state: State) -> App:
-    configure_log()
+    log_to_stdout()
     try:
         return _tuned(App(Service(workspace, flags, state)))
     except FailsoftError as error:

@@ -6,17 +6,14 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from typing import Any
 
-import structlog
-
 from failsoft.loader import Loader
+from failsoft.log import log
 from failsoft.scoring.batcher import Batcher
 from failsoft.state import State
 from failsoft.store.reader import Reader
 from failsoft.watch.health import Health
 from failsoft.watch.recorder import Recorder
 from failsoft.workspace import Workspace
-
-log = structlog.get_logger()
 
 _SAVE_SECONDS = 0.5
 _POLL_SECONDS = 0.25

@@ -8,6 +8,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import (
     AfterValidator,
+    BeforeValidator,
     Field,
     PositiveFloat,
     PositiveInt,
@@ -25,7 +26,15 @@ from failsoft.workspace import Workspace
 
 _SECRETS = ("api_key", "admin_token", "redis_url")
 
+
+def _stripped(secret: object) -> object:
+    """A secret that came from a file usually ends in a newline, which no header can carry."""
+    return secret.strip() or None if isinstance(secret, str) else secret
+
+
 Moment = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))]
+
+Secret = Annotated[SecretStr | None, BeforeValidator(_stripped)]
 
 
 class Settings(BaseSettings):
@@ -50,9 +59,9 @@ class Settings(BaseSettings):
     state_dir: Path | None = None
     chaos: bool = False
     no_auth: bool = False
-    api_key: SecretStr | None = None
-    admin_token: SecretStr | None = None
-    redis_url: SecretStr | None = None
+    api_key: Secret = None
+    admin_token: Secret = None
+    redis_url: Secret = None
 
     @model_validator(mode="after")
     def _policies_are_known(self) -> Self:

@@ -13,13 +13,11 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import structlog
 from filelock import FileLock, Timeout
 
 from failsoft.errors import WorkspaceError
+from failsoft.log import log
 from failsoft.watch.ledger import start_run
-
-log = structlog.get_logger()
 
 
 @dataclass(frozen=True)

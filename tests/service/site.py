@@ -10,6 +10,9 @@ import numpy as np
 import pandas as pd
 import yaml
 from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueType
+from feast.infra.online_stores.helpers import _redis_key
+from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+from feast.protos.feast.types.Value_pb2 import Value
 from feast.types import Float64
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
@@ -135,8 +138,8 @@ class Site:
         for view in views:
             self.feast.write_to_online_store(view, rows.reset_index())
 
-    def snapshot(self, rows=ROWS):
-        frames = dict.fromkeys(VIEWS, rows.reset_index())
+    def snapshot(self, rows=ROWS, **by_view):
+        frames = {view: by_view.get(view, rows).reset_index() for view in VIEWS}
         write_snapshot(self.workspace.snapshot_file, SCHEMA, frames)
 
     @contextmanager
@@ -188,3 +191,8 @@ def lookups(result):
 
 def sources(result):
     return {view["source"] for view in result["views"].values()}
+
+
+def redis_key(user_id):
+    key = EntityKey(join_keys=["user_id"], entity_values=[Value(string_val=user_id)])
+    return _redis_key("site", key)

@@ -37,7 +37,7 @@ class Access:
         self._admin_token = _bytes_of(settings.admin_token)
         self._chaos = settings.chaos
         self._is_local = _is_loopback(settings.host)
-        self._allowed_hosts = {name.lower() for name in ("localhost", *settings.allowed_hosts)}
+        self._allowed_hosts = {name.lower() for name in settings.allowed_hosts}
         self._last_good_host: bytes | None = None
 
     def check_reader(self, headers: Headers) -> None:
@@ -64,7 +64,8 @@ class Access:
         if origin and origin != host and _name_in(origin) not in self._allowed_hosts:
             raise HTTPException(403, "Pages of other sites may not call this service.")
         name = _name_in(host)
-        if (self._is_local or origin) and name not in self._allowed_hosts and not _is_ip(name):
+        is_known = name == "localhost" or name in self._allowed_hosts or _is_ip(name)
+        if (self._is_local or origin) and not is_known:
             raise HTTPException(
                 403, "Unknown host name. Add it to allowed_hosts, or set FAILSOFT_API_KEY."
             )
@@ -77,8 +78,7 @@ def _bears(headers: Headers, secret: bytes | None) -> bool:
 
 
 def _bytes_of(secret: SecretStr | None) -> bytes | None:
-    # A secret that came from a file usually ends in a newline, which no header can carry.
-    return secret.get_secret_value().strip().encode() if secret else None
+    return secret.get_secret_value().encode() if secret else None
 
 
 def _name_in(authority: str) -> str:

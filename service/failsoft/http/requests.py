@@ -19,7 +19,6 @@ MAX_IDS = 10_000
 GivenId = str | int | float
 
 _FAULTS = TypeAdapter(Annotated[list[Fault], Field(max_length=MAX_FAULTS)])
-_ABSENT = Raw(b"null")
 
 
 class Parser:
@@ -55,14 +54,14 @@ class Parser:
         plans = self._scorer.plans
         request = Request(
             list(map(canonical_ids, self._schema.keys, given)),
-            plans.default if body.policy == _ABSENT else plans.written_out(bytes(body.policy)),
+            plans.default if body.policy is UNSET else plans.written_out(bytes(body.policy)),
         )
         if body.features is not None or self._schema.request_inputs:
             request.supplied = self._supplied(body.features, count)
         return request
 
     def has_faults(self, body: Any) -> bool:
-        return body.faults is not _ABSENT and bytes(body.faults) not in (b"null", b"[]")
+        return body.faults is not UNSET and bytes(body.faults) not in (b"null", b"[]")
 
     def faults(self, body: Any) -> list[RowFault]:
         try:
@@ -127,10 +126,10 @@ class Parser:
             f"{prefix}Request",
             [
                 *((name, one_or_many(GivenId)) for name in keys),
-                ("policy", Raw, _ABSENT),
+                ("policy", Raw, UNSET),
                 ("explain", bool, False),
                 ("features", features | None, None),
-                ("faults", Raw, _ABSENT),
+                ("faults", Raw, UNSET),
             ],
             rename=keys,
             forbid_unknown_fields=True,

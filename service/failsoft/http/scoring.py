@@ -3,7 +3,6 @@
 from time import perf_counter
 
 import msgspec
-import structlog
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -13,11 +12,10 @@ from failsoft.http.bodies import check_length, read_body
 from failsoft.http.problems import EXPECTED, RETRY_SOON, problem, problem_for
 from failsoft.http.requests import Parser
 from failsoft.http.results import Results
+from failsoft.log import log
 from failsoft.scoring.reports import Report
 from failsoft.scoring.scorer import Scorer
 from failsoft.service import Service
-
-log = structlog.get_logger()
 
 SINGLE, BATCH = "/v1/score", "/v1/score/batch"
 

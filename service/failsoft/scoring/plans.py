@@ -9,7 +9,7 @@ from typing import Self, cast
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from failsoft.cells import JSON_TYPES, Cell, cell_of
 from failsoft.errors import PolicyError
@@ -21,6 +21,7 @@ from failsoft.policy import BUILT_IN, Policy, Step
 from failsoft.schema import Values, View
 
 TRY_SNAPSHOT, TRY_STALE, TRY_REDUCED, REJECT = 1, 2, 4, 8
+_NAME = TypeAdapter(str)
 _FLAGS = {"snapshot": TRY_SNAPSHOT, "stale": TRY_STALE, "reduced": TRY_REDUCED, "reject": REJECT}
 
 
@@ -68,9 +69,11 @@ class Plans:
 
     def _written_out(self, json: bytes) -> Plan:
         """A request's own policy: a name, a list of steps, or an object as in `failsoft.toml`."""
-        if json.startswith(b'"'):
-            return self.named(msgspec.json.decode(json))
+        if json == b"null":
+            return self.default
         try:
+            if json.startswith(b'"'):
+                return self.named(_NAME.validate_json(json))
             written = b'{"steps":%b}' % json if json.startswith(b"[") else json
             return self._plan(Policy.model_validate_json(written))
         except ValidationError as error:

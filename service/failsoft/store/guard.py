@@ -6,14 +6,11 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import TypeVar
 
-import structlog
-
 from failsoft.chaos import Chaos, InjectedOutageError, suffer
 from failsoft.errors import CredentialsError, StoreError
+from failsoft.log import log
 from failsoft.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
 from failsoft.store.deadline import Deadline
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

@@ -2,12 +2,10 @@
 
 from collections import defaultdict
 
-import structlog
 from pydantic import BaseModel, Field
 
+from failsoft.log import log
 from failsoft.watch.tally import Counts
-
-log = structlog.get_logger()
 
 _ENOUGH_LOOKUPS = 20
 _NEARLY_ALL = 0.95

@@ -8,14 +8,12 @@ from pathlib import Path
 from typing import TypeVar
 
 import msgspec
-import structlog
 
+from failsoft.log import log
 from failsoft.watch.empties import log_empties
 from failsoft.watch.health import Health
 from failsoft.watch.ledger import Ledger, Scope
 from failsoft.watch.tally import Counts, Tally
-
-log = structlog.get_logger()
 
 T = TypeVar("T")
 

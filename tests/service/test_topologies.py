@@ -1,0 +1,152 @@
+"""Redis as teams run it, each read from Feast's own configuration."""
+
+import subprocess
+from urllib.parse import quote
+
+import pytest
+from redis.crc import key_slot
+
+from failsoft.errors import SettingsError
+from failsoft_offline.private_redis import PrivateRedis, free_port
+from loadtest.topologies import cluster, command, sentinel
+from tests.running import eventually
+from tests.service.site import ROWS, Site, expected_scores, lookups, redis_key, redis_store
+
+HEALTHY = expected_scores(ROWS)
+
+
+def assert_all_healthy(client):
+    results = client.batch(ROWS.index)
+    assert not any(result["degraded"] for result in results)
+    assert [result["score"] for result in results] == pytest.approx(HEALTHY, abs=1e-12)
+
+
+def with_options(port, options):
+    return {"type": "redis", "connection_string": f"127.0.0.1:{port},{options}"}
+
+
+def test_a_dead_cluster_node_degrades_only_its_own_customers(tmp_path):
+    with cluster() as nodes, Site.make(tmp_path, nodes.online_store).serving() as client:
+        assert_all_healthy(client)
+        dead = nodes.servers[0]
+        dead.kill()
+        own = [nodes.holder_of(redis_key(user)) is dead for user in ROWS.index]
+        for _ in range(8):
+            assert [result["degraded"] for result in client.batch(ROWS.index)] == own
+        stores = client.get("/readyz").json()["stores"]
+        is_open = [name for name, store in stores.items() if store["breaker"] == "open"]
+        assert (is_open, len(stores)) == ([f"127.0.0.1:{dead.port}"], 3)
+
+        dead.start()
+        user = ROWS.index[own.index(True)]
+        eventually(lambda: lookups(client.score(user)) == {"not_found"})
+
+
+def test_a_slot_is_followed_while_it_moves_and_after(tmp_path):
+    key = redis_key("7")
+    with cluster() as nodes, Site.make(tmp_path, nodes.online_store).serving() as client:
+        source = nodes.holder_of(key)
+        target = next(node for node in nodes.servers if node is not source)
+        source_id, target_id = (command(node, "CLUSTER", "MYID") for node in (source, target))
+        slot = key_slot(key)
+        command(target, "CLUSTER", "SETSLOT", slot, "IMPORTING", source_id)
+        command(source, "CLUSTER", "SETSLOT", slot, "MIGRATING", target_id)
+        command(source, "MIGRATE", "127.0.0.1", target.port, key, 0, 5000)
+        assert_all_healthy(client)
+        for node in (target, source):
+            command(node, "CLUSTER", "SETSLOT", slot, "NODE", target_id)
+        assert_all_healthy(client)
+
+
+def test_sentinel_failover_is_followed(tmp_path):
+    with sentinel() as servers:
+        site = Site.make(tmp_path, servers.online_store)
+        servers.wait_until_replicated()
+        with site.serving() as client:
+            assert_all_healthy(client)
+            servers.primary.kill()
+            assert client.score(1)["degraded"]
+            eventually(lambda: not client.score(1)["degraded"])
+            assert_all_healthy(client)
+
+
+def test_a_database_number_is_honoured(tmp_path, redis_server):
+    site = Site.make(tmp_path, with_options(redis_server.port, "db=3"))
+    with site.serving() as client:
+        assert_all_healthy(client)
+    with site.serving(redis_url=f"{redis_server.url}/4") as client:
+        assert lookups(client.score(1)) == {"not_found"}
+
+
+@pytest.mark.parametrize("password", ["p@ss,word=/1", "12345"])
+def test_an_acl_user_needs_only_hmget(site, redis_server, password):
+    command(redis_server, "ACL", "SETUSER", "reader", "on", f">{password}", "~*site", "+hmget")
+    command(redis_server, "ACL", "SETUSER", "default", "off")
+    url = f"redis://reader:{quote(password, safe='')}@127.0.0.1:{redis_server.port}"
+    with site.serving(redis_url=url) as client:
+        assert_all_healthy(client)
+
+
+def test_a_password_may_come_from_a_variable(site, redis_server, monkeypatch):
+    command(redis_server, "CONFIG", "SET", "requirepass", "12345")
+    site.configure(with_options(redis_server.port, "password=${STORE_PASSWORD}"))
+    monkeypatch.setenv("STORE_PASSWORD", "12345")
+    with site.serving() as client:
+        assert_all_healthy(client)
+
+
+@pytest.mark.parametrize("login", ["", "reader:wrong-secret@", "writer:right-secret@"])
+def test_refused_credentials_keep_it_unready_even_with_a_snapshot(
+    site, redis_server, login, caplog
+):
+    site.snapshot()
+    command(redis_server, "ACL", "SETUSER", "reader", "on", ">right-secret", "~*", "+@read")
+    command(redis_server, "ACL", "SETUSER", "writer", "on", ">right-secret", "~*", "+@write")
+    command(redis_server, "CONFIG", "SET", "requirepass", "another")
+    with site.serving(redis_url=f"redis://{login}127.0.0.1:{redis_server.port}") as client:
+        ready = client.get("/readyz")
+    assert ready.status_code == 503
+    assert "user" in ready.json()["degraded"][0]
+    assert "secret" not in ready.text + caplog.text
+
+
+def test_tls_is_used_and_its_certificate_checked(tmp_path):
+    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+    request = (
+        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=redis "
+        "-addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(
+        [*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
+    )
+    config = [
+        f"tls-port {port}",
+        f"tls-cert-file {certificate}",
+        f"tls-key-file {key}",
+        "tls-auth-clients no",
+    ]
+    with PrivateRedis(config=config):
+        site = Site.make(
+            tmp_path / "site", with_options(port, f"ssl=true,ssl_ca_certs={certificate}")
+        )
+        site.snapshot()
+        with site.serving() as client:
+            assert_all_healthy(client)
+        with site.serving(redis_url=f"rediss://127.0.0.1:{port}") as client:
+            ready = client.get("/readyz")
+    assert ready.status_code == 503
+    assert "certificate" in ready.json()["degraded"][0]
+
+
+def test_redis_needs_no_registry(site):
+    (site.workspace.root / "feature_repo" / "registry.db").unlink()
+    with site.serving() as client:
+        assert_all_healthy(client)
+
+
+@pytest.mark.parametrize("written", ["${UNSET_ADDRESS}", "127.0.0.1:1,pasword=top-secret"])
+def test_a_wrong_connection_string_stops_the_start(site, redis_server, written):
+    site.configure(redis_store(redis_server) | {"connection_string": written})
+    with pytest.raises(SettingsError, match="connection_string") as raised, site.serving():
+        pass
+    assert "top-secret" not in str(raised.value)

@@ -1,0 +1,22 @@
+FROM python:3.11-slim AS build
+RUN python -m venv /opt/failsoft
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/root/.cache/pip \
+    /opt/failsoft/bin/pip install --constraint constraints.txt .
+
+FROM python:3.11-slim
+# A new volume takes its owner from the folder that it is mounted on.
+RUN useradd --uid 10001 --user-group --create-home failsoft \
+    && install --directory --owner failsoft --group failsoft /workspace /state
+COPY --from=build /opt/failsoft /opt/failsoft
+ENV PATH=/opt/failsoft/bin:$PATH \
+    PYTHONUNBUFFERED=1 \
+    FAILSOFT_DIR=/workspace \
+    FAILSOFT_STATE_DIR=/state \
+    FAILSOFT_HOST=0.0.0.0
+# By number, so that Kubernetes can verify runAsNonRoot.
+USER 10001:10001
+WORKDIR /home/failsoft
+EXPOSE 8000
+CMD ["failsoft", "serve"]

@@ -1,0 +1,79 @@
+# `docker compose up --wait` serves a simulated shop on http://127.0.0.1:8000.
+# docs/deploying.md says how to serve your own orders.
+name: failsoft
+
+x-confined: &confined
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+services:
+  redis:
+    <<: *confined
+    image: redis:7.4-alpine
+    user: redis
+    read_only: true
+    volumes: ["redis:/data"]
+    healthcheck:
+      test: [CMD, redis-cli, -e, ping]
+      interval: 2s
+      retries: 30
+    restart: unless-stopped
+
+  prepare:
+    <<: *confined
+    build: .
+    command:
+      - sh
+      - -euc
+      - |
+        if [ ! -e "$$FAILSOFT_DIR/workspace.json" ]; then
+          echo "The workspace is empty, so it gets a simulated shop."
+          python -c "
+        from pandas import Timestamp
+        from failsoft_offline.shop.simulation import simulate
+        simulate(end=Timestamp.now('UTC').floor('D')).to_parquet('simulated.parquet')"
+          failsoft ingest simulated.parquet
+        fi
+        [ -e "$$FAILSOFT_DIR/model/pipeline.joblib" ] || failsoft train
+        failsoft materialize
+    environment:
+      FAILSOFT_REDIS_URL: redis://redis:6379
+    volumes: ["workspace:/workspace"]
+    depends_on:
+      redis: {condition: service_healthy}
+
+  failsoft:
+    <<: *confined
+    build: .
+    # The port is published on loopback alone. Set FAILSOFT_API_KEY before you widen that.
+    command: [failsoft, serve, --no-auth]
+    ports: ["127.0.0.1:${FAILSOFT_HTTP_PORT:-8000}:8000"]
+    environment:
+      FAILSOFT_REDIS_URL: redis://redis:6379
+      FAILSOFT_ALLOWED_HOSTS: '["failsoft"]'
+      # These come from your shell, if it has them.
+      FAILSOFT_API_KEY:
+      FAILSOFT_AS_OF:
+      FAILSOFT_CHAOS:
+      FAILSOFT_ADMIN_TOKEN:
+      FAILSOFT_WORKERS:
+    read_only: true
+    tmpfs: [/tmp]
+    volumes: ["workspace:/workspace:ro", "state:/state"]
+    healthcheck:
+      test:
+        - CMD
+        - python
+        - -c
+        - from urllib.request import urlopen; urlopen("http://127.0.0.1:8000/readyz")
+      interval: 5s
+      timeout: 5s
+      start_period: 60s
+    depends_on:
+      prepare: {condition: service_completed_successfully}
+    restart: unless-stopped
+
+volumes:
+  redis:
+  state:
+  workspace:

@@ -10,8 +10,7 @@ from typer import Option, echo
 
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import app
-from failsoft_cli.models import print_trained
-from failsoft_cli.shop import AsOf, counted, export_file, print_ingested
+from failsoft_cli.shop_options import AsOf, counted, export_file, print_ingested, print_trained
 
 
 @app.command()

@@ -1,14 +1,11 @@
 """`failsoft train` and `rollback`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 from typer import Option, echo
 
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
-from failsoft_cli.shop import Scheduler
-
-if TYPE_CHECKING:
-    from failsoft.model.manifest import Manifest
+from failsoft_cli.shop_options import Scheduler, print_trained
 
 
 @app.command()
@@ -59,20 +56,4 @@ def rollback(directory: Dir = DEFAULT_DIR) -> None:
         manifest = shelf.rollback(workspace.model_dir)
     echo(
         f"Model {manifest.id}, of {manifest.created:%Y-%m-%d %H:%M} UTC, is the current one again."
-    )
-
-
-def print_trained(manifest: "Manifest") -> None:
-    figures, training = manifest.held_out, manifest.training
-    test = training["months"]["test"]
-    held_out = f"Held out: {test[0]} to {test[-1]}" if test[1:] else f"Held out: {test[0]}"
-    echo(f"{held_out:<30}{'AP':>8}{'ROC-AUC':>9}")
-    for name, prefix in ((training["model"], ""), ("most recent first", "baseline_")):
-        echo(f"  {name:<28}{figures[prefix + 'ap']:>8.4f}{figures[prefix + 'roc_auc']:>9.4f}")
-    months = sum(map(len, training["months"].values()))
-    share = training["share_of_customers"]
-    sample = f", from a sample of {share:.1%} of the customers" if share < 1 else ""
-    echo(
-        f"Published model {manifest.id}, fitted on all {months} months "
-        f"({training['rows']:,} rows{sample})."
     )

@@ -1,45 +1,21 @@
 """`failsoft ingest`, `materialize` and `score`: a shop's orders on their way to scores."""
 
-import os
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, BadParameter, Option, echo
 
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
-
-if TYPE_CHECKING:
-    from failsoft_offline.shop.ingestion import Ingested
-
-
-def _moment(text: str) -> datetime:
-    try:
-        moment = datetime.fromisoformat(text)
-        if 1970 <= moment.year < 2200:
-            return moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
-    except ValueError:
-        pass
-    raise BadParameter(f"{text!r} is not a date such as 2011-12-01 or 2011-12-01T06:00+01:00.")
-
-
-AsOf = Annotated[
-    datetime | None,
-    Option(
-        parser=_moment,
-        metavar="DATE",
-        help="Compute features from the lines strictly before this date.",
-        show_default="the midnight after the last line",
-    ),
-]
-Scheduler = Annotated[
-    str | None, Option(metavar="ADDRESS", help="Compute the features on this Dask cluster.")
-]
-ForceSnapshot = Annotated[
-    bool, Option("--force", help="Replace the snapshot even if it loses most of its rows.")
-]
+from failsoft_cli.shop_options import (
+    AsOf,
+    ForceSnapshot,
+    Scheduler,
+    counted,
+    export_file,
+    print_ingested,
+)
 
 
 @app.command()
@@ -118,28 +94,3 @@ def score(
     with out.open("wb") as file:
         write_csv(rows, file)
     echo(f"Wrote {counted(len(rows), 'customer')} to {out}.")
-
-
-def export_file(name: str) -> Path:
-    """The public data set is kept outside any workspace, and downloaded once."""
-    if name != "uci":
-        return Path(name)
-    from failsoft_offline.exports import uci
-    from failsoft_offline.progress import progress
-
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return uci.download(cache / "failsoft", progress)
-
-
-def print_ingested(ingested: "Ingested") -> None:
-    as_of = f"{ingested.as_of:%Y-%m-%d %H:%M} UTC".removesuffix(" 00:00 UTC")
-    echo(
-        f"The shop has {counted(ingested.lines, 'order line')}, and features for "
-        f"{counted(ingested.customers, 'customer')} as of {as_of}."
-    )
-    if ingested.departed:
-        echo(f"{counted(ingested.departed, 'customer')} without orders will leave the store.")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

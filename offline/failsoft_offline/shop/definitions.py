@@ -39,6 +39,8 @@ def load_definitions(shop: Shop | None = None) -> Definitions:
         schema = Schema(keys, tuple(map(_view, views.values())), FEATURES)
         if set(schema.column_index) != set(FEATURES):
             raise ValueError(f"the service must have exactly {', '.join(FEATURES)}")
+        if len({view.batch_source.path for view in views.values()}) > 1:
+            raise ValueError("its views must share the source that ingest writes")
     except Exception as cause:  # The file is the user's to edit, and may raise anything.
         raise WorkspaceError(
             f"{path} cannot be used: {cause!r}. Correct it, or delete it and run "

@@ -34,8 +34,8 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
         with writing_to(config):
             schema, frames = _rows(shop, force)
             with registering(config, definitions) as store:
-                for name, view in definitions.views.items():
-                    write_rows(store, view, frames[name])
+                write_rows(store, schema, frames)
+                for view in definitions.views.values():
                     store.registry.apply_materialization(view, store.project, as_of, as_of)
             delete_customers(config, leaving)
         header = write_snapshot(shop.workspace.snapshot_file, schema, frames)

@@ -1,40 +1,44 @@
 """Writing a shop's rows to its online store, and deleting them, which Feast never does."""
 
-import gc
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import redis
-from feast import FeatureStore, FeatureView
+from feast import FeatureStore
 from feast.infra.key_encoding_utils import serialize_entity_key
-from feast.infra.online_stores.helpers import _redis_key
-from feast.infra.online_stores.redis import RedisOnlineStore
+from feast.infra.online_stores.helpers import _mmh3, _redis_key
+from feast.infra.online_stores.redis import RedisOnlineStore, _versioned_fv_name
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
+from google.protobuf.timestamp_pb2 import Timestamp
 
 from failsoft.errors import CredentialsError, StoreError
+from failsoft.schema import Schema
+from failsoft.snapshot import EVENT_TIME
 from failsoft_offline.progress import track
 from failsoft_offline.shop.features import KEY
+from failsoft_offline.snapshots import Frames
 
 # Small enough that a service reading the same store waits only milliseconds for a batch.
-_BATCH_ROWS = 2000
+_BATCH_ROWS = 1000
 _TIMEOUTS = "socket_connect_timeout=5,socket_timeout=30"
+_TABLES_OF_ROWS = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%entity_key%'"
 
 
 @contextmanager
 def writing_to(config: RepoConfig) -> Iterator[None]:
-    """Make the store take corrections, check that it answers, and explain its refusals."""
+    """Check that the store answers, and explain its refusals."""
     store = config.online_store
     place = f"The {store.type} store"
     try:
         if store.type == "redis":
-            # Feast drops a row that is no newer than the stored one, and waits for ever.
-            store.skip_dedup = True
+            # Feast sets no timeout, and would wait for ever on a Redis that hangs.
             store.connection_string = f"{_TIMEOUTS},{store.connection_string}"
             nodes = [each for each in store.connection_string.split(",") if "=" not in each]
             place = f"Redis at {nodes[0]}"
@@ -54,13 +58,42 @@ def writing_to(config: RepoConfig) -> Iterator[None]:
         ) from None
 
 
-def write_rows(store: FeatureStore, view: FeatureView, rows: pd.DataFrame) -> None:
-    gc.disable()  # Feast makes millions of objects and no cycles; collecting takes a third longer.
-    try:
-        for start in track(range(0, len(rows), _BATCH_ROWS), f"Writing {view.name}"):
-            store.write_to_online_store(view.name, rows.iloc[start : start + _BATCH_ROWS])
-    finally:
-        gc.enable()
+def write_rows(store: FeatureStore, schema: Schema, frames: Frames) -> None:
+    """Each customer's views go out together, so that no lookup mixes two nights."""
+    rows = pd.concat({name: frame.set_index(KEY) for name, frame in frames.items()}, axis=1)
+    if store.config.online_store.type == "redis":
+        _write_to_redis(store, schema, rows)
+        return
+    for batch in _batches(len(rows), "Writing to the store"):
+        for view in schema.views:
+            store.write_to_online_store(view.name, rows[view.name].iloc[batch].reset_index())
+
+
+def _write_to_redis(store: FeatureStore, schema: Schema, rows: pd.DataFrame) -> None:
+    """The bytes that Feast writes, by column and with one HSET a customer, in a third of the time.
+
+    It also takes a correction, which Feast would drop for being no newer than the stored row.
+    """
+    config = store.config
+    with _redis(config) as client, client.pipeline(transaction=False) as pipeline:
+        for batch in _batches(len(rows), "Writing to Redis"):
+            keys = _redis_keys(config, rows.index[batch].tolist())
+            columns: list[Iterable[bytes]] = [keys]
+            for view in schema.views:
+                own = rows[view.name].iloc[batch]
+                table = _versioned_fv_name(store.get_feature_view(view.name, True), config)
+                columns += [repeat(f"_ts:{table}".encode()), _timestamps(own[EVENT_TIME.name])]
+                for feature in view.features:
+                    columns += [
+                        repeat(_mmh3(f"{table}:{feature.name}")),
+                        _doubles(own[feature.name]),
+                    ]
+            for words in zip(*columns, strict=False):
+                pipeline.execute_command("HSET", *words)
+            if seconds := config.online_store.key_ttl_seconds:
+                for key in keys:
+                    pipeline.expire(key, seconds)
+            pipeline.execute()
 
 
 def delete_customers(config: RepoConfig, ids: Sequence[str]) -> None:
@@ -70,11 +103,10 @@ def delete_customers(config: RepoConfig, ids: Sequence[str]) -> None:
     if store.type == "sqlite":
         delete_from_sqlite(Path(config.repo_path or "") / store.path, ids)
     elif store.type == "redis":
-        version = config.entity_key_serialization_version
         with _redis(config) as client, client.pipeline(transaction=False) as pipeline:
-            for start in track(range(0, len(ids), _BATCH_ROWS), "Removing customers"):
-                for each in ids[start : start + _BATCH_ROWS]:
-                    pipeline.delete(_redis_key(config.project, _entity_key(each), version))
+            for batch in _batches(len(ids), "Removing customers"):
+                for key in _redis_keys(config, ids[batch]):
+                    pipeline.delete(key)
                 pipeline.execute()
     else:
         raise StoreError(
@@ -95,7 +127,28 @@ def delete_from_sqlite(path: Path, ids: Sequence[str]) -> None:
         database.execute("VACUUM")
 
 
-_TABLES_OF_ROWS = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%entity_key%'"
+def _batches(count: int, doing: str) -> Iterator[slice]:
+    for start in track(range(0, count, _BATCH_ROWS), doing):
+        yield slice(start, start + _BATCH_ROWS)
+
+
+def _doubles(values: "pd.Series[Any]") -> list[bytes]:
+    return [
+        Value(double_val=each).SerializeToString() if each == each else b""
+        for each in values.tolist()
+    ]
+
+
+def _timestamps(times: "pd.Series[Any]") -> list[bytes]:
+    positions, distinct = pd.factorize(pd.to_datetime(times, utc=True))
+    stamps = [Timestamp(seconds=each.value // 10**9, nanos=each.value % 10**9) for each in distinct]
+    spelled = [stamp.SerializeToString() for stamp in stamps]
+    return [spelled[position] for position in positions.tolist()]
+
+
+def _redis_keys(config: RepoConfig, ids: Sequence[str]) -> list[bytes]:
+    version = config.entity_key_serialization_version
+    return [_redis_key(config.project, _entity_key(each), version) for each in ids]
 
 
 def _entity_key(customer: str) -> EntityKey:

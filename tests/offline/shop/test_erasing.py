@@ -1,0 +1,67 @@
+import io
+import shutil
+
+import pandas as pd
+
+from failsoft_offline.forgetting import Erased, forget
+from failsoft_offline.shop.ingestion import Choices, ingest_frame
+from failsoft_offline.shop.layout import store_at
+from failsoft_offline.shop.making import make_shop
+from failsoft_offline.shop.materializing import materialize
+from failsoft_offline.shop.training import train
+from tests.offline.shop.shops import features_of, files_of, in_snapshot, online, redis_contents
+
+GONE = "zq-distinctive-7731"
+
+
+def traces(shop, redis_server):
+    """Where the id is, even compressed."""
+    found = {
+        path.name: pd.read_parquet(io.BytesIO(content)).to_csv().encode() + content
+        if content.startswith(b"PAR1")
+        else content
+        for path, content in files_of(shop.workspace.root).items()
+    }
+    found["redis"] = repr(redis_contents(redis_server)).encode()
+    return {name for name, content in found.items() if GONE.encode() in content}
+
+
+def test_no_trace_is_left_even_after_the_same_export(shop, simulated, store_url, redis_server):
+    lines = simulated.replace({"customer": {"12349": GONE}})
+    shop = make_shop(shop.workspace.root, lines, redis_url=store_url, model="logistic")
+    others = features_of(shop).drop(GONE)
+    served = shop.workspace.state_dir / "serve-0" / "run" / "snapshot-1.arrow"
+    served.parent.mkdir(parents=True)
+    shutil.copy(shop.workspace.snapshot_file, served)
+    (shop.workspace.root / ".scratch").mkdir()
+    for left_by_a_kill in (".scratch/export.parquet", ".order_lines.parquet.1.draft"):
+        shutil.copy(shop.orders_file, shop.workspace.root / left_by_a_kill)
+    assert ("redis" if store_url else "online.db") in traces(shop, redis_server)
+
+    erased = forget(shop.workspace, shop.settings, [GONE, GONE, "stranger"])
+
+    assert erased == Erased(ids=2, customers=1, lines=(lines["customer"] == GONE).sum())
+    assert not served.exists()
+    for _ in range(2):
+        assert not traces(shop, redis_server)
+        assert in_snapshot(shop, [GONE, *others.index]).equals(others)
+        assert online(shop, [GONE, *others.index]).dropna().equals(others)
+        ingest_frame(shop, lines, Choices(replace=True))
+        train(shop, "logistic")
+        materialize(shop)
+
+
+def test_an_earlier_store_and_a_pending_departure_are_erased_too(shop, simulated, redis_server):
+    lines = simulated.replace({"customer": {"12349": GONE}})
+    shop = make_shop(shop.workspace.root, lines, model=None)
+    ingest_frame(shop, simulated, Choices(replace=True, online_store=store_at(redis_server.url)))
+    assert traces(shop, redis_server) == {"online.db", "departed_customers.parquet"}
+    forget(shop.workspace, shop.settings, [GONE])
+    assert not traces(shop, redis_server)
+
+
+def test_the_last_customer_can_be_forgotten(shop, simulated):
+    shop = make_shop(shop.workspace.root, simulated.query("customer == '12349'"), model=None)
+    assert forget(shop.workspace, shop.settings, ["12349"]).customers == 1
+    assert in_snapshot(shop, ["12349"]).empty
+    assert materialize(shop).customers == 0

@@ -1,0 +1,176 @@
+import tempfile
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pandas as pd
+import pyarrow.parquet as pq
+import pytest
+from distributed import LocalCluster
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from failsoft.errors import SettingsError, WorkspaceError
+from failsoft.workspace import Facts
+from failsoft_offline.exports import ExportError, ExportOptions
+from failsoft_offline.shop import merging
+from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame, move_as_of
+from failsoft_offline.shop.layout import Shop, store_at
+from failsoft_offline.shop.materializing import materialize
+from failsoft_offline.shop.training import load_history, train
+from tests.offline.shop.shops import features_of, files_of, lines_of, utc
+
+ONE = lines_of(("a", "2024-01-05 10:00", "1", 10.0))
+
+an_export = st.lists(
+    st.fixed_dictionaries(
+        {
+            "part": st.integers(0, 1),
+            "customer": st.sampled_from("bc"),
+            "time": st.sampled_from([utc(f"2024-01-0{at}") for at in ("1T09", "1T17", "2T09")]),
+            "order": st.sampled_from("12"),
+            "amount": st.integers(-3, 9).map(float),
+            "cancelled": st.sampled_from([False, False, False, True]),
+        }
+    ),
+    min_size=1,
+    max_size=8,
+)
+
+
+def replaces(later, line):
+    same_order = all(later[name] == line[name] for name in ("customer", "order"))
+    same_kind = later["cancelled"] or (later["amount"] < 0) == (line["amount"] < 0)
+    return same_order and same_kind and later["time"].date() == line["time"].date()
+
+
+@settings(max_examples=25)
+@given(st.lists(an_export, min_size=1, max_size=3))
+def test_an_order_seen_again_replaces_its_earlier_copy(exports):
+    expected = []
+    with tempfile.TemporaryDirectory() as folder:
+        shop = Shop.at(Path(folder))
+        ingest_frame(shop, ONE)
+        for export in exports:
+            ingest_frame(shop, pd.DataFrame(export))
+            for part in (0, 1):
+                new = [line for line in export if line["part"] == part]
+                expected = [old for old in expected if not any(replaces(n, old) for n in new)]
+                expected += [line for line in new if not line["cancelled"]]
+        stored = pd.read_parquet(shop.orders_file).query("customer != 'a'")
+    facts = ("customer", "order", "amount")
+    assert sorted(stored[list(facts)].itertuples(index=False, name=None)) == sorted(
+        tuple(line[name] for name in facts) for line in expected
+    )
+
+
+def test_nightly_files_and_a_full_export_give_the_same_features(tmp_path, simulated, monkeypatch):
+    full, nightly = Shop.at(tmp_path / "full"), Shop.at(tmp_path / "nightly")
+    ingest_frame(full, simulated)
+    monkeypatch.setattr(merging, "GROUP_LINES", 100)
+    day = simulated["time"].dt.floor("D")
+    ingest_frame(nightly, simulated[day <= utc("2025-12-29")])
+    for night in ("2025-12-29", "2025-12-31", "2025-12-30"):
+        ingest_frame(nightly, simulated[day == utc(night)])
+    assert pq.read_metadata(nightly.orders_file).num_row_groups > 20
+    assert features_of(nightly).equals(features_of(full))
+    assert load_history(nightly).rows.equals(load_history(full).rows)
+
+
+def test_a_dask_cluster_gives_the_same_features(shop, simulated, monkeypatch):
+    monkeypatch.setattr(merging, "GROUP_LINES", 1000)
+    ingest_frame(shop, simulated)
+    features, history = features_of(shop), load_history(shop)
+    with LocalCluster(n_workers=2, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+        address = cluster.scheduler_address
+        ingest_frame(shop, simulated, Choices(replace=True, scheduler=address))
+        assert features_of(shop).equals(features)
+        assert load_history(shop, scheduler=address).rows.equals(history.rows)
+        done = cluster.scheduler.n_tasks
+        assert done >= 2 * pq.read_metadata(shop.orders_file).num_row_groups
+
+
+def test_an_address_that_is_no_scheduler_is_named(shop):
+    with pytest.raises(SettingsError, match="No Dask scheduler answers at nonsense://"):
+        ingest_frame(shop, ONE, Choices(scheduler="nonsense://127.0.0.1"))
+
+
+def test_the_as_of_date_is_the_next_midnight_or_now(shop):
+    assert ingest_frame(shop, ONE).as_of == shop.as_of == utc("2024-01-06")
+    started = datetime.now(UTC)
+    later = lines_of(("b", (started + timedelta(hours=1)).isoformat(), "2", 1.0))
+    assert abs(ingest_frame(shop, later).as_of - started) < timedelta(minutes=5)
+    assert list(features_of(shop).index) == ["a"]
+    move_as_of(shop, utc("2024-01-07T10:00"))
+    assert features_of(shop).loc["a", "recency_days"] == 2
+
+
+@pytest.mark.parametrize(
+    ("lines", "choices", "cause"),
+    [
+        (ONE, Choices(as_of=utc("2024-01-05T10:00")), "No order line is dated before"),
+        (ONE.assign(cancelled=True), Choices(), "without any order line"),
+        (ONE[:0], Choices(replace=True), "without any order line"),
+    ],
+)
+def test_a_refused_ingest_changes_nothing(shop, lines, choices, cause):
+    ingest_frame(shop, ONE)
+    before = files_of(shop.workspace.root)
+    with pytest.raises(ExportError, match=cause):
+        ingest_frame(shop, lines, choices)
+    assert files_of(shop.workspace.root) == before
+
+
+def test_options_are_remembered_and_ids_may_not_change_their_kind(shop, tmp_path):
+    def ingest_text(row, options=None, **choices):
+        (tmp_path / "orders.csv").write_text(f"Wer,Date,Amount\n{row}\n")
+        ingest(shop, tmp_path / "orders.csv", options or ExportOptions(), Choices(**choices))
+
+    first = ExportOptions(columns={"customer": "Wer"}, timezone="Asia/Tokyo")
+    ingest_text("Ann@Example.com,2024-01-05 21:00,10", first)
+    ingest_text("ANN@example.com,2024-01-06 21:00,5")
+    ingest_text("")
+    ann = features_of(shop).loc["ann@example.com"]
+    assert (ann["money"], ann["recency_days"]) == (15, 0.5)
+    with pytest.raises(ExportError, match="--replace"):
+        ingest_text("17,2024-01-07 21:00,5")
+    ingest_text("B17,2024-01-07 21:00,5", replace=True)
+    assert list(features_of(shop).index) == ["B17"]
+
+
+def test_damaged_lines_are_reported_and_replace_repairs_them(shop):
+    ingest_frame(shop, ONE)
+    shop.orders_file.write_bytes(shop.orders_file.read_bytes()[:-20])
+    with pytest.raises(WorkspaceError, match=r"damaged.*--replace"):
+        ingest_frame(shop, ONE)
+    assert ingest_frame(shop, ONE, Choices(replace=True)).lines == 1
+
+
+def test_somebody_elses_feast_repo_is_not_overwritten(shop):
+    shop.repo.mkdir(parents=True)
+    with pytest.raises(WorkspaceError, match="is not failsoft's"):
+        ingest_frame(shop, ONE)
+    assert not files_of(shop.workspace.root)
+
+
+@pytest.mark.parametrize(
+    ("command", "instead"),
+    [
+        (lambda shop: ingest_frame(shop, ONE), "failsoft snapshot"),
+        (train, "failsoft adopt"),
+        (materialize, "feast materialize"),
+    ],
+)
+def test_an_adopted_workspace_says_what_to_run_instead(shop, command, instead):
+    shop.workspace.record(Facts(kind="adopted"))
+    with pytest.raises(WorkspaceError, match=instead):
+        command(shop)
+
+
+@pytest.mark.parametrize(
+    "url", ["redis://me:hunter%2C2@127.0.0.1:1/3", "rediss://127.0.0.1:1?ssl_password=hunter2"]
+)
+def test_no_password_is_written(shop, url):
+    ingest_frame(shop, ONE, Choices(online_store=store_at(url)))
+    everything = b"".join(files_of(shop.workspace.root).values())
+    assert b"password=${FAILSOFT_REDIS_" in everything
+    assert b"hunter" not in everything

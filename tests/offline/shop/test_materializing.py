@@ -1,0 +1,147 @@
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import redis
+
+from failsoft.errors import CredentialsError, SnapshotError, StoreError
+from failsoft.model.shelf import current_manifest
+from failsoft.snapshot import Snapshot
+from failsoft_offline.exports import ExportOptions
+from failsoft_offline.private_redis import PrivateRedis
+from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame, move_as_of
+from failsoft_offline.shop.layout import Shop, store_at
+from failsoft_offline.shop.making import make_shop
+from failsoft_offline.shop.materializing import materialize, snapshot_shop
+from failsoft_offline.shop.offline_store import read_features
+from loadtest.topologies import cluster
+from tests.offline.shop.shops import (
+    features_of,
+    in_snapshot,
+    lines_of,
+    online,
+    redis_contents,
+    utc,
+)
+
+LINES = lines_of(*[(customer, "2024-01-05 10:00", "1", 10.0) for customer in "abcde"])
+
+
+@pytest.fixture
+def small(shop, store_url):
+    return make_shop(shop.workspace.root, LINES, redis_url=store_url, model=None)
+
+
+def assert_in_step(shop, ever=tuple("abcde")):
+    features = features_of(shop)
+    assert online(shop, ever).dropna(how="all").equals(features)
+    assert in_snapshot(shop, ever).equals(features)
+
+
+def test_redis_holds_the_bytes_that_the_feast_command_writes(shop, simulated, redis_server):
+    shop = make_shop(shop.workspace.root, simulated, redis_url=redis_server.url, model=None)
+    move_as_of(shop, utc("2025-12-31T06:30:15.25"))
+    materialize(shop)
+    ours = redis_contents(redis_server)
+    redis.Redis(port=redis_server.port).flushall()
+    for arguments in (["apply"], ["materialize", "2025-12-01", "2026-01-01"]):
+        feast = Path(sys.executable).with_name("feast")
+        subprocess.run([feast, *arguments], cwd=shop.repo, check=True, capture_output=True)
+    assert len(ours) == len(features_of(shop)) > 290
+    assert redis_contents(redis_server) == ours
+
+
+def test_a_correction_reaches_the_store_at_the_same_date_and_at_an_earlier_one(small):
+    ingest_frame(small, lines_of(("a", "2024-01-05 10:00", "1", 7.0)))
+    materialize(small)
+    assert online(small, ["a"])["money"].tolist() == [7]
+    move_as_of(small, utc("2024-01-05T22:00"))
+    materialize(small)
+    assert_in_step(small)
+
+
+def test_customers_without_orders_leave_the_store_and_the_snapshot(small):
+    ingest_frame(small, LINES[:1].assign(cancelled=True))
+    assert ingest_frame(small, LINES[1:2], Choices(replace=True)).departed == 4
+    assert ingest_frame(small, LINES[2:3]).departed == 3
+    assert materialize(small).removed == 3
+    assert list(features_of(small).index) == ["b", "c"]
+    assert_in_step(small)
+    assert materialize(small).removed == 0
+
+
+def test_a_source_that_lost_most_rows_changes_nothing_without_force(small):
+    before = online(small, "abcde")
+    read_features(small)[:2].assign(money=0.0).to_parquet(small.features_file)
+    for command in (materialize, snapshot_shop):
+        with pytest.raises(SnapshotError, match="--force"):
+            command(small)
+    assert online(small, "abcde").equals(before)
+    assert in_snapshot(small, list("abcde")).equals(before)
+    assert snapshot_shop(small, force=True).rows["customer_history"] == 2
+
+
+@pytest.mark.parametrize("damage", [b"", b"\xff" * 64, None])
+def test_a_damaged_registry_is_built_again(small, damage):
+    registry = small.repo / "data" / "registry.db"
+    registry.write_bytes(registry.read_bytes()[:-30] if damage is None else damage)
+    materialize(small)
+    assert_in_step(small)
+
+
+def test_a_workspace_can_be_moved(small, tmp_path):
+    moved = Shop.at(shutil.move(small.workspace.root, tmp_path / "elsewhere"))
+    ingest_frame(moved, lines_of(("a", "2024-01-09", "2", 1.0)))
+    materialize(moved)
+    assert_in_step(moved)
+    assert not small.workspace.root.exists()
+
+
+def test_a_changed_ttl_reaches_the_snapshot(shop):
+    ingest_frame(shop, LINES)
+    definitions = shop.repo / "definitions.py"
+    definitions.write_text(definitions.read_text().replace("days=45", "days=1"))
+    materialize(shop)
+    assert Snapshot(shop.workspace.snapshot_file).header.schema.ttls.tolist() == [[86_400]] * 2
+
+
+def test_email_ids_are_marked_in_the_manifest(shop, simulated, tmp_path):
+    shop = make_shop(shop.workspace.root, simulated, model="logistic")
+    assert not current_manifest(shop.workspace.model_dir).schema.keys[0].case_folded
+    export = tmp_path / "orders.csv"
+    export.write_text("Email,Date,Amount\nAnn@Example.com,2026-01-01,5\n")
+    ingest(shop, export, ExportOptions(), Choices(replace=True))
+    materialize(shop)
+    assert current_manifest(shop.workspace.model_dir).schema.keys[0].case_folded
+
+
+def test_a_cluster_is_written_to_and_deleted_from(shop):
+    with cluster() as nodes:
+        store = {"type": "redis"} | nodes.online_store
+        for lines in (LINES, LINES[:3]):
+            ingest_frame(shop, lines, Choices(replace=True, online_store=store))
+            materialize(shop)
+            assert_in_step(shop)
+
+
+def test_the_password_comes_from_the_environment(shop, monkeypatch):
+    with PrivateRedis("--requirepass", "hunter2") as server:
+        url = server.url.replace("//", "//:hunter2@")
+        ingest_frame(shop, LINES, Choices(online_store=store_at(url)))
+        with pytest.raises(CredentialsError, match="FAILSOFT_REDIS_PASSWORD"):
+            materialize(shop)
+        assert materialize(Shop.at(shop.workspace.root, redis_url=url)).customers == 5
+        monkeypatch.setenv("FAILSOFT_REDIS_PASSWORD", "hunter2")
+        materialize(shop)
+        assert_in_step(shop)
+
+
+def test_a_full_redis_is_reported_without_an_id(shop):
+    with PrivateRedis("--maxmemory", "1") as server:
+        lines = LINES.assign(customer="somebody")
+        with pytest.raises(StoreError, match="maxmemory") as refusal:
+            make_shop(shop.workspace.root, lines, redis_url=server.url, model=None)
+    assert "somebody" not in str(refusal.value)
+    assert not shop.workspace.snapshot_file.exists()

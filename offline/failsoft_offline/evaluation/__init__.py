@@ -1,0 +1,1 @@
+"""How good scores are, and how sure we can be of a difference."""

@@ -1,0 +1,142 @@
+"""How well scores rank: computed within each month, then averaged over the months."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import numba
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike, NDArray
+
+from failsoft.outcomes import Mask
+
+Floats = NDArray[np.float64]
+Weights = NDArray[np.uint8]
+"""How often each row counts: one line per row, and in it one count per draw."""
+
+
+def average_precision(
+    labels: ArrayLike, scores: ArrayLike, months: ArrayLike | None = None
+) -> float:
+    return Ranking(labels, scores, months).average_precision()
+
+
+def roc_auc(labels: ArrayLike, scores: ArrayLike, months: ArrayLike | None = None) -> float:
+    return Ranking(labels, scores, months).roc_auc()
+
+
+def rows_by_month(months: ArrayLike) -> list[NDArray[np.intp]]:
+    codes, distinct = pd.factorize(pd.Series(months), sort=True)
+    return [np.flatnonzero(codes == code) for code in range(len(distinct))]
+
+
+class _Month(NamedTuple):
+    rows: NDArray[np.intp]
+    """Highest score first."""
+    ends: NDArray[np.intp]
+    """Where each run of tied scores ends."""
+
+
+class Ranking:
+    """Rows in order of score within each month, sorted once for all that is asked of them.
+
+    A month whose labels are all alike has no ranking to judge, and is left out of the averages.
+    They are NaN if every month is so.
+    """
+
+    def __init__(
+        self,
+        labels: ArrayLike,
+        scores: ArrayLike,
+        months: ArrayLike | None = None,
+        among: Mask | None = None,
+    ) -> None:
+        """Without `months` all rows are one. `among` ranks some rows as if the rest were absent."""
+        self._labels = np.array(labels, dtype=bool)
+        values = np.asarray(scores, dtype=np.float64)
+        self._months = []
+        for month in [np.arange(len(values))] if months is None else rows_by_month(months):
+            rows = month if among is None else month[among[month]]
+            if len(rows):
+                rows = rows[np.argsort(-values[rows])]
+                steps = np.flatnonzero(values[rows[1:]] != values[rows[:-1]])
+                self._months.append(_Month(rows, np.append(steps + 1, len(rows))))
+        self._mixed = [each for each in self._months if 0 < self._buyers(each) < len(each.rows)]
+
+    def average_precision(self) -> float:
+        once = np.ones((len(self._labels), 1), dtype=np.uint8)
+        return _mean(_average_precisions(self._labels, *month, once)[0] for month in self._mixed)
+
+    def average_precisions(self, weights: Weights) -> Floats:
+        """The AP of each draw. NaN for a draw that leaves some month without a positive row."""
+        months = [each for each in self._months if self._buyers(each) < len(each.rows)]
+        if not months:
+            return np.full(weights.shape[1], np.nan)
+        by_month = [_average_precisions(self._labels, *month, weights) for month in months]
+        return np.asarray(np.mean(by_month, axis=0))
+
+    def roc_auc(self) -> float:
+        return _mean(map(self._roc_auc, self._mixed))
+
+    def places(self) -> Floats:
+        """Each row's place in its month, from 0 (the top) to 1. Ties share their average."""
+        places = np.full(len(self._labels), np.nan)
+        for month in self._months:
+            places[month.rows] = _ranks(month) / max(1, len(month.rows) - 1)
+        return places
+
+    def top(self, share: float) -> Floats:
+        """1 for a row in the top `share` of its month, else 0. Ties share the places left."""
+        inside = np.zeros(len(self._labels))
+        for rows, ends in self._months:
+            sizes = np.diff(ends, prepend=0)
+            room = round(share * len(rows)) - (ends - sizes)
+            inside[rows] = np.repeat(np.clip(room / sizes, 0, 1), sizes)
+        return inside
+
+    def _buyers(self, month: _Month) -> int:
+        return int(np.count_nonzero(self._labels[month.rows]))
+
+    def _roc_auc(self, month: _Month) -> float:
+        positive = self._buyers(month)
+        negatives_above = _ranks(month)[self._labels[month.rows]].mean() - (positive - 1) / 2
+        return float(1 - negatives_above / (len(month.rows) - positive))
+
+
+def _ranks(month: _Month) -> Floats:
+    sizes = np.diff(month.ends, prepend=0)
+    return np.repeat(month.ends - (sizes + 1) / 2, sizes)
+
+
+def _mean(figures: Iterable[float]) -> float:
+    listed = list(figures)
+    return float(np.mean(listed)) if listed else np.nan
+
+
+@numba.njit(error_model="numpy")
+def _average_precisions(
+    labels: Mask, rows: NDArray[np.intp], ends: NDArray[np.intp], weights: Weights
+) -> Floats:
+    """One pass down the ranking for all draws at once, in inner loops that vectorize."""
+    draws = weights.shape[1]
+    others = np.zeros(draws, np.int32)
+    found = np.zeros(draws, np.int32)
+    credited = np.zeros(draws, np.int32)
+    total = np.zeros(draws)
+    start = 0
+    for end in ends:
+        has_positive = False
+        for row in rows[start:end]:
+            counts = found if labels[row] else others
+            has_positive |= labels[row]
+            for draw in range(draws):
+                counts[draw] += weights[row, draw]
+        if has_positive:
+            for draw in range(draws):
+                precision = found[draw] / max(1.0, float(found[draw]) + others[draw])
+                total[draw] += precision * (found[draw] - credited[draw])
+                credited[draw] = found[draw]
+        start = end
+    for draw in range(draws):
+        total[draw] /= found[draw]
+    return total

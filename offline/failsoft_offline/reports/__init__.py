@@ -1,0 +1,1 @@
+"""What replays and studies leave behind: `report.html` and `results.json`."""

@@ -103,6 +103,8 @@ def print_report(report: "ExportReport") -> None:
     settled = report.settled
     spellings = [settled.date_order, settled.decimal, settled.amounts]
     read_as = [_SPELLINGS[spelling] for spelling in spellings if spelling]
+    if settled.encoding and not settled.encoding.startswith("utf"):
+        read_as.append(f"{settled.encoding} text")
     if report.email_ids:
         read_as.append("e-mail ids in any case")
     left_out = {"without a customer": report.without_customer, "by status": report.cancelled}

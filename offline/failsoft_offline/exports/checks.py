@@ -6,8 +6,8 @@ import duckdb
 
 from failsoft.ids import MAX_ID_BYTES
 from failsoft_offline.exports.errors import ExportError
-from failsoft_offline.exports.staging import Staged
-from failsoft_offline.exports.values import NUMBER_ROLES, WRITTEN_TIME
+from failsoft_offline.exports.staging import NUMBER_ROLES, Staged
+from failsoft_offline.exports.values import WRITTEN_TIME
 
 MAX_NUMBER = 1e15
 
@@ -20,7 +20,7 @@ _FAULTS = [
     (
         "time",
         f"time IS NULL AND {_COUNTS}",
-        "is not a date, or is not spelled like the others. Correct it, or see --date-order.",
+        "is not a date like the others. Correct it, or see --date-order.",
     ),
     (
         "time",
@@ -31,7 +31,7 @@ _FAULTS = [
         (
             role,
             f"abs({role}) >= {MAX_NUMBER} AND {_COUNTS}",  # DuckDB's NaN is the largest number.
-            "is not a number, or is not spelled like the others. Correct it, see --decimal, "
+            "is not a number like the others. Correct it, see --decimal, "
             f"or name another column with --column {role}=NAME.",
         )
         for role in NUMBER_ROLES

@@ -12,6 +12,7 @@ from failsoft_offline.exports.tables import Table
 
 _NEEDED = ({"customer"}, {"time"}, {"amount", "price"})
 _CLOCK = re.compile(r"\s*\d{1,2}:\d\d")
+_WOOCOMMERCE = {"billingemail", "emailbilling", "customeruser", "customeruserid"}
 _LISTED_HEADERS = 30
 
 
@@ -23,10 +24,15 @@ class Columns:
     positions: dict[str, int]
     amounts: Amounts | None
     """What the amount's header says that it holds."""
+    zero_is_guest: bool
 
     @property
     def times_are_utc(self) -> bool:
         return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", self.headers["time"].casefold()))
+
+    def are_like(self, other: "Columns") -> bool:
+        same_ids = spelled(self.headers["customer"]) == spelled(other.headers["customer"])
+        return same_ids and ("order" in self.headers) == ("order" in other.headers)
 
 
 class ColumnChooser:
@@ -35,6 +41,11 @@ class ColumnChooser:
             raise SettingsError(f"--column has no role {unknown[0]!r}. Use {', '.join(ROLES)}.")
         self._given = options.columns
         self._named = options.earlier.columns | options.columns
+        remembered = [*options.earlier.last_used.items(), *options.earlier.columns.items()]
+        self._names = [
+            *options.columns.items(),
+            *[(role, name) for role, name in remembered if role not in options.columns],
+        ]
 
     @property
     def by_number(self) -> bool:
@@ -44,7 +55,7 @@ class ColumnChooser:
     def recognize(self, headers: Sequence[str]) -> int:
         spellings = {spelled(header) for header in headers if header}
         roles = {known[0] for known in map(role_and_rank, headers) if known}
-        roles |= {role for role, name in self._named.items() if spelled(name) in spellings}
+        roles |= {role for role, name in self._names if name and spelled(name) in spellings}
         return sum(not roles.isdisjoint(needed) for needed in _NEEDED)
 
     def holds_orders(self, table: Table) -> bool:
@@ -58,7 +69,7 @@ class ColumnChooser:
         for role in ROLES:
             ranked = _ranked(table, role, taken=chosen)
             if ranked and role not in chosen and role not in unused:
-                chosen |= _best(table, role, ranked)
+                chosen |= _best(table, role, _in_same_currency(table, ranked, chosen))
         for role, at in _in_context(table, chosen).items():
             if role not in chosen and role not in unused and at not in chosen.values():
                 chosen[role] = at
@@ -66,20 +77,22 @@ class ColumnChooser:
             if needed.isdisjoint(chosen):
                 raise ExportError(
                     f"{table.name} has no column that is known as the {min(needed)}. "
-                    f"Name it with --column {min(needed)}=NAME. {_listing(table)}"
+                    f"Name it with --column {min(needed)}=NAME, or if there is no header, give "
+                    f"each role its column's number. {_listing(table)}"
                 )
         in_order = sorted(chosen, key=lambda role: (*ROLES, role).index(role))
         return Columns(
             {role: table.headers[chosen[role]].strip() for role in in_order},
             chosen,
             _amounts(table, chosen),
+            zero_is_guest=not _WOOCOMMERCE.isdisjoint(map(spelled, table.headers)),
         )
 
     def _named_in(self, table: Table) -> dict[str, int]:
         """Columns named now must be there. Remembered ones are used where they are."""
         chosen: dict[str, int] = {}
-        for role in sorted(self._named, key=lambda role: role not in self._given):
-            if not (name := self._named[role]):
+        for role, name in self._names:
+            if not name or role in chosen:
                 continue
             found = [at for at, header in enumerate(table.headers) if header.strip() == name] or [
                 at for at, header in enumerate(table.headers) if spelled(header) == spelled(name)
@@ -102,15 +115,27 @@ def _ranked(table: Table, role: str, taken: dict[str, int]) -> dict[int, float]:
     }
 
 
+def _in_same_currency(
+    table: Table, ranked: dict[int, float], chosen: dict[str, int]
+) -> dict[int, float]:
+    """Stripe gives each sum as charged and as converted, and a refund must match its amount."""
+    converted = {at for at, name in enumerate(table.headers) if "converted" in spelled(name)}
+    if "amount" not in chosen or chosen["amount"] in converted:
+        return ranked
+    return {at: rank for at, rank in ranked.items() if at not in converted} or ranked
+
+
 def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
     also = {}
     if role == "time":
         ranked = {at: rank for at, rank in ranked.items() if not _is_clock(table, at)} or ranked
     best = _only(table, role, [at for at in ranked if ranked[at] == min(ranked.values())])
     if role == "customer":
-        # A guest has an e-mail address and no id.
+        # A guest has an e-mail address, and a blank or 0 for an id.
         emails = [at for at in ranked if "email" in spelled(table.headers[at])]
-        best = max([best, *emails[:1]], key=lambda at: len(_cells(table, at)))
+        best = max(
+            [best, *emails[:1]], key=lambda at: sum(cell != "0" for cell in _cells(table, at))
+        )
     if role == "product":
         names = [at for at in ranked if spelled(table.headers[at]).endswith(("name", "title"))]
         if names and best not in names:

@@ -5,12 +5,14 @@ This turns the view `cells` into the view `filled`.
 
 import duckdb
 
-from failsoft_offline.exports.staging import ROW_BITS, Staged
+from failsoft_offline.exports.staging import ROW_BITS, TOTAL_LABEL, Staged
 
 _OF_THE_ORDER = ("customer", "status", "payment", "cancelled", "country")
 _LINE_BITS = 56
 
-_CONTINUES = 'coalesce("order", customer, hour) IS NULL AND product IS NOT NULL'
+_CONTINUES = f"""coalesce("order", customer, hour) IS NULL
+    AND coalesce(price, amount, quantity) IS NOT NULL
+    AND coalesce(NOT regexp_matches(product, {TOTAL_LABEL}), false)"""
 _CONTINUED = f"""
     FROM cells WHERE NOT ({_CONTINUES})
     UNION ALL
@@ -27,14 +29,15 @@ def inherit(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
     db.execute(f"CREATE VIEW numbered AS {_CONTINUED if continues else 'FROM cells'}")
 
     roles = [role for role in _OF_THE_ORDER if staged.has(role)]
-    blanks = " + ".join(f"({column} IS NULL)::BIGINT" for column in ["hour", *roles])
+    blanks = _blanks("hour", *roles)
     inherited = ", ".join(f"coalesce(own.{role}, first.{role}) AS {role}" for role in roles)
-    # The fullest line stands for the first, in case someone has sorted the file.
+    # In a file that someone has sorted, the first line is still the one that has these.
+    lateness = _blanks("customer", "hour", "amount")
     db.execute(f"""
         CREATE TABLE first_lines AS
         SELECT line, "order", hour, minutes, {", ".join(roles)} FROM numbered
         WHERE line IN (
-            SELECT min((({blanks}) << {_LINE_BITS}) + line) % (1::BIGINT << {_LINE_BITS})
+            SELECT min((({lateness}) << {_LINE_BITS}) + line) % (1::BIGINT << {_LINE_BITS})
             FROM numbered
             WHERE "order" IN (SELECT "order" FROM numbered WHERE {blanks} > 0)
             GROUP BY line >> {ROW_BITS}, "order"
@@ -49,3 +52,7 @@ def inherit(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
             AND coalesce(own.hour = first.hour, true)
             AND coalesce(lower(own.customer) = lower(first.customer), true)
     """)
+
+
+def _blanks(*columns: str) -> str:
+    return " + ".join(f"({column} IS NULL)::BIGINT" for column in columns)

@@ -24,6 +24,8 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     """Whether the amount column holds each line's amount or its order's total."""
     encoding: str | None = None
     email_ids: bool | None = None
+    last_used: dict[str, str] = {}
+    """The customer's and the time's headers, which keep ids of one kind and mark the layout."""
     remembered: "ExportOptions | None" = None
     """The `to_remember` of the last report."""
 

@@ -15,6 +15,7 @@ from failsoft_offline.exports.amounts import price_lines, settle_amounts
 from failsoft_offline.exports.clean import clean_lines
 from failsoft_offline.exports.columns import ColumnChooser
 from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.headers import spelled
 from failsoft_offline.exports.inheriting import inherit
 from failsoft_offline.exports.options import ExportOptions
 from failsoft_offline.exports.report import ExportReport
@@ -37,7 +38,8 @@ def read_export(
     path: Path, options: ExportOptions, destination: Path, progress: Progress = bars.progress
 ) -> ExportReport:
     """Write the export's clean lines to `destination`, or raise and leave it as it was."""
-    options = msgspec.structs.replace(options, timezone=options.zone.key)
+    encoding = options.encoding and _encoding(options.encoding)
+    options = msgspec.structs.replace(options, timezone=options.zone.key, encoding=encoding)
     destination.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(".draft", ".export.", destination.parent) as scratch:
         try:
@@ -60,7 +62,13 @@ def _read(
     progress: Progress,
 ) -> ExportReport:
     chooser = ColumnChooser(options)
-    reader = TableReader(scratch, chooser.recognize, _encoding(options), not chooser.by_number)
+    reader = TableReader(
+        scratch,
+        chooser.recognize,
+        encoding=options.encoding,
+        code_page=options.earlier.encoding or "cp1252",
+        has_header=not chooser.by_number,
+    )
     staged = stage(db, reader.tables(path), chooser, scratch, progress)
     options = _forgetting_other_layouts(options, staged)
 
@@ -81,10 +89,10 @@ def _read(
             return summarize(db, staged, settled)
 
 
-def _encoding(options: ExportOptions) -> str | None:
-    name = options.encoding or options.earlier.encoding
+def _encoding(name: str) -> str:
     try:
-        return name and codecs.lookup(name).name
+        "a".encode(name)  # Refuses codecs such as hex, which are not for text.
+        return codecs.lookup(name).name.replace("-", "_")
     except LookupError as cause:
         raise SettingsError(
             f"{name!r} is not an encoding. Give --encoding a name such as cp1251 or shift_jis."
@@ -95,10 +103,7 @@ def _forgetting_other_layouts(options: ExportOptions, staged: Staged) -> ExportO
     """Other headers mean another system, whose dates and numbers may be spelled its own way."""
     earlier = options.earlier
     headers = staged.parts[0].columns.headers
-    if all(
-        earlier.columns.get(role, headers[role]).casefold() == headers[role].casefold()
-        for role in ("customer", "time")
-    ):
+    if all(spelled(headers[role]) == spelled(name) for role, name in earlier.last_used.items()):
         return options
     return options.remembering(
         msgspec.structs.replace(earlier, date_order=None, decimal=None, amounts=None)

@@ -1,8 +1,7 @@
 """Copying the columns that matter out of an export, as tidy text that DuckDB can query.
 
 This leaves the view `cells`: `line`, which holds the part and the row, and a column for each
-role. A time is split into its `hour` and the `minutes` past it, because even a large export has
-few distinct hours, and each is then parsed only once.
+role. A time is split into its `hour` and the `minutes` past it.
 """
 
 from collections.abc import Callable, Iterable
@@ -16,6 +15,7 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
+from failsoft_offline.exports.cells import hours_and_minutes, tidied, trimmed, with_clock
 from failsoft_offline.exports.columns import ColumnChooser, Columns
 from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.headers import ROLES
@@ -26,55 +26,34 @@ Progress = Callable[[str, float | None], AbstractContextManager[Callable[[float]
 ROW_BITS = 32
 UTC_MARK = "|"
 """Ends each `hour` of a column whose header says that it is in UTC."""
-BLANKS = ("", "-", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n")
+NUMBER_ROLES = ("quantity", "price", "amount", "refund")
+TOTAL_LABEL = r"'(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt)\b'"
 
-_SQL_BLANKS = ", ".join(f"'{blank}'" for blank in BLANKS)
-_MACROS = rf"""
-    CREATE MACRO unwrapped(cell) AS regexp_replace(regexp_replace(
-        regexp_replace(nfc_normalize(cell), '^[\s\pZ\pC]+|[\s\pZ\pC]+$', '', 'g'),
-        '^="(.*)"$|^''(\d+)$', '\1\2'), '^(\d+)\.0+$|^(\d+\.\d+)e0$', '\1\2');
-    CREATE MACRO unless_blank(cell) AS
-        CASE WHEN strlen(cell) > 4 OR lower(cell) NOT IN ({_SQL_BLANKS}) THEN cell END;
-    CREATE MACRO tidy(cell) AS unless_blank(
-        CASE WHEN regexp_matches(cell, '[^ -~]|^[ ='']| $|[.e]0+$') THEN unwrapped(cell)
-        ELSE cell END);
-    CREATE MACRO is_total(cell) AS
-        regexp_matches(cell, '(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt)\b');
-"""
-
-_CELLS = """
-    WITH tidied AS (
-        SELECT line, tidy(customer) AS customer, tidy("order") AS "order",
-            coalesce(tidy(product), tidy("product name")) AS product,
-            CASE WHEN tidy(clock) IS NULL THEN tidy(time)
-                ELSE replace(tidy(time), ' 00:00:00', '') || ' ' || tidy(clock) END AS time,
-            tidy(status) AS status, tidy(payment) AS payment, tidy(cancelled) AS cancelled,
-            tidy(country) AS country, upper(tidy(currency)) AS currency,
-            nullif(trim(COLUMNS(['quantity', 'price', 'amount', 'refund'])), '')
-        FROM batch
-    ), split AS (
-        SELECT *, strpos(time, ':') AS colon,
-            ltrim(substr(time, colon), ':.0123456789') AS suffix,
-            substr(time, colon, length(time) - length(suffix) - colon + 1) AS past,
-            colon > 3 AND substr(time, colon - 3, 1) NOT IN ('+', '-')
-                AND try_cast('00' || past AS TIME) IS NOT NULL AS splits
-        FROM tidied
-    )
-    SELECT * EXCLUDE (time, colon, suffix, past, splits)
-        REPLACE (CASE WHEN lower(customer) <> 'guest' THEN customer END AS customer),
-        CASE WHEN splits THEN left(time, colon) || '00' || suffix ELSE time END || $mark AS hour,
-        CASE WHEN splits THEN past END AS minutes
-    FROM split
-    WHERE CASE WHEN splits THEN true
-        WHEN time IS NOT NULL THEN time <> $header AND NOT is_total(time)
-        ELSE coalesce(customer, "order", product, quantity, price, amount) IS NOT NULL
-            AND (is_total(customer) OR is_total("order") OR is_total(product)) IS NOT true END
+_CELLS = f"""
+    SELECT * EXCLUDE (time, clock, "product name") REPLACE (
+        CASE
+            WHEN list_contains($guests, lower(customer)) THEN NULL
+            WHEN minutes IS NOT NULL THEN customer
+            -- A row of totals, or a note under the table, is nobody's order.
+            WHEN regexp_matches(time, {TOTAL_LABEL}) THEN NULL
+            WHEN time IS NOT NULL THEN customer
+            WHEN regexp_matches(customer, {TOTAL_LABEL}) THEN NULL
+            WHEN regexp_matches("order", {TOTAL_LABEL}) THEN NULL
+            WHEN coalesce("order", product, quantity, price, amount) IS NOT NULL THEN customer
+        END AS customer,
+        hour || $mark AS hour,
+        coalesce(product, "product name") AS product,
+        upper(currency) AS currency)
+    FROM batch
+    WHERE coalesce(time, customer, "order", product, quantity, price, amount) IS NOT NULL
+        AND time IS DISTINCT FROM $header  -- Files that were joined end to end.
 """
 
 
 class Part(NamedTuple):
     name: str
     columns: Columns
+    encoding: str | None
 
 
 @dataclass
@@ -99,15 +78,19 @@ def stage(
     scratch: Path,
     progress: Progress,
 ) -> Staged:
-    db.execute(_MACROS)
     staged = Staged()
     others: list[Table] = []
     for table in tables:
         if chooser.holds_orders(table):
             columns = chooser.choose(table)
+            if staged.parts and not columns.are_like(staged.parts[0].columns):
+                raise ExportError(
+                    f"{table.name} has other columns than {staged.parts[0].name}, and may be a "
+                    "summary of it. Save each part that holds orders as a file of its own."
+                )
             with progress(f"Reading {table.name}", 1) as advance:
                 _copy(db, table, len(staged.parts), columns, scratch, advance)
-            staged.parts.append(Part(table.name, columns))
+            staged.parts.append(Part(table.name, columns, table.encoding))
         else:
             others.append(table)
     if not staged.parts:
@@ -128,18 +111,18 @@ def _copy(
     advance: Callable[[float], None],
 ) -> None:
     positions = sorted(set(columns.positions.values()))
-    absent = {*ROLES, "clock", "product name"} - columns.positions.keys()
-    blanks = "".join(f', NULL::VARCHAR AS "{role}"' for role in absent)
-    query = _CELLS.replace("FROM batch", f"FROM (SELECT *{blanks} FROM batch)")
-    values = {"header": columns.headers["time"], "mark": UTC_MARK * columns.times_are_utc}
+    values = {
+        "header": columns.headers["time"],
+        "mark": UTC_MARK if columns.times_are_utc else "",
+        "guests": ["guest", "0"] if columns.zero_is_guest else ["guest"],
+    }
 
     def write(batch: Batch) -> None:
         first = (part << ROW_BITS) + batch.first_row
         cells = {role: batch.columns[positions.index(at)] for role, at in columns.positions.items()}
-        lines = np.arange(first, first + len(batch.columns[0]))
-        db.register("batch", pa.table({"line": lines, **cells}))
+        db.register("batch", _tidy_table(cells, first))
         target = str(scratch / f"cells-{first:016}.parquet")
-        db.execute(f"COPY ({query}) TO $target", {**values, "target": target})
+        db.execute(f"COPY ({_CELLS}) TO $target", {**values, "target": target})
 
     # One batch is tidied and written while the next is read. An empty one gives the schema.
     with ThreadPoolExecutor(1) as writer:
@@ -152,3 +135,14 @@ def _copy(
             advance(batch.done - done)
             done = batch.done
         writing.result()
+
+
+def _tidy_table(cells: dict[str, pa.Array], first_line: int) -> pa.Table:
+    rows = len(cells["time"])
+    table = dict.fromkeys([*ROLES, "clock", "product name"], pa.nulls(rows, pa.string()))
+    for role, column in cells.items():
+        table[role] = trimmed(column) if role in NUMBER_ROLES else tidied(column)
+    if "clock" in cells:
+        table["time"] = with_clock(table["time"], table["clock"])
+    table["hour"], table["minutes"] = hours_and_minutes(table["time"])
+    return pa.table({"line": np.arange(first_line, first_line + rows), **table})

@@ -43,19 +43,20 @@ def summarize(
         without_customer=without_customer,
         cancelled=sum(each.lines for each in statuses if each.treatment == "left out"),
         email_ids=bool(settled.email_ids),
-        settled=settled.remembering(None),
+        settled=msgspec.structs.replace(
+            settled, encoding=staged.parts[0].encoding, remembered=None
+        ),
         to_remember=_to_remember(settled, staged),
     )
 
 
 def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
-    """The customer's column is kept even if it was recognized, so that ids stay of one kind."""
     earlier = settled.earlier
     headers = staged.parts[0].columns.headers
-    used = {role: headers[role] for role in ("customer", "time")}
     return msgspec.structs.replace(
         settled,
-        columns=earlier.columns | settled.columns | used,
+        columns=earlier.columns | settled.columns,
+        last_used={role: headers[role] for role in ("customer", "time")},
         date_order=settled.date_order or earlier.date_order,
         decimal=settled.decimal or earlier.decimal,
         amounts=settled.amounts or earlier.amounts,

@@ -29,6 +29,7 @@ _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?(?:e0)?")
 _EPOCH = re.compile(r"1\d{9}(?:\.\d+(?:e0)?)?|1\d{12}")
 _FILLER = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)\b|\bof\b")
 _SERIAL_START = datetime(1899, 12, 30)  # noqa: DTZ001
+_SERIAL_1970 = 25569
 _YEARS = range(1970, 9999)
 """Other years are a system's way to write "none"."""
 
@@ -40,8 +41,8 @@ def read_time(text: str, zone: tzinfo) -> tuple[datetime | None, ...]:
         if _EPOCH.fullmatch(text):
             seconds = float(text) / (1000 if text.isdigit() and len(text) == 13 else 1)
             return (datetime.fromtimestamp(seconds, UTC),) * len(ORDERS)
-        if _SERIAL.fullmatch(text) and (days := float(text.replace(",", "."))) > 25569:
-            local = _SERIAL_START + timedelta(seconds=round(days * 86400))
+        if _SERIAL.fullmatch(text) and (serial := float(text.replace(",", "."))) >= _SERIAL_1970:
+            local = _SERIAL_START + timedelta(seconds=round(serial * 86400))
             return (local.replace(tzinfo=zone),) * len(ORDERS)
         if compact := _COMPACT.fullmatch(text):
             text = "{} {}:{}:{}{}".format(*compact.groups("00"))

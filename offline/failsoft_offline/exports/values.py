@@ -14,14 +14,14 @@ import duckdb
 import msgspec
 
 from failsoft_offline.exports import statuses
+from failsoft_offline.exports.cells import BLANKS
 from failsoft_offline.exports.distinct import DistinctTexts
 from failsoft_offline.exports.numbers import MARKS, read_number
 from failsoft_offline.exports.options import DateOrder, DecimalMark, ExportOptions
 from failsoft_offline.exports.spellings import settle_date_order, settle_decimal
-from failsoft_offline.exports.staging import BLANKS, ROW_BITS, UTC_MARK, Staged
+from failsoft_offline.exports.staging import NUMBER_ROLES, ROW_BITS, UTC_MARK, Staged
 from failsoft_offline.exports.times import ORDERS, read_time
 
-NUMBER_ROLES = ("quantity", "price", "amount", "refund")
 WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minutes, ':00'))"
 
 _STATUS = f"""nullif(concat_ws('{statuses.SEPARATOR}', status, payment,
@@ -38,9 +38,8 @@ def read_values(
     decimal = _read_numbers(db, staged, options, numbers)
     email_ids = _has_email_ids(db, options.earlier.email_ids)
 
-    status_query = f"SELECT {_STATUS} FROM filled"
-    if not staged.has("status", "payment", "cancelled"):
-        status_query = "SELECT NULL::VARCHAR"
+    has_status = staged.has("status", "payment", "cancelled")
+    status_query = f"SELECT {_STATUS} FROM filled WHERE {has_status}"
     DistinctTexts.of(db, "statuses", status_query).translate(
         "treatment VARCHAR", lambda status: [statuses.treatment(status)]
     )
@@ -112,7 +111,7 @@ def _read_numbers(
 
     def value(text: str) -> list[float | None]:
         number = read_number(text)[reading]
-        return [math.nan if number is None and text.strip().lower() not in BLANKS else number]
+        return [math.nan if number is None and text.lower() not in BLANKS else number]
 
     texts.translate("value DOUBLE", value)
     return mark

@@ -42,6 +42,8 @@ class TableReader:
     """Where an archive's members are unpacked, one at a time."""
     recognize: Recognizer
     encoding: str | None = None
+    code_page: str = "cp1252"
+    """Without an `encoding`, that of text which is not Unicode."""
     has_header: bool = True
 
     def tables(self, path: Path) -> Iterator[Table]:
@@ -66,7 +68,7 @@ class TableReader:
                         _unpack(member, copy, name, path.stat().st_size)
                         yield from self._tables(Path(copy.name), member_name, depth + 1)
             else:
-                text = TextFile(path, name, self.encoding or encoding_of(path))
+                text = TextFile(path, name, self.encoding or encoding_of(path, self.code_page))
                 yield _explaining(text.table(self.recognize, self.has_header))
 
 

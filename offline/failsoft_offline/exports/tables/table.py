@@ -36,6 +36,7 @@ class Table:
     """The first rows."""
     read: Callable[[Sequence[int]], Iterator[Batch]]
     """Streams the columns at these positions."""
+    encoding: str | None = None
 
 
 def find_header(rows: Sequence[Sequence[str]], recognize: Recognizer) -> int:

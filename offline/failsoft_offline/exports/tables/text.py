@@ -26,9 +26,8 @@ from failsoft_offline.exports.tables.table import (
     find_header,
 )
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252"]
 _ENCODING_SAMPLE_BYTES = 2**26
-_HEAD_CHARACTERS = 2**20
+_HEAD_CHARACTERS = 100_000
 _ALIGNED = ""
 _SEPARATORS = ("\t", ";", "|", ",", _ALIGNED, " ")
 """The first wins among those that fit equally well."""
@@ -41,25 +40,26 @@ class _Layout(NamedTuple):
     """How many rows are above `rows`."""
     rows: list[list[str]]
     """The header, and the first rows under it."""
+    recognized: int
 
-    def fit(self, recognize: Recognizer) -> tuple[int, bool]:
+    def fit(self) -> tuple[int, bool]:
         widths = [len(row) for row in self.rows if any(row)] or [0]
-        regular = widths[0] > 1 and widths.count(widths[0]) > 0.6 * len(widths)
-        return recognize(self.rows[0]) if self.rows else 0, regular
+        regular = widths.count(widths[0]) > 0.6 * len(widths)
+        return self.recognized, widths[0] > 1 and (regular or self.recognized > 0)
 
 
 @dataclass(frozen=True)
 class TextFile:
     path: Path
     name: str
-    encoding: str | None
+    encoding: str
 
     def table(self, recognize: Recognizer, has_header: bool) -> Table:
         """Without a header, the columns are named 1, 2, 3 and so on."""
         with self._open() as file:
-            lines = file.read(_HEAD_CHARACTERS).removeprefix("\ufeff").splitlines(keepends=True)
-        layouts = [_layout(lines[:HEAD_ROWS], each, recognize) for each in _SEPARATORS]
-        separator, top, rows = max(layouts, key=lambda layout: layout.fit(recognize))
+            lines = file.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
+        layouts = [_layout(lines, each, recognize if has_header else None) for each in _SEPARATORS]
+        separator, top, rows, _ = max(layouts, key=_Layout.fit)
         if not rows:
             return Table(self.name, [], [], lambda _: iter(()))
         skipped = top + has_header
@@ -67,7 +67,7 @@ class TextFile:
         if separator == _ALIGNED:
             with self._open() as file:
                 slices = column_slices(lines[top], islice(file, top + 1, None))
-            rows = [_cut(line, slices) for line in lines[top:HEAD_ROWS]]
+            rows = [_cut(line, slices) for line in lines[top:]]
 
         def read(positions: Sequence[int]) -> Iterator[Batch]:
             if separator == _ALIGNED:
@@ -75,10 +75,11 @@ class TextFile:
             return self._read_separated(separator, skipped, rows, positions)
 
         numbers = [str(number + 1) for number in range(len(rows[0]))]
-        return Table(self.name, rows[0] if has_header else numbers, rows[has_header:], read)
+        headers = rows[0] if has_header else numbers
+        return Table(self.name, headers, rows[has_header:], read, self.encoding)
 
     def _open(self) -> TextIO:
-        return self.path.open(encoding=self.encoding)
+        return self.path.open(encoding="utf_8_sig" if self.encoding == "utf_8" else self.encoding)
 
     def _read_aligned(self, slices: list[slice], skipped: int) -> Iterator[Batch]:
         with self._open() as file:
@@ -135,28 +136,30 @@ class TextFile:
         )
 
 
-def encoding_of(path: Path) -> str:
+def encoding_of(path: Path, code_page: str) -> str:
     with path.open("rb") as file:
         sample = file.read(_ENCODING_SAMPLE_BYTES)
     if len(sample) == _ENCODING_SAMPLE_BYTES:
         sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]  # Not in the middle of a character.
+    encodings = ["utf_8", "utf_16", "utf_16_le", code_page]
     match = charset_normalizer.from_bytes(
-        sample, cp_isolation=_ENCODINGS, threshold=10, preemptive_behaviour=False
+        sample, cp_isolation=encodings, threshold=10, preemptive_behaviour=False
     ).best()
     return match.encoding if match else "utf_8"
 
 
-def _layout(lines: list[str], separator: str, recognize: Recognizer) -> _Layout:
-    if separator == _ALIGNED:
-        headers = [
+def _layout(lines: list[str], separator: str, recognize: Recognizer | None) -> _Layout:
+    if separator == _ALIGNED:  # Each line, as it would be cut if it were the header.
+        rows = [
             _cut(line, column_slices(line, lines[top + 1 : top + TITLE_ROWS]))
             for top, line in enumerate(lines[:TITLE_ROWS])
         ]
-        top = find_header(headers, recognize)
-        return _Layout(separator, top, headers[top : top + 1])
-    rows = list(_split(iter(lines), separator))
+    else:
+        rows = list(_split(iter(lines), separator))
+    if not recognize or not rows:
+        return _Layout(separator, 0, rows, 0)
     top = find_header(rows, recognize)
-    return _Layout(separator, top, rows[top:])
+    return _Layout(separator, top, rows[top:], recognize(rows[top]))
 
 
 def _split(lines: Iterator[str], separator: str) -> Iterator[list[str]]:

@@ -22,7 +22,7 @@ def workbook_tables(path: Path, name: str, recognize: Recognizer) -> Iterator[Ta
     with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
         for sheet in workbook.sheets_metadata:
             if sheet.typ == SheetTypeEnum.WorkSheet and sheet.visible == SheetVisibleEnum.Visible:
-                cells = workbook.get_sheet_by_name(sheet.name)
+                cells = workbook.get_sheet_by_name(sheet.name, load_merged_cells=False)
                 yield _table(cells, f"{name}, sheet {sheet.name!r}", recognize)
 
 

@@ -1,0 +1,64 @@
+import msgspec
+import pytest
+
+from failsoft.errors import SettingsError
+from failsoft_offline.exports import ExportError, ExportOptions
+
+DUTCH = "Klant,Dag,Bedrag\na,2024-01-05,5\n"
+NAMED = {"customer": "klant", "time": "Dag", "amount": "Bedrag"}
+
+
+@pytest.mark.parametrize(
+    "header",
+    ["CUSTOMER_ID,order-date,Amount (EUR)", "CustomerID,InvoiceDate,Sales", "Kunde,Datum,Preis"],
+)
+def test_usual_headers_are_recognized_in_any_spelling(read, header):
+    assert read(f"{header}\na,2024-01-05,5\n").money == {"a": 5}
+
+
+def test_a_date_and_a_clock_in_two_columns(read):
+    export = "Time,Date,Customer,Amount\n3:15 PM,2024-01-05,a,5\n"
+    first = read(export)
+    assert first.times == read(export, after=first).times == ["2024-01-05 15:15:00"]
+
+
+def test_an_id_numbers_orders_only_where_it_cannot_number_lines(read):
+    assert read("id,user_id,date,total\n9,a,2024-01-05,5\n").report.columns["order"] == "id"
+    assert "order" not in read("id,user_id,date,sku,total\n9,a,2024-01-05,b,5\n").report.columns
+
+
+@pytest.mark.parametrize(
+    ("export", "columns", "message"),
+    [
+        (DUTCH, {}, "--column customer=NAME.* 'Klant', 'Dag', 'Bedrag'"),
+        (DUTCH, NAMED | {"order": "Nr"}, "no column 'Nr'"),
+        ("Customer,Date,Amount,Total\n", {}, "'Amount' or 'Total'.* --column amount=NAME"),
+        ("Customer,Date,Date,Total\n", {}, "two columns named 'Date'"),
+    ],
+)
+def test_doubt_about_a_column_names_the_remedy(read, export, columns, message):
+    with pytest.raises(ExportError, match=message):
+        read(export, columns=columns)
+
+
+def test_named_columns_are_remembered_and_yield_to_other_headers(read):
+    first = read(DUTCH, columns=NAMED)
+    other = read("Customer,Date,Amount\nb,2024-01-06,7\n", after=first)
+    assert other.money == {"b": 7}
+    assert read(DUTCH, after=first).money == read(DUTCH, after=other).money == {"a": 5}
+
+
+def test_what_is_remembered_survives_json(read):
+    kept = read(DUTCH, columns=NAMED, timezone="europe/paris").report.to_remember
+    assert msgspec.json.decode(msgspec.json.encode(kept), type=ExportOptions) == kept
+    assert kept.timezone == "Europe/Paris"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"columns": {"buyer": "Klant"}}, {"timezone": "../Mars"}, {"encoding": "hex"}],
+    ids=str,
+)
+def test_a_wrong_option_is_explained(read, options):
+    with pytest.raises(SettingsError, match=f"--{next(iter(options)).rstrip('s')}"):
+        read(DUTCH, **options)

@@ -1,0 +1,112 @@
+"""Exports laid out as Shopify, WooCommerce and Stripe lay them out."""
+
+import random
+
+import pytest
+
+from failsoft_offline.exports import ExportError
+
+SHOPIFY = """\
+Name,Email,Financial Status,Paid at,Currency,Subtotal,Shipping,Total,Created at,\
+Lineitem quantity,Lineitem name,Lineitem price,Lineitem sku,Billing Country,Cancelled at,\
+Refunded Amount,Id
+#1001,Ann@Example.com,paid,2024-03-02 09:00:00 -0500,USD,50.00,5.00,55.00,\
+2024-03-01 22:30:10 -0500,2,Mug,20.00,MUG,US,,0.00,51
+#1001,Ann@Example.com,,,,,,,2024-03-01 22:30:10 -0500,1,Card,10.00,,,,,
+#1002,ann@example.com,partially_refunded,,USD,30.00,0.00,30.00,\
+2024-03-15 08:00:00 -0400,1,Mug,20.00,MUG,US,,10.00,52
+#1002,,,,,,,,,1,Card,10.00,,,,,
+#1003,bo@example.com,refunded,,USD,20.00,0.00,20.00,\
+2024-03-16 08:00:00 -0400,1,Mug,20.00,MUG,CA,,20.00,53
+#1004,cy@example.com,voided,,USD,30.00,0.00,30.00,\
+2024-03-17 08:00:00 -0400,1,Mug,20.00,MUG,US,,0.00,54
+#1004,cy@example.com,,,,,,,2024-03-17 08:00:00 -0400,1,Card,10.00,,,,,
+#1005,di@example.com,paid,,USD,20.00,0.00,20.00,\
+2024-03-18 08:00:00 -0400,1,Mug,20.00,MUG,US,2024-03-19 08:00:00 -0400,0.00,55
+#1006,,paid,,USD,20.00,0.00,20.00,2024-03-18 09:00:00 -0400,1,Mug,20.00,MUG,US,,0.00,56
+"""
+WOOCOMMERCE = """\
+Order Number,Order Status,Order Date,Customer User ID,Email (Billing),Order Refund Amount,\
+Order Total Amount,SKU,Item #,Item Name,Quantity (- Refund),Item Cost
+501,Completed,2024-03-01 10:00,7,ann@example.com,0,45,MUG,1,Mug,1,20
+501,Completed,2024-03-01 10:00,7,ann@example.com,0,45,POT,2,Pot,1,20
+502,Processing,2024-03-02 10:00,0,bo@example.com,5,30,MUG,1,Mug,1,20
+502,Processing,2024-03-02 10:00,0,bo@example.com,5,30,CARD,2,Card,1,10
+503,wc-refunded,2024-03-03 10:00,0,cy@example.com,0,20,MUG,1,Mug,1,20
+504,Pending payment,2024-03-04 10:00,0,di@example.com,0,20,MUG,1,Mug,1,20
+505,wc-on-hold,2024-03-04 11:00,0,di@example.com,0,20,MUG,1,Mug,1,20
+"""
+STRIPE = """\
+id,Created date (UTC),Amount,Amount Refunded,Currency,Converted Amount,\
+Converted Amount Refunded,Converted Currency,Description,Status,Customer ID,Customer Email
+ch_1,2024-03-01 23:30:00,20.00,0.00,usd,20.00,0.00,usd,Invoice 1,Paid,cus_aB,ann@example.com
+ch_2,2024-03-02 10:00:00,3000,1500,jpy,20.00,10.00,usd,Invoice 2,Paid,cus_Ab,bo@example.com
+ch_3,2024-03-03 10:00:00,20.00,0.00,usd,,,,Invoice 3,Failed,cus_aB,ann@example.com
+"""
+
+
+def test_shopify(read):
+    result = read(SHOPIFY, timezone="America/New_York")
+    assert result.money == {"ann@example.com": 75, "bo@example.com": 0}
+    assert result.column("order") == ["#1001"] * 2 + ["#1002"] * 3 + ["#1003"] * 2
+    assert result.column("product") == ["MUG", "Card", "MUG", "Card", None, "MUG", None]
+    assert result.column("is_return") == [False, False, False, False, True, False, True]
+    assert result.column("country") == ["US"] * 5 + ["CA"] * 2
+    assert (result.times[0], str(result.lines[0]["day"])) == ("2024-03-02 03:30:10", "2024-03-01")
+    assert [line["order"] for line in result.lines if line["cancelled"]] == [
+        "#1004",
+        "#1004",
+        "#1005",
+    ]
+    report = result.report
+    assert [(each.status, each.lines, each.treatment) for each in report.statuses] == [
+        ("paid", 2, "purchase"),
+        ("partially_refunded", 2, "purchase"),
+        ("voided", 2, "left out"),
+        ("paid / cancelled", 1, "left out"),
+        ("refunded", 1, "return"),
+    ]
+    assert (report.lines, report.customers, report.returns) == (7, 2, 2)
+    assert (report.without_customer, report.cancelled, report.email_ids) == (1, 3, True)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("export", [SHOPIFY, WOOCOMMERCE], ids=["Shopify", "WooCommerce"])
+def test_sorting_the_rows_changes_nobodys_money(read, export, seed):
+    header, *rows = export.splitlines(keepends=True)
+    random.Random(seed).shuffle(rows)
+    assert read(header + "".join(rows)).money == read(export).money
+
+
+def test_woocommerce(read):
+    result = read(WOOCOMMERCE)
+    assert result.money == {"ann@example.com": 45, "bo@example.com": 25, "cy@example.com": 0}
+    assert result.report.cancelled == 2
+
+
+def test_woocommerces_guests_are_not_one_customer(read):
+    assert read(WOOCOMMERCE, columns={"customer": "customer user id"}).money == {"7": 45}
+
+
+def test_naming_a_total_as_the_amount_still_counts_it_once(read):
+    export = WOOCOMMERCE.replace("Order Total Amount", "Bedrag")
+    assert read(export, columns={"amount": "Bedrag"}).money == read(WOOCOMMERCE).money
+
+
+def test_stripe(read):
+    result = read(STRIPE, timezone="Asia/Tokyo")
+    assert result.money == {"cus_aB": 20, "cus_Ab": 10}
+    assert result.column("product") == [None] * 3
+    assert (result.times[0], str(result.lines[0]["day"])) == ("2024-03-01 23:30:00", "2024-03-02")
+
+
+def test_guests_make_the_e_mail_address_the_id_and_it_stays_so(read):
+    first = read(STRIPE.replace("cus_Ab", ""))
+    assert first.money == {"ann@example.com": 20, "bo@example.com": 10}
+    assert read(STRIPE, after=first).money == first.money
+
+
+def test_currencies_are_not_added_together(read):
+    with pytest.raises(ExportError, match="row 3, column 'Currency': 'JPY' cannot be added"):
+        read(STRIPE, columns={"amount": "Amount"})
+    assert read(STRIPE, columns={"amount": "Amount", "currency": ""}).money["cus_Ab"] == 1500

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -29,7 +29,7 @@ class Audit:
     wrong_and_unflagged: int = 0
     misflagged: int = 0
     """`degraded` disagrees with the lookups."""
-    degraded_ids: list[str] = field(default_factory=list)
+    degraded: int = 0
     lookups: Lookups = field(default_factory=Counter)
     last_abnormal: float = 0
     """When the last request that failed, or got a wrong, degraded or outdated answer, was due."""
@@ -43,20 +43,19 @@ def audit(exchanges: Iterable[Exchange], workload: Workload, model: str | None =
     found = Audit()
     model = model or workload.current_model
     for exchange in exchanges:
-        rows = _rows_of(exchange)
+        rows = rows_of(b"".join(exchange.chunks)) if exchange.status == 200 else []
         if len(rows) != len(exchange.request.ids):
             found.failed += 1
             found.last_abnormal = exchange.due
             continue
         for asked, row in zip(exchange.request.ids, rows, strict=True):
-            right, degraded = _is_right(row, asked, workload), row.get("degraded", False)
+            right, degraded = is_right(row, asked, workload), row.get("degraded", False)
             lookups = [(view, said["lookup"]) for view, said in row.get("views", {}).items()]
             found.lookups.update(lookups)
             found.wrong += not right
             found.wrong_and_unflagged += not (right or degraded)
             found.misflagged += degraded != any(outcome != "ok" for _, outcome in lookups)
-            if degraded:
-                found.degraded_ids.append(asked)
+            found.degraded += degraded
             if degraded or not right or row.get("model", model) != model:
                 found.last_abnormal = exchange.due
     return found
@@ -73,15 +72,13 @@ def miscounted_lookups(server: Server, seen: Lookups) -> int:
         time.sleep(0.1)
 
 
-def _rows_of(exchange: Exchange) -> Sequence[dict[str, Any]]:
-    if exchange.status != 200:
-        return []
-    body = msgspec.json.decode(b"".join(exchange.chunks))
-    rows: list[dict[str, Any]] = body.get("results", [body])
+def rows_of(body: bytes) -> list[dict[str, Any]]:
+    answer = msgspec.json.decode(body)
+    rows: list[dict[str, Any]] = answer.get("results", [answer])
     return rows
 
 
-def _is_right(row: dict[str, Any], asked: str, workload: Workload) -> bool:
+def is_right(row: dict[str, Any], asked: str, workload: Workload) -> bool:
     """Whether it is the healthy score of the id that was asked for, under the model it names."""
     scores = workload.scores.get(row.get("model", workload.current_model))
     if scores is None or row["score"] is None or row[workload.record.id_field] != asked:

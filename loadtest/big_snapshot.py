@@ -14,6 +14,7 @@ from loadtest.report import Check, at_most
 from loadtest.scenarios import BATCHES
 from loadtest.servers import failsoft
 from loadtest.topologies import online_store_at
+from loadtest.waiting import LoadTestError
 from loadtest.workload import Deployment, Workload
 from loadtest.wrk import wrk_for
 
@@ -34,14 +35,15 @@ def big_snapshot(workload: Workload, cores: Cores) -> Iterator[Check]:
     what = f"snapshot of {_CUSTOMERS:,} customers ({big_file / 1e6:.0f} MB)"
     copied = (big_memory - small_memory) / _WORKERS / (big_file - small_file)
     yield at_most(f"{what}: time to open and verify", seconds, 1, "{:.3f} s")
-    yield at_most(f"{what}: share that is private to each worker", copied, 0.25, "{:.0%}")
+    yield at_most(f"{what}: share that is private to each worker", max(copied, 0), 0.25, "{:.0%}")
 
 
 def _write_big_snapshot(deployment: Deployment) -> None:
-    """The workload's own ids and made-up ones, with random values."""
+    """The workload's own rows, and copies of them under made-up ids."""
     workspace, record = deployment.workspace, deployment.workload.record
     schema = current_manifest(workspace.model_dir).schema
-    values = np.random.default_rng(0).random((_CUSTOMERS, len(schema.columns)))
+    own, _ = Snapshot(workspace.snapshot_file).read(schema, [record.ids])
+    values = np.resize(own.T, (_CUSTOMERS, len(schema.columns)))
     rows = pd.DataFrame(values, columns=[column.name for column in schema.columns])
     rows[record.id_field] = record.ids + [f"extra-{n}" for n in range(len(record.ids), _CUSTOMERS)]
     rows[EVENT_TIME.name] = workspace.facts().as_of
@@ -53,5 +55,6 @@ def _private_bytes(deployment: Deployment, cores: Cores) -> int:
     with failsoft(deployment, cores, "--workers", str(_WORKERS)) as server:
         server.wait_until_idle()  # One ready worker is enough for /readyz.
         with wrk_for(deployment.workload, BATCHES) as wrk:
-            wrk.run(server, seconds=2)
+            if wrk.run(server, seconds=2).wrong:
+                raise LoadTestError("The service did not answer from its snapshot.")
         return sum(process.memory_full_info().uss for process in server.processes)

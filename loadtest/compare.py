@@ -18,7 +18,7 @@ def compare(
     name: Annotated[str, Argument(help=f"One of: {', '.join(COMPARISONS)}.")] = "shop",
     server: Annotated[list[str] | None, Option(help="Run only these servers.")] = None,
     scenario: Annotated[list[str] | None, Option(help="Run only these scenarios.")] = None,
-    seconds: Annotated[int, Option(min=1, help="The length of one run.")] = 3,
+    seconds: Annotated[int, Option(min=1, max=60, help="The length of one run.")] = 3,
     rounds: Annotated[int, Option(min=1, help="Runs of each server in each scenario.")] = 3,
     customers: Customers = 100_000,
     cache: Cache = None,

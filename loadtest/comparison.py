@@ -73,7 +73,7 @@ class Comparison:
 
 def print_results(results: Results) -> None:
     print_table(
-        ["scenario", "server", "rows/s", "slowest to fastest run", "median latency"],
+        ["scenario", "server", "rows/s", "slowest to fastest run", "median latency", "core used"],
         (
             [
                 scenario,
@@ -81,6 +81,7 @@ def print_results(results: Results) -> None:
                 f"{runs.rate:,.0f}",
                 f"{min(runs.rates):,.0f} to {max(runs.rates):,.0f}",
                 f"{runs.median_ms:,.3f} ms",
+                f"{runs.busy:.0%}",
             ]
             for scenario, by_server in results.items()
             for server, runs in by_server.items()

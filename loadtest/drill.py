@@ -41,7 +41,7 @@ class Outcome:
     miscounted: int
 
     def checks(self, name: str) -> list[Check]:
-        degraded = len(self.audit.degraded_ids)
+        degraded = self.audit.degraded
         return [
             none_of(f"{name}: failed requests", self.audit.failed),
             none_of(f"{name}: scores unlike the healthy ones", self.audit.wrong),
@@ -56,7 +56,7 @@ class Outcome:
 
     def cells(self) -> list[str]:
         found = self.audit
-        counts = (self.requests, found.failed, found.wrong_and_unflagged, len(found.degraded_ids))
+        counts = (self.requests, found.failed, found.wrong_and_unflagged, found.degraded)
         recovered = math.isfinite(self.recovery_seconds)
         return [
             *(f"{count:,}" for count in counts),

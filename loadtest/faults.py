@@ -4,6 +4,7 @@ Each fault returns at the moment when the store is reachable and filled again.
 """
 
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -14,14 +15,12 @@ import redis
 from failsoft_offline.private_redis import PrivateRedis
 from loadtest import topologies
 from loadtest.proxy import Proxy
-from loadtest.servers import run_failsoft
+from loadtest.servers import FAILSOFT, environment
 from loadtest.topologies import Cluster, Sentinel, Topology, command
-from loadtest.waiting import wait_until
+from loadtest.waiting import LoadTestError, wait_until
 from loadtest.workload import Deployment, Workload, Writes
 
 _FAULT_SECONDS = 1.5
-_NICE = 19
-"""A job takes only what Redis and the load leave of their core."""
 
 
 @dataclass(frozen=True)
@@ -128,11 +127,19 @@ def kill_node(stage: Stage) -> None:
 
 
 def materialize(stage: Stage) -> None:
-    run_failsoft(stage.deployment.workspace, "materialize", nice=_NICE)
+    _run_job(stage, "materialize")
 
 
 def swap_model(stage: Stage) -> None:
-    run_failsoft(stage.deployment.workspace, "rollback", nice=_NICE)
+    _run_job(stage, "rollback")
+
+
+def _run_job(stage: Stage, name: str) -> None:
+    """At the lowest priority, so that it takes only what Redis and the load leave of their core."""
+    job = ["nice", "-n19", *FAILSOFT, name, "--dir", str(stage.deployment.workspace.root)]
+    done = subprocess.run(job, env=environment(), capture_output=True, text=True)
+    if done.returncode:
+        raise LoadTestError(f"`failsoft {name}` failed:\n{done.stderr}")
 
 
 def _refill_later(stage: Stage) -> None:

@@ -42,16 +42,14 @@ def store_down(workload: Workload, cores: Cores) -> Iterator[Check]:
 
 def flood(workload: Workload, cores: Cores) -> Iterator[Check]:
     """Three times the batches that it can score, and then a quarter of them."""
-    requests = BATCHES.requests(workload.record)
-    with _service(workload, cores) as server:
-        with wrk_for(workload, BATCHES) as wrk:
-            peak = wrk.take_turns({"peak": server}, seconds=2, rounds=1)["peak"].rate / BATCHES.rows
+    with _service(workload, cores) as server, wrk_for(workload, BATCHES) as wrk:
+        peak = wrk.take_turns({"peak": server}, seconds=2, rounds=1)["peak"].rate / BATCHES.rows
         memory = []
-        with offering(server.port, requests, 3 * peak) as flooded:
+        with offering(server.port, wrk.requests, 3 * peak) as flooded:
             for _ in range(_FLOOD_SECONDS):
                 time.sleep(1)
                 memory.append(server.process.memory_info().rss)
-        with offering(server.port, requests, peak / 4) as calm:
+        with offering(server.port, wrk.requests, peak / 4) as calm:
             time.sleep(_CALM_SECONDS)
     shed = [each for each in flooded if each.status == 503 and each.retry_after]
     accepted = [each for each in flooded if each.status == 200]

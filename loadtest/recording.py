@@ -1,11 +1,11 @@
 """The right answers, from Feast's SDK and scikit-learn alone, and the rows behind them."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
 import redis
 from feast import FeatureStore
 
+from failsoft.model.manifest import Model
 from failsoft.settings import load_settings
 from failsoft.store.config import load_feast_config
 from failsoft.workspace import Workspace
@@ -16,20 +16,19 @@ from loadtest.workload import Record
 def record(
     workspace: Workspace,
     server: PrivateRedis,
-    pipelines: Mapping[str, Any],
+    models: Sequence[Model],
     *,
     feature_service: str,
-    id_field: str,
     ids: list[str],
 ) -> Record:
-    """`server` holds the workspace's rows. `pipelines` are by model id, the current one last."""
+    """`server` holds the workspace's rows. The last of `models` is the current one."""
+    id_field = models[-1].manifest.schema.keys[0].name
     config = load_feast_config(workspace, load_settings(workspace, redis_url=server.url))
     store = FeatureStore(str(config.repo_path), config)
     service = store.get_feature_service(feature_service)
     features = store.get_online_features(service, {id_field: ids}).to_df()
     scores = {
-        model: pipeline.predict_proba(features)[:, 1].tolist()
-        for model, pipeline in pipelines.items()
+        model.manifest.id: model.pipeline.predict_proba(features)[:, 1].tolist() for model in models
     }
     return Record(id_field, feature_service, ids, scores, _dump_rows(server))
 

@@ -13,7 +13,6 @@ import httpx
 import psutil
 
 from failsoft.model.shelf import PIPELINE
-from failsoft.workspace import Workspace
 from failsoft_offline.private_redis import free_port
 from loadtest.cores import Cores
 from loadtest.waiting import LoadTestError, wait_until
@@ -42,6 +41,10 @@ class Server:
     @property
     def processes(self) -> list[psutil.Process]:
         return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_seconds(self) -> float:
+        times = [process.cpu_times() for process in self.processes]
+        return float(sum(each.user + each.system for each in times))
 
     def wait_until_idle(self) -> None:
         """What is left over from one run must not take the core from the next."""
@@ -83,13 +86,6 @@ def environment(**variables: str) -> dict[str, str]:
     """Ours, without the settings that would point failsoft at someone's own store."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("FAILSOFT_")}
     return kept | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | variables
-
-
-def run_failsoft(workspace: Workspace, *arguments: str, nice: int = 0) -> None:
-    command = ["nice", f"-n{nice}", *FAILSOFT, *arguments, "--dir", str(workspace.root)]
-    done = subprocess.run(command, env=environment(), capture_output=True, text=True)
-    if done.returncode:
-        raise LoadTestError(f"`failsoft {arguments[0]}` failed:\n{done.stderr}")
 
 
 @contextmanager

@@ -60,7 +60,7 @@ class Workload:
             for model, scores in self.record.scores.items()
         }
 
-    @property
+    @cached_property
     def current_model(self) -> str:
         return list(self.record.scores)[-1]
 

@@ -2,15 +2,18 @@
 
 import subprocess
 import tempfile
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import cycle, islice, repeat
 from pathlib import Path
 from statistics import median
 
 import msgspec
 
-from loadtest.scenarios import Scenario
+from loadtest.audit import is_right, rows_of
+from loadtest.scenarios import Request, Scenario
 from loadtest.servers import Server
 from loadtest.waiting import LoadTestError
 from loadtest.workload import Workload
@@ -19,16 +22,19 @@ _SCRIPT = Path(__file__).with_suffix(".lua")
 _WARM_UP_SECONDS = 1
 
 
-class Run(msgspec.Struct, frozen=True):
+class Run(msgspec.Struct):
     """The counts are of requests."""
 
     seconds: float
     """Up to the last answer, so that a slow server is not charged for work cut off at the end."""
+    sent: int
     answered: int
     failed: int
-    wrong: int
-    degraded: int
     median_ms: float
+    wrong: int = 0
+    degraded: int = 0
+    busy: float = 0
+    """The share of its core that the server used. Well under 1, it was waiting for the load."""
 
 
 @dataclass(frozen=True)
@@ -51,29 +57,37 @@ class Runs:
     def median_ms(self) -> float:
         return median(run.median_ms for run in self.each)
 
+    @property
+    def busy(self) -> float:
+        return median(run.busy for run in self.each)
+
     def total(self, count: str) -> int:
         return sum(getattr(run, count) for run in self.each)
 
 
 @dataclass(frozen=True)
 class Wrk:
+    workload: Workload
     scenario: Scenario
-    id_field: str
+    requests: list[Request]
     requests_file: Path
-    scores_file: Path
 
     def run(self, server: Server, seconds: int) -> Run:
         command = ["wrk", "-t1", f"-c{self.scenario.connections}", f"-d{seconds}s", "--timeout=60s"]
         command += ["-s", str(_SCRIPT), server.url, "--", str(self.requests_file)]
-        if server.gives_scores:
-            command += [str(self.scores_file), self.id_field]
-        done = subprocess.run(command, capture_output=True, text=True)
-        if done.returncode or done.stderr:
-            raise LoadTestError(f"wrk failed: {done.stderr}")
+        with tempfile.NamedTemporaryFile() as answers:
+            cpu_before = server.cpu_seconds()
+            done = subprocess.run([*command, answers.name], capture_output=True, text=True)
+            busy = (server.cpu_seconds() - cpu_before) / seconds
+            if done.returncode or done.stderr:
+                raise LoadTestError(f"wrk failed: {done.stderr}")
+            run = msgspec.json.decode(done.stdout.splitlines()[-1], type=Run)
+            if not run.answered:
+                raise LoadTestError(f"No request succeeded in {seconds} s; {run.failed} failed.")
+            run.busy = busy
+            if server.gives_scores:
+                self._check(run, Counter(answers))
         server.wait_until_idle()
-        run = msgspec.json.decode(done.stdout.splitlines()[-1], type=Run)
-        if not run.answered:
-            raise LoadTestError(f"No request succeeded in {seconds} s, and {run.failed} failed.")
         return run
 
     def take_turns(
@@ -88,17 +102,24 @@ class Wrk:
                 runs[name].each.append(self.run(server, seconds))
         return runs
 
+    def _check(self, run: Run, bodies: Counter[bytes]) -> None:
+        """wrk does not say which request an answer is to, so its ids must be those of one sent."""
+        sent = Counter(tuple(request.ids) for request in islice(cycle(self.requests), run.sent))
+        right = 0
+        for body, count in bodies.items():
+            rows = rows_of(body)
+            ids = tuple(row[self.workload.record.id_field] for row in rows)
+            sent[ids] -= count
+            if sent[ids] >= 0 and all(map(is_right, rows, ids, repeat(self.workload))):
+                right += count
+            run.degraded += count * any(row.get("degraded") for row in rows)
+        run.wrong = run.answered - right
+
 
 @contextmanager
 def wrk_for(workload: Workload, scenario: Scenario) -> Iterator[Wrk]:
-    with tempfile.TemporaryDirectory(prefix="failsoft-wrk-") as scratch:
-        wrk = Wrk(
-            scenario, workload.record.id_field, Path(scratch, "requests"), Path(scratch, "scores")
-        )
-        with wrk.requests_file.open("wb") as file:
-            for request in scenario.requests(workload.record):
-                file.write(b"%d %s\n" % (len(request.message), ",".join(request.ids).encode()))
-                file.write(request.message)
-        scores = workload.scores[workload.current_model]
-        wrk.scores_file.write_text("".join(f"{score!r} {id_}\n" for id_, score in scores.items()))
-        yield wrk
+    requests = scenario.requests(workload.record)
+    with tempfile.NamedTemporaryFile() as file:
+        file.writelines(b"%d\n%s" % (len(each.message), each.message) for each in requests)
+        file.flush()
+        yield Wrk(workload, scenario, requests, Path(file.name))

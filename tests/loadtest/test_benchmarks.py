@@ -65,7 +65,7 @@ def test_a_drill_runs_and_finds_the_answers_right_flagged_and_counted(workload, 
     outcome = run_drill(FAULTS["flushed"], "failsoft", 100, workload, cores)
     found = outcome.audit
     assert (found.failed, found.wrong, found.misflagged, outcome.miscounted) == (0, 0, 0, 0)
-    assert found.outcomes("not_found") == 2 * len(found.degraded_ids) > 0
+    assert found.outcomes("not_found") == 2 * found.degraded > 0
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,8 @@ from typer import Option, echo
 
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import app
-from failsoft_cli.shop_options import AsOf, counted, export_file, print_ingested, print_trained
+from failsoft_cli.export_options import counted
+from failsoft_cli.shop_options import AsOf, export_file, print_ingested, print_trained
 
 
 @app.command()

@@ -8,11 +8,11 @@ from typer import Argument, BadParameter, Option, echo
 
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.export_options import counted
 from failsoft_cli.shop_options import (
     AsOf,
     ForceSnapshot,
     Scheduler,
-    counted,
     export_file,
     print_ingested,
 )

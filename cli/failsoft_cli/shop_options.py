@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import BadParameter, Option, echo
 
+from failsoft_cli.export_options import counted
+
 if TYPE_CHECKING:
     from failsoft.model.manifest import Manifest
     from failsoft_offline.shop.ingestion import Ingested
@@ -44,10 +46,9 @@ def export_file(name: str) -> Path:
     if name != "uci":
         return Path(name)
     from failsoft_offline.exports import uci
-    from failsoft_offline.progress import progress
 
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return uci.download(cache / "failsoft", progress)
+    return uci.download(cache / "failsoft")
 
 
 def print_ingested(ingested: "Ingested") -> None:
@@ -58,10 +59,6 @@ def print_ingested(ingested: "Ingested") -> None:
     )
     if ingested.departed:
         echo(f"{counted(ingested.departed, 'customer')} without orders will leave the store.")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def print_trained(manifest: "Manifest") -> None:

@@ -54,6 +54,13 @@ def demo_at(root: Path, redis_url: str | None) -> Iterator[Demo]:
             yield Demo(shop, store, f"Redis at {store['connection_string'].partition(',')[0]}")
         elif redis_is_installed():
             server = stack.enter_context(PrivateRedis())
+            stack.callback(_back_to_sqlite, shop)
             yield Demo(shop, store_at(server.url), f"a private Redis at {server.url}")
         else:
             yield Demo(shop, store_at(None), "SQLite, as there is no redis-server on PATH")
+
+
+def _back_to_sqlite(shop: Shop) -> None:
+    """The private Redis is about to go, and anything may take its port."""
+    if shop.features_file.exists():
+        shop.use_store(store_at(None))

@@ -26,5 +26,6 @@ def erase_from_store(shop: Shop, ids: Sequence[str]) -> None:
     config = load_feast_config(shop.workspace, shop.settings)
     with writing_to(config):
         if config.online_store.type != "sqlite":
-            delete_from_sqlite(shop.sqlite_file, ids)  # Left from before the shop moved to Redis.
-        delete_customers(config, ids)
+            # One may be left from before the shop moved to Redis.
+            delete_from_sqlite(shop.sqlite_file, ids, scrub=True)
+        delete_customers(config, ids, scrub=True)

@@ -20,7 +20,6 @@ from failsoft.settings import write_default_settings
 from failsoft.workspace import Facts
 from failsoft_offline.exports import ExportError, ExportOptions, ExportReport, read_export
 from failsoft_offline.forgotten import Forgotten
-from failsoft_offline.progress import progress
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.merging import merged
@@ -60,7 +59,7 @@ def ingest(
         earlier = _earlier_reading(shop, choices)
         remembered = msgspec.convert(earlier.options, ExportOptions) if earlier else None
         lines = scratch / "export.parquet"
-        report = read_export(export, options.remembering(remembered), lines, progress)
+        report = read_export(export, options.remembering(remembered), lines)
         reading = Reading(report.email_ids, msgspec.to_builtins(report.to_remember))
         if earlier and not choices.replace and earlier.email_ids != report.email_ids:
             if report.lines:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
+from failsoft.atomic import replacing
 from failsoft.errors import ModelError
 from failsoft.model import shelf
 from failsoft.schema import Schema
@@ -31,14 +32,15 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
         as_of, leaving = shop.as_of, departed(shop)
         config = load_feast_config(shop.workspace, shop.settings)
         definitions = load_definitions(shop)
-        with writing_to(config):
+        # The files are written first and take over last, so a full disk leaves the store alone.
+        with writing_to(config), replacing(shop.workspace.snapshot_file) as draft:
             schema, frames = _rows(shop, force)
+            header = write_snapshot(draft, schema, frames)
             with registering(config, definitions) as store:
-                write_rows(store, schema, frames)
                 for view in definitions.views.values():
                     store.registry.apply_materialization(view, store.project, as_of, as_of)
+                write_rows(store, schema, frames)
             delete_customers(config, leaving)
-        header = write_snapshot(shop.workspace.snapshot_file, schema, frames)
         shop.departed_file.unlink(missing_ok=True)
         _match_key(shop, schema)
     return Materialized(config.online_store.type, max(header.rows.values()), len(leaving))

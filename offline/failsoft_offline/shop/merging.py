@@ -48,6 +48,7 @@ def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Tabl
     total = sum(pq.read_metadata(path).num_rows for path in sources)
     try:
         with duckdb.connect(config=config) as database, progress("Sorting", total) as advance:
+            database.sql("SET enable_progress_bar = false")
             query = database.sql(_MERGE.format(stored=_STORED if stored else ""), params=parameters)
             for batch in query.to_arrow_reader(GROUP_LINES):
                 yield pa.Table.from_batches([batch])

@@ -96,12 +96,12 @@ def _write_to_redis(store: FeatureStore, schema: Schema, rows: pd.DataFrame) -> 
             pipeline.execute()
 
 
-def delete_customers(config: RepoConfig, ids: Sequence[str]) -> None:
+def delete_customers(config: RepoConfig, ids: Sequence[str], *, scrub: bool = False) -> None:
     if not ids:
         return
     store = config.online_store
     if store.type == "sqlite":
-        delete_from_sqlite(Path(config.repo_path or "") / store.path, ids)
+        delete_from_sqlite(Path(config.repo_path or "") / store.path, ids, scrub=scrub)
     elif store.type == "redis":
         with _redis(config) as client, client.pipeline(transaction=False) as pipeline:
             for batch in _batches(len(ids), "Removing customers"):
@@ -115,8 +115,8 @@ def delete_customers(config: RepoConfig, ids: Sequence[str]) -> None:
         )
 
 
-def delete_from_sqlite(path: Path, ids: Sequence[str]) -> None:
-    """Delete the rows, then rebuild the file, whose free space would still hold their bytes."""
+def delete_from_sqlite(path: Path, ids: Sequence[str], *, scrub: bool) -> None:
+    """`scrub` rebuilds the file, whose free space would still hold the rows' bytes."""
     if not path.exists():
         return
     keys = [(serialize_entity_key(_entity_key(each)),) for each in ids]
@@ -124,7 +124,8 @@ def delete_from_sqlite(path: Path, ids: Sequence[str]) -> None:
         with database:
             for (table,) in database.execute(_TABLES_OF_ROWS).fetchall():
                 database.executemany(f'DELETE FROM "{table}" WHERE entity_key = ?', keys)
-        database.execute("VACUUM")
+        if scrub:
+            database.execute("VACUUM")
 
 
 def _batches(count: int, doing: str) -> Iterator[slice]:

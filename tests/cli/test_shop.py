@@ -1,0 +1,94 @@
+"""A shop's commands, called through the real command line but without a process each."""
+
+import csv
+import io
+
+import joblib
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import failsoft_cli.copies
+import failsoft_cli.models
+import failsoft_cli.shop  # noqa: F401 - Each registers its commands.
+from failsoft.errors import SettingsError, WorkspaceError
+from failsoft.model.shelf import current_manifest
+from failsoft_cli.app import app
+from failsoft_offline.shop.features import FEATURES
+from failsoft_offline.shop.simulation import simulate
+
+ODD_IDS = {"12350": "=1+1", "12351": "@home", "12352": "0012352", "12353": "Zoë"}
+
+
+def run(root, *arguments):
+    return CliRunner().invoke(app, [*map(str, arguments), "--dir", root], catch_exceptions=False)
+
+
+@pytest.fixture(scope="module")
+def export(tmp_path_factory):
+    path = tmp_path_factory.mktemp("export") / "orders.csv"
+    simulate(300).replace({"customer": ODD_IDS}).to_csv(path, index=False)
+    return path
+
+
+@pytest.fixture
+def root(export, tmp_path):
+    assert "features for 300 customers as of 2026-01-01." in run(tmp_path, "ingest", export).stdout
+    assert "most recent first" in run(tmp_path, "train", "--model", "logistic").stdout
+    return tmp_path
+
+
+def test_score_ranks_every_customer_safely_for_a_spreadsheet(root):
+    assert run(root, "score", "--out", root / "all.csv").exit_code == 0
+    rows = pd.read_csv(root / "all.csv", dtype={"customer_id": str})
+    assert list(rows) == ["customer_id", "rank", "score", *FEATURES]
+    assert rows["rank"].tolist() == list(range(1, 301))
+    assert rows["score"].is_monotonic_decreasing
+    pipeline = joblib.load(root / "model" / "pipeline.joblib")
+    assert rows["score"].to_numpy() == pytest.approx(pipeline.predict_proba(rows)[:, 1], abs=1e-9)
+    assert {"'=1+1", "'@home", "0012352", "Zoë"} <= set(rows["customer_id"])
+    assert (root / "all.csv").read_text().startswith("\N{BYTE ORDER MARK}")
+    for top, count in (("20%", 60), ("7", 7), ("0.01%", 1), ("999", 300)):
+        printed = run(root, "score", "--top", top).stdout.lstrip("\N{BYTE ORDER MARK}")
+        ids = [row["customer_id"] for row in csv.DictReader(io.StringIO(printed))]
+        assert ids == rows["customer_id"].tolist()[:count]
+    for top in ("0", "0.2", "120%", "many"):
+        with pytest.raises(SettingsError, match="--top"):
+            run(root, "score", "--top", top)
+
+
+def test_rollback_puts_the_previous_model_back(root):
+    first = current_manifest(root / "model").id
+    run(root, "train", "--gaps", "view:20%", "--fill", "indicator", "--force")
+    assert current_manifest(root / "model").indicator
+    assert first in run(root, "rollback").stdout
+    assert current_manifest(root / "model").id == first
+
+
+def test_forget_tells_a_customer_from_a_typo(root):
+    assert "Wrote 300 customers to sqlite" in run(root, "materialize").stdout
+    said = run(root, "forget", "=1+1", "12352").stdout
+    assert "Erased 1 customer," in said
+    assert "1 id had no order lines" in said
+    assert "299 rows of customer_history" in run(root, "snapshot").stdout
+
+
+@pytest.mark.parametrize("date", ["2025-06-01T02:00+02:00", "2025-06-01", "20250601"])
+def test_dates_are_utc_unless_they_carry_an_offset(export, tmp_path, date):
+    assert "as of 2025-06-01." in run(tmp_path, "ingest", export, "--as-of", date).stdout
+
+
+@pytest.mark.parametrize("date", ["1/6/2025", "9999-12-31"])
+def test_other_dates_are_refused(export, tmp_path, date):
+    refusal = run(tmp_path, "ingest", export, "--as-of", date)
+    assert refusal.exit_code == 2
+    assert "is not a date" in refusal.stderr
+
+
+@pytest.mark.parametrize(
+    "command", ["train", "rollback", "materialize", "snapshot", "score", "forget 1"]
+)
+def test_a_missing_workspace_is_reported_and_not_made(tmp_path, command):
+    with pytest.raises(WorkspaceError, match="failsoft ingest"):
+        run(tmp_path / "typo", *command.split())
+    assert not (tmp_path / "typo").exists()

@@ -10,6 +10,7 @@ from failsoft_cli.app import app
 _COMMAND_MODULES = (
     "demo",
     "shop",
+    "adopt",
     "models",
     "copies",
     "serve",

@@ -6,8 +6,9 @@ Base64 text, and NaN is empty.
 
 import base64
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Annotated, Any
 
 import msgspec
@@ -19,11 +20,16 @@ from failsoft.schema import Feature, FeatureType
 
 Cell = int | float | str
 
+NAN_FILL = float("nan")
+"""What the step `nan` puts in a cell. In a text column this very object reaches the pipeline as
+NaN, which imputers look for, and any other NaN as the None that Feast gives for a null."""
+
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 JSON_TYPES: dict[FeatureType, Any] = {
     "float64": float,
+    "decimal": float,
     "float32": Annotated[float, msgspec.Meta(ge=-_FLOAT32_MAX, le=_FLOAT32_MAX)],
     "int64": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
     | Annotated[float, msgspec.Meta(ge=-(2.0**53), le=2.0**53)],
@@ -45,6 +51,8 @@ def cell_of(value: object) -> Cell:
             return value
         case None:
             return math.nan
+        case Decimal():
+            return float(value)
         case datetime():
             return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
         case bytes():
@@ -53,32 +61,44 @@ def cell_of(value: object) -> Cell:
 
 
 def cells_of(column: Feature, series: "pd.Series[Any]") -> NDArray[Any]:
-    """The cells for a pandas column."""
+    """The cells for a pandas column, rounded as Feast rounds them for its store."""
     if column.type == "timestamp":
-        return (pd.to_datetime(series, utc=True) - _EPOCH).dt.total_seconds().to_numpy()
+        return np.floor(seconds_of(series))
     if column.type in ("string", "bytes", "int64"):
-        spell = {"string": str, "int64": int}.get(column.type, cell_of)
+        spell = {"string": str, "int64": _whole}.get(column.type, cell_of)
         known = series.notna().tolist()
         cells = [spell(each) if ok else math.nan for each, ok in zip(series, known, strict=True)]
         return np.array(cells, dtype=object)
     numbers = series.to_numpy(
         dtype=column.type if column.type == "float32" else float, na_value=np.nan
     )
-    return numbers.astype(np.float64)
+    return np.trunc(numbers) if column.type == "int32" else numbers.astype(np.float64)
+
+
+def seconds_of(times: "pd.Series[Any]") -> NDArray[np.float64]:
+    return (pd.to_datetime(times, utc=True) - _EPOCH).dt.total_seconds().to_numpy()
 
 
 def pandas_column(column: Feature, cells: NDArray[Any]) -> Any:
     """Cells in the dtype that a DataFrame from Feast's SDK has."""
-    if column.type == "string":
-        return cells
-    if column.type == "bytes":
-        return [base64.b64decode(cell) if cell == cell else None for cell in cells]
+    if column.type in ("string", "bytes", "decimal") or (
+        column.type == "bool" and column.has_nulls
+    ):
+        return np.array(python_column(column, cells), dtype=object)
     numbers = cells.astype(np.float64)
     if column.type == "timestamp":
         return pd.to_datetime(numbers, unit="s", utc=True)
-    if column.type.startswith("float") or not (numbers == np.floor(numbers)).all():
-        return numbers
-    return cells.astype(bool if column.type == "bool" else np.int64)
+    if column.is_whole and (numbers == np.floor(numbers)).all():
+        return cells.astype(bool if column.type == "bool" else np.int64)
+    return numbers
+
+
+def python_column(column: Feature, cells: NDArray[Any]) -> list[Any]:
+    """Cells as the lists of Feast's SDK hold them, where a null is None."""
+    listed = cells.tolist()
+    if convert := _PYTHON_VALUES.get(column.type):
+        listed = [convert(cell) if cell == cell else cell for cell in listed]
+    return [cell if cell == cell or cell is NAN_FILL else None for cell in listed]
 
 
 def json_column(column: Feature, cells: Sequence[Any]) -> Sequence[Any]:
@@ -87,4 +107,26 @@ def json_column(column: Feature, cells: Sequence[Any]) -> Sequence[Any]:
         return [bool(cell) if cell == cell else None for cell in cells]
     if column.type == "timestamp":
         return [datetime.fromtimestamp(cell, UTC) if cell == cell else None for cell in cells]
+    if column.type == "int32":
+        return [_int_if_whole(cell) for cell in cells]
     return cells
+
+
+def _whole(number: float) -> int | float:
+    return int(number) if math.isfinite(number) else number
+
+
+def _int_if_whole(cell: float) -> int | float:
+    return cell if cell % 1 else int(cell)
+
+
+_PYTHON_VALUES: dict[FeatureType, Callable[[Any], object]] = {
+    "float64": float,
+    "float32": float,
+    "decimal": lambda cell: Decimal(str(cell)),
+    "int64": _int_if_whole,
+    "int32": _int_if_whole,
+    "bool": bool,
+    "timestamp": lambda cell: datetime.fromtimestamp(cell, UTC),
+    "bytes": base64.b64decode,
+}

@@ -1,13 +1,12 @@
 """What goes into an empty cell. Training, serving and replay all ask here."""
 
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import msgspec
 import pandas as pd
 
-from failsoft.cells import Cell, cells_of
+from failsoft.cells import NAN_FILL, Cell, cells_of
 from failsoft.errors import PolicyError
 from failsoft.schema import Feature
 
@@ -66,7 +65,7 @@ def _fill_value(
     fill: Fill, column: Feature, statistics: Statistics | None, constants: Mapping[str, Cell]
 ) -> Cell:
     if fill == "nan":
-        return math.nan
+        return NAN_FILL
     if fill == "constant":
         if column.name not in constants:
             raise PolicyError(f"`constant` has no value for {column.name}. Add it to `constants`.")

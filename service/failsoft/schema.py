@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 KeyType = Literal["string", "int32", "int64"]
 FeatureType = Literal[
-    "float64", "float32", "int64", "int32", "bool", "timestamp", "string", "bytes"
+    "float64", "float32", "decimal", "int64", "int32", "bool", "timestamp", "string", "bytes"
 ]
 
 Id = str | int
@@ -38,6 +38,8 @@ class Feature(msgspec.Struct, frozen=True):
     type: FeatureType = "float64"
     stored_as: str | None = None
     """What its feature view calls it, where that differs."""
+    has_nulls: bool = False
+    """In the data it was adopted with, where pandas therefore had no int or bool dtype for it."""
 
     @property
     def feast_name(self) -> str:
@@ -45,7 +47,12 @@ class Feature(msgspec.Struct, frozen=True):
 
     @property
     def is_number(self) -> bool:
-        return self.type.startswith(("float", "int"))
+        return self.type.startswith(("float", "int", "decimal"))
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the pipeline knows it as a column of ints or of bools."""
+        return self.type in ("int64", "int32", "bool") and not self.has_nulls
 
 
 class View(msgspec.Struct, frozen=True):
@@ -76,6 +83,17 @@ class View(msgspec.Struct, frozen=True):
         return self.stored_keys or self.keys
 
 
+class OnDemandView(msgspec.Struct, frozen=True):
+    name: str
+    features: tuple[Feature, ...]
+    reads: dict[str, str]
+    """From the name that its function knows a value by to that value's column."""
+    definition: bytes
+    """Feast's protocol buffer, with the function in it."""
+    repo: str
+    """Where the modules are that the function refers to."""
+
+
 class KeyGroup(NamedTuple):
     """Views that share a row in the store, and the keys that pick it, by position in a schema."""
 
@@ -90,11 +108,29 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     """The model's columns, in its order."""
     request_inputs: tuple[Feature, ...] = ()
     """What no view holds, so that every request must supply it."""
+    on_demand: tuple[OnDemandView, ...] = ()
 
     @cached_property
     def columns(self) -> tuple[Feature, ...]:
         """The lines of `Values`: each view's features in turn, then the request's."""
         return (*(each for view in self.views for each in view.features), *self.request_inputs)
+
+    @cached_property
+    def key_inputs(self) -> dict[int, Feature]:
+        """The keys that the model or an on-demand view takes as values, by position."""
+        taken = {*self.inputs, *(name for view in self.on_demand for name in view.reads.values())}
+        keys = enumerate(self.keys)
+        return {place: Feature(key.name, key.type) for place, key in keys if key.name in taken}
+
+    @cached_property
+    def computed(self) -> tuple[Feature, ...]:
+        """What is added once the columns are mended: `key_inputs`, then on-demand features."""
+        on_demand = (each for view in self.on_demand for each in view.features)
+        return (*self.key_inputs.values(), *on_demand)
+
+    @cached_property
+    def model_columns(self) -> tuple[Feature, ...]:
+        return (*self.columns, *self.computed)
 
     @cached_property
     def column_index(self) -> dict[str, int]:
@@ -144,7 +180,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def dtype(self) -> np.dtype[Any]:
         """Floats where they hold every column exactly, else Python objects."""
-        inexact = any(column.type in ("int64", "string", "bytes") for column in self.columns)
+        inexact = any(each.type in ("int64", "string", "bytes") for each in self.model_columns)
         return np.dtype(object if inexact else np.float64)
 
     @property
@@ -156,3 +192,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         values = np.empty((len(self.columns), rows), dtype=self.dtype)
         values.fill(np.nan)
         return values
+
+    def widened(self, values: Values, ids: Ids) -> Values:
+        """With the lines of `model_columns`. Those of on-demand features are still empty."""
+        computed = np.full((len(self.computed), values.shape[1]), np.nan, self.dtype)
+        for line, position in enumerate(self.key_inputs):
+            computed[line] = ids[position]
+        return np.vstack([values, computed])

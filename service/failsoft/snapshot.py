@@ -18,7 +18,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from failsoft.atomic import replacing
-from failsoft.cells import cells_of
+from failsoft.cells import cells_of, seconds_of
 from failsoft.errors import SnapshotError
 from failsoft.formats import check_format
 from failsoft.ids import row_labels
@@ -122,11 +122,11 @@ def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame
     for view in schema.views:
         frame = frames[view.name]
         places = high.searchsorted(hashes[view.name][0])
-        times = _spread(cells_of(EVENT_TIME, frame[EVENT_TIME.name]), places, len(high))
+        times = _spread(seconds_of(frame[EVENT_TIME.name]), places, len(high))
         for feature in view.features:
             cells = _spread(cells_of(feature, frame[feature.name]), places, len(high))
-            if cells.dtype == np.float64:
-                times[np.isinf(cells)] = np.nan
+            infinite = (cells == np.inf) | (cells == -np.inf)
+            times[infinite] = cells[infinite] = np.nan
             kind = _ARROW_TYPES.get(feature.type)
             columns[_column_name(view, feature)] = pa.array(cells, kind, from_pandas=bool(kind))
         columns[view.name] = pa.array(times)

@@ -24,9 +24,10 @@ class Results:
         self._columns = model_columns(scorer.runner.manifest)
         names = [column.name for column in self._columns]
         inputs = scorer.runner.manifest.inputs
-        self._lines = [
-            names.index(name) for name in dict.fromkeys([*inputs, *names]) if name in names
-        ]
+        # An id that only an on-demand view reads is in the result already.
+        ids = {key.name for key in scorer.schema.keys}
+        others = [name for name in names if name not in ids]
+        self._lines = [names.index(name) for name in dict.fromkeys([*inputs, *others])]
         self._features = msgspec.defstruct(
             "Features",
             [(f"column_{line}", Any) for line in self._lines],

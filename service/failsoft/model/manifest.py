@@ -32,6 +32,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """The features whose nulls go to the model as they are."""
     example: dict[str, Cell] = {}
     """Values that the pipeline takes, for the columns that have no statistics."""
+    categories: dict[str, tuple[Cell, ...]] = {}
+    """What the pipeline's encoders know, by input. It wins over the statistics' categories."""
+    takes_array: bool = False
+    """Whether the pipeline was fitted on an array, and would not know a DataFrame's names."""
     indicator: bool = False
     """Whether the pipeline takes `fills.INDICATOR` after the schema's inputs."""
     held_out: dict[str, float] = {}

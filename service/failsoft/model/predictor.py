@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from failsoft.cells import pandas_column
 from failsoft.fills import INDICATOR
 from failsoft.model.compiled import Compiled, Floats, compile_pipeline
+from failsoft.model.frames import alike_rows, frame_of
 from failsoft.model.manifest import Manifest
 from failsoft.schema import Feature, Values
 
@@ -17,7 +17,7 @@ _CHECK_ROWS = 512
 
 def model_columns(manifest: Manifest) -> tuple[Feature, ...]:
     """The lines of the values that a predictor takes."""
-    columns = manifest.schema.columns
+    columns = manifest.schema.model_columns
     return (*columns, Feature(INDICATOR)) if manifest.indicator else columns
 
 
@@ -29,7 +29,8 @@ class Predictor:
         self._columns = model_columns(manifest)
         names = [column.name for column in self._columns]
         self._lines = [names.index(name) for name in manifest.inputs]
-        self._inputs = manifest.inputs
+        self._inputs = [self._columns[line] for line in self._lines]
+        self._takes_array = manifest.takes_array
         self._compiled = self._compile()
 
     @property
@@ -40,30 +41,33 @@ class Predictor:
         """A score per row or, with more than two classes, a row of probabilities."""
         if self._compiled:
             return self._compiled.predict(np.ascontiguousarray(values, dtype=np.float64))
-        return self._run_pipeline(values)
+        inputs = values[self._lines]
+        groups = alike_rows(self._inputs, inputs)
+        scores = [self._run_pipeline(frame_of(self._inputs, inputs[:, rows])) for rows in groups]
+        if len(groups) == 1:
+            return scores[0]
+        return np.concatenate(scores)[np.argsort(np.r_[*groups])]
 
-    def _run_pipeline(self, values: Values) -> Floats:
-        frame = pd.DataFrame(
-            {
-                self._columns[line].name: pandas_column(self._columns[line], values[line])
-                for line in self._lines
-            }
-        )
-        rows = frame if hasattr(self._pipeline, "feature_names_in_") else frame.to_numpy()
+    def _run_pipeline(self, frame: pd.DataFrame) -> Floats:
+        rows = frame.to_numpy() if self._takes_array else frame
         if not hasattr(self._pipeline, "predict_proba"):
             return np.asarray(self._pipeline.predict(rows), dtype=np.float64).reshape(len(frame))
         probabilities = np.asarray(self._pipeline.predict_proba(rows), dtype=np.float64)
+        if len(probabilities) != len(frame):  # A step that drops rows would shift all the others.
+            raise ValueError(f"{len(frame)} rows gave {len(probabilities)} scores")
         return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
 
     def _compile(self) -> Compiled | None:
         if any(column.type in ("string", "bytes", "timestamp") for column in self._columns):
             return None
-        compiled = compile_pipeline(self._pipeline, self._inputs, self._lines)
+        names = [column.name for column in self._inputs]
+        compiled = compile_pipeline(self._pipeline, names, self._lines)
         if compiled is None:
             return None
         random = np.random.default_rng(0)
         values = np.zeros((len(self._columns), _CHECK_ROWS))
         for line in self._lines:
             values[line] = random.choice(compiled.landmarks(line), _CHECK_ROWS)
-        gaps = np.abs(compiled.predict(values) - self._run_pipeline(values))
+        frame = pd.DataFrame(values[self._lines].T, columns=names)
+        gaps = np.abs(compiled.predict(values) - self._run_pipeline(frame))
         return compiled if gaps.max() <= _TOLERANCE else None

@@ -2,8 +2,10 @@
 
 import asyncio
 import os
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from functools import partial
 from time import monotonic
 
 import numpy as np
@@ -12,8 +14,10 @@ from threadpoolctl import threadpool_limits
 
 from failsoft.cells import Cell
 from failsoft.errors import ModelError
+from failsoft.finite import all_finite
 from failsoft.model.compiled import Floats
 from failsoft.model.manifest import Model
+from failsoft.model.on_demand import OnDemand
 from failsoft.model.predictor import Predictor, model_columns
 from failsoft.schema import Values
 
@@ -26,6 +30,15 @@ _SEARCH_SECONDS = 1.0
 # One call at a time, so that what arrives meanwhile forms the next batch. OpenMP's threads
 # would only fight the other workers for cores.
 _MODEL_THREAD = ThreadPoolExecutor(1, "model", initializer=threadpool_limits, initargs=(1,))
+
+
+class UnfitModelError(ModelError):
+    def __init__(self, model_id: str, cause: str) -> None:
+        super().__init__(
+            f"Model {model_id} cannot score a typical row of its own schema ({cause}). "
+            "Run `failsoft train` or `failsoft adopt` again, or `failsoft rollback`."
+        )
+        self.cause = cause
 
 
 @dataclass(slots=True)
@@ -50,89 +63,103 @@ class Runner:
         try:
             pipelines = (model.pipeline, *model.reduced.values())
             self._predictors = [Predictor(pipeline, manifest) for pipeline in pipelines]
+            schema = manifest.schema
+            self._compute = partial(_compute, OnDemand(schema)) if schema.on_demand else None
         except Exception as error:
-            raise _unfit(manifest.id, _cause(error)) from error
-        self._is_compiled = all(predictor.is_compiled for predictor in self._predictors)
+            raise UnfitModelError(manifest.id, _cause(error)) from error
+        self._is_compiled = not self._compute and all(each.is_compiled for each in self._predictors)
         for route in range(len(self._predictors)):
             if cause := self.refusal({}, route):
-                raise _unfit(manifest.id, cause)
+                raise UnfitModelError(manifest.id, cause)
 
     def refusal(self, cells: dict[str, Cell], route: int = FULL_MODEL) -> str | None:
         """Why a typical row with these cells in it cannot be scored, if it cannot."""
         row = self.manifest.typical_row | cells
         lines = [[row.get(column.name, 0)] for column in model_columns(self.manifest)]
         values = np.array(lines, dtype=self.manifest.schema.dtype)
-        return self._predict(values, np.array([route]), [1]).errors.get(0)
+        return self.predict_now(values, np.array([route]), [1]).errors.get(0)
 
     async def predict(
         self, values: Values, routes: NDArray[np.intp] | None, request_sizes: list[int]
     ) -> Prediction:
-        """`routes` names each row's model. None is the full model for all."""
+        """`routes` names each row's model. None is the full model for all.
+
+        On-demand features are written into `values`.
+        """
         if self._is_compiled:
-            return self._predict(values, routes, request_sizes)
+            return self.predict_now(values, routes, request_sizes)
         loop = asyncio.get_running_loop()
         return await loop.run_in_executor(
-            _MODEL_THREAD, self._predict, values, routes, request_sizes
+            _MODEL_THREAD, self.predict_now, values, routes, request_sizes
         )
 
-    def _predict(
+    def predict_now(
         self, values: Values, routes: NDArray[np.intp] | None, request_sizes: list[int]
     ) -> Prediction:
+        """`predict`, on the caller's thread."""
         count = values.shape[1]
-        shape = (count, len(self.classes)) if self.classes else (count,)
+        errors: dict[int, str] = {}
+        if self._compute:
+            rows = np.arange(count) if routes is None else np.flatnonzero(routes != NO_MODEL)
+            for group, computed in _apart(self._compute, values, rows, request_sizes, errors):
+                values[:, group] = computed
+            if errors:
+                routes = np.full(count, FULL_MODEL) if routes is None else routes.copy()
+                routes[list(errors)] = NO_MODEL
         if routes is None:
-            attempt = _attempt(self._predictors[FULL_MODEL], values)
+            attempt = _score(self._predictors[FULL_MODEL], values)
             if not isinstance(attempt, str):
                 return Prediction(attempt)
             routes = np.full(count, FULL_MODEL)
-        prediction = Prediction(np.full(shape, np.nan))
+        scores = np.full((count, len(self.classes)) if self.classes else count, np.nan)
         for route, predictor in enumerate(self._predictors):
-            if len(rows := np.flatnonzero(routes == route)):
-                _score_apart(predictor, values, rows, request_sizes, prediction)
-        return prediction
+            score, rows = partial(_score, predictor), np.flatnonzero(routes == route)
+            for group, scored in _apart(score, values, rows, request_sizes, errors):
+                scores[group] = scored
+        return Prediction(scores, errors)
 
 
-def _score_apart(
-    predictor: Predictor,
+def _apart(
+    attempt: Callable[[Values], Values | str],
     values: Values,
     rows: NDArray[np.intp],
     request_sizes: list[int],
-    into: Prediction,
-) -> None:
-    """Score `rows`, halving each group that fails until the rows to blame stand alone."""
+    errors: dict[int, str],
+) -> Iterator[tuple[NDArray[np.intp], Values]]:
+    """Groups of rows and their results. One that fails is halved until the culprits stand alone."""
     give_up = monotonic() + _SEARCH_SECONDS
-    groups = [rows]
+    groups = [rows] if len(rows) else []
     while groups:
         group = groups.pop()
-        attempt = _attempt(predictor, values[:, group])
-        if not isinstance(attempt, str):
-            into.scores[group] = attempt
+        result = attempt(values[:, group])
+        if not isinstance(result, str):
+            yield group, result
             continue
         first, last = np.cumsum(request_sizes).searchsorted(group[[0, -1]], side="right")
         if len(group) == 1:
-            into.errors[int(group[0])] = attempt
+            errors[int(group[0])] = result
         elif first == last and monotonic() > give_up:
-            cause = f"too many rows of this request fail to tell which; one says {attempt}"
-            into.errors |= dict.fromkeys(group.tolist(), cause)
+            cause = f"too many rows of this request fail to tell which; one says {result}"
+            errors |= dict.fromkeys(group.tolist(), cause)
         else:
             groups += np.array_split(group, 2)
 
 
-def _attempt(predictor: Predictor, values: Values) -> Floats | str:
+def _score(predictor: Predictor, values: Values) -> Floats | str:
     """Scores, or why there are none."""
     try:
         scores = predictor.predict(values)
     except Exception as error:  # A pipeline is its owner's code, and may raise anything.
         return _cause(error)
-    return scores if np.isfinite(scores).all() else "the score is not a finite number"
+    return scores if all_finite(scores) else "the score is not a finite number"
+
+
+def _compute(on_demand: OnDemand, values: Values) -> Values | str:
+    try:
+        return on_demand.computed(values)
+    except Exception as error:  # So may an on-demand view.
+        return f"an on-demand view raised {_cause(error)}"
 
 
 def _cause(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(os.linesep)[0][:300]}"
-
-
-def _unfit(model_id: str, cause: str) -> ModelError:
-    return ModelError(
-        f"Model {model_id} cannot score a typical row of its own schema ({cause}). "
-        "Run `failsoft train` or `failsoft adopt` again, or `failsoft rollback`."
-    )

@@ -24,6 +24,7 @@ from failsoft.atomic import replace_bytes
 from failsoft.errors import ModelError
 from failsoft.formats import decode_versioned
 from failsoft.model.manifest import FORMAT, Manifest, Model
+from failsoft.model.owners_code import allow_owners_code
 
 PIPELINE = "pipeline.joblib"
 MANIFEST = "manifest.json"
@@ -75,6 +76,11 @@ def current_manifest(directory: Path) -> Manifest:
     raise _damaged(directory / PIPELINE)
 
 
+def previous_manifest(directory: Path, manifest: Manifest) -> Manifest | None:
+    """That of the model which this one replaced, if it is still kept."""
+    return next(iter(_lineage(directory, manifest)[1:]), None)
+
+
 def load_model(directory: Path) -> Model:
     manifest = current_manifest(directory)
     version = _version_dir(directory, manifest.id)
@@ -88,6 +94,7 @@ def load_model(directory: Path) -> Model:
 
 def unpickle(content: bytes, path: Path) -> Any:
     """Load a joblib file's content, refusing what another scikit-learn version saved."""
+    allow_owners_code()
     try:
         with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
             return joblib.load(io.BytesIO(content))

@@ -8,6 +8,7 @@ from typing import Self
 
 import numpy as np
 
+from failsoft.cells import Cell
 from failsoft.chaos import Chaos
 from failsoft.model.manifest import Model
 from failsoft.model.runner import Runner
@@ -66,8 +67,8 @@ class Scorer:
         rows = await self.reader.read(batch.ids, arrived)
         reports, fallback = self._mend(batch, rows)
         values = rows.values
-        if self._categories:
-            self._count_unseen_categories(values)
+        if self.schema.computed:
+            values = self.schema.widened(values, batch.ids)
         if self.runner.manifest.indicator:
             filled = fallback.filled if fallback else None
             values = np.vstack([values, np.zeros(len(reports)) if filled is None else filled])
@@ -75,6 +76,8 @@ class Scorer:
         prediction = await self.runner.predict(values, routes, batch.sizes)
         if fallback and fallback.unseen is not None:
             self.schema.stored(values)[fallback.unseen] = np.nan
+        if self._categories:
+            self._count_unseen_categories(values)
         self.tally.count_rows(reports)
         if prediction.errors:
             self.tally.count("model_errors", times=len(prediction.errors))
@@ -101,9 +104,10 @@ class Scorer:
         return self._reports.of(lookup.outcomes, fallback.sources, fallback.ages), fallback
 
     def _count_unseen_categories(self, values: Values) -> None:
-        for name, known in self._categories.items():
-            cells = values[self.schema.column_index[name]]
-            if unseen := sum(cell not in known and cell == cell for cell in cells):
+        for name, line, known in self._categories:
+            if not known.issuperset(cells := values[line].tolist()) and (
+                unseen := sum(cell not in known and cell == cell for cell in cells)
+            ):
                 self.tally.count("unseen_categories", name, times=unseen)
 
     @cached_property
@@ -115,8 +119,12 @@ class Scorer:
         return Reports([view.name for view in self.schema.views])
 
     @cached_property
-    def _categories(self) -> dict[str, frozenset[str]]:
-        statistics = self.runner.manifest.statistics
-        return {
-            name: frozenset(each.categories) for name, each in statistics.items() if each.categories
-        }
+    def _categories(self) -> list[tuple[str, int, frozenset[Cell]]]:
+        """Each column that is a category, its line, and the values that training saw."""
+        manifest = self.runner.manifest
+        trained = {name: each.categories for name, each in manifest.statistics.items()}
+        return [
+            (column.name, line, frozenset(known))
+            for line, column in enumerate(self.schema.model_columns)
+            if (known := manifest.categories.get(column.name) or trained.get(column.name))
+        ]

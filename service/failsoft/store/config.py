@@ -12,12 +12,23 @@ from pydantic import ValidationError
 
 from failsoft.errors import SettingsError
 from failsoft.findings import describe
+from failsoft.model.owners_code import allow_owners_code
 from failsoft.settings import Settings
 from failsoft.workspace import Workspace
 
+CONFIG_FILE = "feature_store.yaml"
+
 
 def feast_config_file(workspace: Workspace, settings: Settings) -> Path:
-    return (workspace.root / settings.feast_repo).resolve() / "feature_store.yaml"
+    """The repo's own or, for a workspace that has travelled without its repo, the copy."""
+    own = (workspace.root / settings.feast_repo).resolve() / CONFIG_FILE
+    copy = copied_config_file(workspace)
+    return copy if copy.exists() and not own.parent.exists() else own
+
+
+def copied_config_file(workspace: Workspace) -> Path:
+    """Where `adopt` keeps what it takes to reach a Redis."""
+    return workspace.root.resolve() / "online_store.yaml"
 
 
 def load_feast_config(workspace: Workspace, settings: Settings) -> RepoConfig:
@@ -30,6 +41,8 @@ def load_feast_config(workspace: Workspace, settings: Settings) -> RepoConfig:
             written["online_store"] = _moved_to(
                 settings.redis_url.get_secret_value(), written.get("online_store")
             )
+        if _names_a_class(written):
+            allow_owners_code(path.parent)
         config = RepoConfig(**written)
         config.online_store  # noqa: B018 - Feast validates it on first use.
     except FileNotFoundError:
@@ -74,6 +87,12 @@ def connection_string(url: str) -> str:
     spelled = {name: value.replace(",", r"\u002c") for name, value in spelled.items()}
     spelled |= parse_qsl(parts.query)
     return ",".join([address, *(f"{name}={value}" for name, value in spelled.items())])
+
+
+def _names_a_class(written: dict[str, Any]) -> bool:
+    """A store's type may be the path of a class in the owner's code."""
+    stores = (written.get("online_store"), written.get("offline_store"))
+    return any("." in str(each.get("type") if isinstance(each, dict) else each) for each in stores)
 
 
 def _moved_to(url: str, online_store: object) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from functools import partial
 
 from feast import FeatureView, Field, types
 from feast.infra.online_stores.helpers import get_online_store_from_config
+from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.repo_config import RepoConfig
 
 from failsoft.cells import cell_of
@@ -17,6 +18,7 @@ from failsoft.schema import Ids, Schema, View
 from failsoft.store.guard import Guard, Terms
 from failsoft.store.protos import cell_from, entity_key
 from failsoft.store.reader import Rows
+from failsoft.store.sqlite import ReadOnlySqlite
 
 _CELLS_PER_CALL = 1200
 """Drivers spend microseconds of Python on each cell, and that counts against the deadline."""
@@ -27,6 +29,7 @@ _THREADS = 4
 _FEAST_TYPES = {
     "float64": types.Float64,
     "float32": types.Float32,
+    "decimal": types.Decimal,
     "int64": types.Int64,
     "int32": types.Int32,
     "bool": types.Bool,
@@ -41,6 +44,8 @@ class FeastReader:
         self._config = config
         self._schema = schema
         self._driver = get_online_store_from_config(config.online_store)
+        if type(self._driver) is SqliteOnlineStore:
+            self._driver = ReadOnlySqlite()
         self._tables = [_table(view) for view in schema.views]
         self._chunk_rows = max(1, _CELLS_PER_CALL // len(schema.columns))
         self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="feast")

@@ -17,6 +17,7 @@ _NUMBERS = frozenset({"double_val", "float_val", "int64_val", "int32_val"})
 _STORED_AS: dict[FeatureType, frozenset[str]] = {
     "float64": _NUMBERS,
     "float32": _NUMBERS,
+    "decimal": _NUMBERS | {"decimal_val"},
     "int64": _NUMBERS,
     "int32": _NUMBERS,
     "bool": frozenset({"bool_val"}),
@@ -36,7 +37,14 @@ def cell_from(value: Value | None, kind: FeatureType) -> Cell:
     content = getattr(value, field)
     if kind == "timestamp" and content not in _SECONDS_OF_YEARS_1_TO_9999:
         return math.nan if content == NULL_TIMESTAMP_INT_VALUE else CORRUPT
-    return cell_of(content)
+    return _decimal(content) if field == "decimal_val" else cell_of(content)
+
+
+def _decimal(text: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        return CORRUPT
 
 
 def entity_key(view: View, keys: Sequence[Key], row: Sequence[Id]) -> EntityKey:

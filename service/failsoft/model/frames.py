@@ -1,0 +1,31 @@
+"""Values as DataFrames whose dtypes do not depend on which rows were batched together."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from failsoft.cells import pandas_column
+from failsoft.schema import Feature, Values
+
+
+def frame_of(columns: Sequence[Feature], values: Values) -> pd.DataFrame:
+    """`values` has a line for each column."""
+    pairs = zip(columns, values, strict=True)
+    return pd.DataFrame({column.name: pandas_column(column, cells) for column, cells in pairs})
+
+
+def alike_rows(columns: Sequence[Feature], values: Values) -> Sequence[slice | NDArray[np.intp]]:
+    """Groups of rows in which each column has the dtype that it would have for one row alone.
+
+    One NaN, or a mean of 2.5, turns a column of whole numbers into floats. A step that spells
+    them, or asks for their dtype, would then treat all the other rows differently too.
+    """
+    lines = [line for line, column in enumerate(columns) if column.is_whole]
+    if lines:
+        numbers = values[lines].astype(np.float64)
+        if (broken := numbers != np.floor(numbers)).any():
+            patterns, groups = np.unique(broken, axis=1, return_inverse=True)
+            return [np.flatnonzero(groups == group) for group in range(patterns.shape[1])]
+    return [slice(None)]

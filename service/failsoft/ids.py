@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import Any
 
 from failsoft.errors import RequestError
 from failsoft.schema import Id, Ids, Key
@@ -33,6 +34,13 @@ def canonical_id(key: Key, given: str | int | float) -> Id:
 
 
 def canonical_ids(key: Key, given: Sequence[str | int | float]) -> list[Id]:
+    if len(given) == 1:
+        return [canonical_id(key, given[0])]
+    if key.type == "string" and not key.case_folded and float not in set(map(type, given)):
+        # The usual case, checked all at once. A character is at most four bytes.
+        texts: list[Any] = list(map(str, given))
+        if all(texts) and max(map(len, texts), default=0) <= MAX_ID_BYTES // 4:
+            return texts
     return [canonical_id(key, each) for each in given]
 
 

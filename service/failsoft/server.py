@@ -1,9 +1,7 @@
 """Runs the service under uvicorn: in this process, in several, or on a thread."""
 
-import gc
 import signal
 import socket
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,13 +11,14 @@ from typing import Any
 import uvicorn
 from uvicorn.supervisors import Multiprocess
 
-from failsoft.errors import FailsoftError, SettingsError
+from failsoft.errors import SettingsError
 from failsoft.http.access import check_safe_to_serve
 from failsoft.http.app import App
 from failsoft.log import log, log_to_stdout
 from failsoft.service import Service
 from failsoft.settings import Settings, load_settings
 from failsoft.state import State, claim_state
+from failsoft.worker import tune_interpreter, worker_app
 from failsoft.workspace import Workspace
 
 _BACKLOG = 2048
@@ -38,10 +37,11 @@ def serve(
         if on_ready:
             on_ready(_url(listener))
         if workers == 1:
-            uvicorn.Server(_config(_tuned(App(service)))).run([listener])
+            tune_interpreter()
+            uvicorn.Server(_config(App(service))).run([listener])
         else:
             # `service` has shown that the workspace loads. Each worker loads its own.
-            worker = partial(_worker, workspace, flags, state)
+            worker = partial(worker_app, workspace, flags, state)
             Multiprocess(_config(worker, factory=True, workers=workers), [listener]).run()
 
 
@@ -91,26 +91,6 @@ def _url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def _worker(workspace: Workspace, flags: dict[str, Any], state: State) -> App:
-    log_to_stdout()
-    try:
-        return _tuned(App(Service(workspace, flags, state)))
-    except FailsoftError as error:
-        # Exiting with uvicorn's own code for this would stop the workers that still serve.
-        log.error("worker_not_started", cause=str(error))
-        sys.exit(1)
-
-
-def _tuned(app: App) -> App:
-    # A full collection over Feast's and pandas' objects would pause every request for 200 ms.
-    gc.collect()
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
-    # A reload runs on a thread, and the event loop waits this long for each turn it gets.
-    sys.setswitchinterval(0.0005)
-    return app
-
-
 def _config(app: Any, **options: Any) -> uvicorn.Config:
     defaults: dict[str, Any] = {
         "interface": "asgi3",
@@ -120,11 +100,12 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
         "access_log": False,
         "proxy_headers": False,
         "server_header": False,
+        "date_header": False,
         "backlog": _BACKLOG,
         # Longer than a load balancer's minute, or it would reuse connections as they close.
         "timeout_keep_alive": 75,
         "timeout_lame_duck": 1,
         "timeout_graceful_shutdown": 20,
-        "timeout_worker_healthcheck": 30,
+        "timeout_worker_healthcheck": 10,
     }
     return uvicorn.Config(app, **defaults | options)

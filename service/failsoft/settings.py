@@ -32,8 +32,21 @@ def _stripped(secret: object) -> object:
     return secret.strip() or None if isinstance(secret, str) else secret
 
 
-Moment = Annotated[datetime, AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))]
+def _parsed(moment: object) -> object:
+    """As ISO 8601. Pydantic alone would take `20111210` for seconds since 1970."""
+    if isinstance(moment, str | int | float):
+        try:
+            return datetime.fromisoformat(str(moment))
+        except ValueError:
+            raise ValueError("give a date such as 2011-12-10 or 2011-12-10T08:00+01:00") from None
+    return moment
 
+
+Moment = Annotated[
+    datetime,
+    BeforeValidator(_parsed),
+    AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC)),
+]
 Secret = Annotated[SecretStr | None, BeforeValidator(_stripped)]
 
 

@@ -1,11 +1,12 @@
 """Machine code for the two kinds of pipeline that `train` makes.
 
-A row costs scikit-learn half a millisecond, mostly in checks, and these loops about a microsecond.
+A row costs scikit-learn half a millisecond, mostly in checks, and these loops under a microsecond.
 """
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numba
@@ -19,15 +20,10 @@ from sklearn.preprocessing import StandardScaler
 
 Floats = NDArray[np.float64]
 
-_NODE = np.dtype(
-    [
-        ("value", np.float64),  # A leaf's value, or else the threshold.
-        ("line", np.uint32),
-        ("left", np.uint32),  # 0 in a leaf.
-        ("right", np.uint32),
-        ("missing", np.uint32),
-    ]
-)
+_ALL_LEAVES = 2**64 - 1
+_LEAF_SLOTS = 67
+"""The 64 powers of two all leave different remainders by it."""
+_MOST_TABLE_BYTES = 32 * 2**20
 
 
 @dataclass(frozen=True)
@@ -68,57 +64,93 @@ def _only_picks(step: Any, inputs: Sequence[str]) -> bool:
     return is_plain and isinstance(columns, list | tuple) and list(columns) == list(inputs)
 
 
-def _boosting(estimator: Any, lines: NDArray[np.intp]) -> Compiled:
+def _boosting(estimator: Any, lines: NDArray[np.intp]) -> Compiled | None:
+    """Trees as look-up tables, after Lucchese et al.'s QuickScorer.
+
+    Each leaf of a tree is one bit. For every input and every gap between its thresholds, a table
+    holds the leaves that such a value leaves possible. A row's leaf is the one bit in all its sets.
+    """
     trees = [tree.nodes for (tree,) in estimator._predictors]
-    sizes = list(map(len, trees))
-    roots = np.cumsum([0, *sizes[:-1]], dtype=np.uint32)
-    theirs, offsets = np.concatenate(trees), np.repeat(roots, sizes)
-    is_leaf = theirs["is_leaf"].astype(bool)
-    nodes = np.empty(len(theirs), dtype=_NODE)
-    nodes["value"] = np.where(is_leaf, theirs["value"], theirs["num_threshold"])
-    nodes["line"] = lines[theirs["feature_idx"]]
-    nodes["left"] = np.where(is_leaf, 0, theirs["left"] + offsets)
-    nodes["right"] = theirs["right"] + offsets
-    nodes["missing"] = np.where(theirs["missing_go_to_left"], nodes["left"], nodes["right"])
+    splits = np.concatenate([nodes[nodes["is_leaf"] == 0] for nodes in trees])
+    edges = [
+        np.unique(splits["num_threshold"][splits["feature_idx"] == place])
+        for place in range(len(lines))
+    ]
+    width = max(map(len, edges))
+    shape = (len(lines), width + 2, len(trees))  # The last gap of all is for NaN.
+    if math.prod(shape) * 8 > _MOST_TABLE_BYTES or max(map(len, trees)) >= 2 * 64:
+        return None
+    possible = np.full(shape, _ALL_LEAVES, dtype=np.uint64)
+    leaves = np.zeros((len(trees), _LEAF_SLOTS))
+    for tree, nodes in enumerate(trees):
+        _tabulate(nodes, edges, possible[:, :, tree], leaves[tree])
+    padded = np.array([np.pad(own, (0, width - len(own)), constant_values=np.inf) for own in edges])
     baseline = float(estimator._baseline_prediction.item())
 
     def landmarks(line: int) -> Floats:
-        splits = nodes["value"][~is_leaf & (nodes["line"] == line)]
-        splits = splits[np.isfinite(splits)]
-        return np.concatenate([splits, np.nextafter(splits, np.inf), [0.0, np.nan]])
+        own = edges[lines.tolist().index(line)]
+        own = own[np.isfinite(own)]
+        return np.concatenate([own, np.nextafter(own, np.inf), [0.0, np.nan]])
 
-    return Compiled(lambda values: _walk_trees(values, nodes, roots, baseline), landmarks)
+    return Compiled(partial(_add_leaves, lines, padded, possible, leaves, baseline), landmarks)
+
+
+def _tabulate(
+    nodes: Any, edges: list[Floats], possible: NDArray[np.uint64], leaves: Floats
+) -> None:
+    """Fill in one tree's part of the tables."""
+    below = [0] * len(nodes)  # The leaves under each node. Children come after their parent.
+    for bit, leaf in enumerate(np.flatnonzero(nodes["is_leaf"])):
+        below[leaf] = 1 << bit
+        leaves[below[leaf] % _LEAF_SLOTS] = nodes["value"][leaf]
+    fields = ["feature_idx", "num_threshold", "missing_go_to_left", "left", "right"]
+    for index in np.flatnonzero(nodes["is_leaf"] == 0)[::-1]:
+        place, threshold, missing_goes_left, left, right = nodes[fields][index].item()
+        below[index] = below[left] | below[right]
+        going_left, going_right = _ALL_LEAVES ^ below[right], _ALL_LEAVES ^ below[left]
+        first_right = edges[place].searchsorted(threshold) + 1
+        possible[place, :first_right] &= going_left
+        possible[place, first_right:-1] &= going_right
+        possible[place, -1] &= going_left if missing_goes_left else going_right
+    possible &= below[0]
 
 
 def _logistic(scaler: Any, estimator: Any, lines: NDArray[np.intp]) -> Compiled:
     means, weights = scaler.mean_, estimator.coef_[0] / scaler.scale_
-    intercept = float(estimator.intercept_[0])
 
     def landmarks(line: int) -> Floats:
-        (place,) = np.flatnonzero(lines == line)
+        place = lines.tolist().index(line)
         return np.asarray(means[place] + scaler.scale_[place] * np.linspace(-2, 2, 9))
 
-    return Compiled(lambda values: _weigh(values, lines, means, weights, intercept), landmarks)
+    return Compiled(
+        partial(_weigh, lines, means, weights, float(estimator.intercept_[0])), landmarks
+    )
 
 
 @numba.njit
-def _walk_trees(values: Floats, nodes: Any, roots: Any, baseline: float) -> Floats:
+def _add_leaves(
+    lines: Any, edges: Floats, possible: Any, leaves: Floats, baseline: float, values: Floats
+) -> Floats:
     scores = np.empty(values.shape[1])
+    left = np.empty(len(leaves), np.uint64)
     for row in range(len(scores)):
+        for place in range(len(lines)):
+            cell = values[lines[place], row]
+            gap = 0 if cell == cell else -1
+            for edge in range(edges.shape[1]):
+                gap += edges[place, edge] < cell
+            for tree in range(len(left)):
+                own = possible[place, gap, tree]
+                left[tree] = left[tree] & own if place else own
         total = baseline
-        for root in roots:
-            node = nodes[root]
-            while node.left:
-                cell = values[node.line, row]
-                side = node.left if cell <= node.value else node.right
-                node = nodes[side if cell == cell else node.missing]
-            total += node.value
+        for tree in range(len(left)):
+            total += leaves[tree, left[tree] % np.uint64(_LEAF_SLOTS)]
         scores[row] = 1 / (1 + math.exp(-total))
     return scores
 
 
 @numba.njit
-def _weigh(values: Floats, lines: Any, means: Floats, weights: Floats, intercept: float) -> Floats:
+def _weigh(lines: Any, means: Floats, weights: Floats, intercept: float, values: Floats) -> Floats:
     scores = np.empty(values.shape[1])
     for row in range(len(scores)):
         total = intercept

@@ -5,8 +5,9 @@ batch forms the next.
 """
 
 import asyncio
+from collections import deque
+from dataclasses import dataclass
 from time import monotonic
-from typing import NamedTuple
 
 from failsoft.errors import OverloadError
 from failsoft.scoring.batch import Batch, Request
@@ -16,7 +17,12 @@ Answer = tuple[Scored, int]
 """A batch's answers, and the row at which a request's own begin."""
 
 
-class _Waiting(NamedTuple):
+_ENOUGH_ROWS = 1000
+"""A larger batch is no cheaper by the row, and leaves the store idle while it is scored."""
+
+
+@dataclass(slots=True)
+class _Waiting:
     scorer: Scorer
     request: Request
     answer: asyncio.Future[Answer]
@@ -27,7 +33,7 @@ class _Waiting(NamedTuple):
 class Batcher:
     def __init__(self, max_queued_rows: int) -> None:
         self._max_queued_rows = max_queued_rows
-        self._queue: list[_Waiting] = []
+        self._queue: deque[_Waiting] = deque()
         self._queued_rows = 0
         self._idle: asyncio.Future[None] | None = None
 
@@ -56,13 +62,13 @@ class Batcher:
             await self._answer(self._take())
 
     def _take(self) -> list[_Waiting]:
-        """All that is waiting, up to the first request that a newer scorer has parsed."""
-        taken, self._queue, self._queued_rows = self._queue, [], 0
-        scorer = taken[0].scorer
-        if taken[-1].scorer is not scorer:
-            self._queue = [each for each in taken if each.scorer is not scorer]
-            self._queued_rows = sum(each.weight for each in self._queue)
-            return [each for each in taken if each.scorer is scorer]
+        """The oldest requests, up to a batch's worth or the first that a newer scorer parsed."""
+        queue, scorer = self._queue, self._queue[0].scorer
+        taken, rows = [], 0
+        while queue and rows < _ENOUGH_ROWS and queue[0].scorer is scorer:
+            taken.append(queue.popleft())
+            rows += taken[-1].weight
+        self._queued_rows -= rows
         return taken
 
     async def _answer(self, taken: list[_Waiting]) -> None:

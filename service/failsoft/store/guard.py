@@ -51,6 +51,7 @@ class Guard:
         self.failure: Failure | None = None
         """Why the latest call failed, if it did."""
         self._terms = terms
+        self._deadline = Deadline(terms.deadline_seconds)
         self._probe = probe
         self._connect = connect
         self._failures_in_a_row = 0
@@ -93,11 +94,10 @@ class Guard:
     async def _attempt(self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
         faults = self._terms.chaos.store_faults() if self._terms.chaos else None
         try:
-            async with asyncio.timeout(None) as timeout:
-                with Deadline(timeout, self._terms.deadline_seconds):
-                    if faults:
-                        await suffer(faults)
-                    result = await round_trip()
+            with self._deadline:
+                if faults:
+                    await suffer(faults)
+                result = await round_trip()
         except TimeoutError:
             self.failure = Failure(TIMEOUT, "no reply within the deadline", injected=bool(faults))
         except StoreError as error:

@@ -4,13 +4,17 @@ import math
 import struct
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
+from typing import Any
 
+import numpy as np
 from feast.infra.key_encoding_utils import serialize_entity_key, serialize_entity_key_prefix
 from feast.infra.online_stores.helpers import _mmh3
 from feast.protos.feast.types.Value_pb2 import Value, ValueType
 from feast.repo_config import RepoConfig
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
+from numpy.typing import NDArray
 
 from failsoft.cells import Cell
 from failsoft.schema import FeatureType, Id, Ids, KeyGroup, KeyType, Schema
@@ -24,7 +28,7 @@ _pack_text_head = struct.Struct("<II").pack
 _pack_int32 = struct.Struct("<IIi").pack
 _pack_int64 = struct.Struct("<IIq").pack
 _unpack_double = struct.Struct("<xd").unpack
-_DOUBLE_TAG = Value(double_val=1).SerializeToString()[0]
+_DOUBLE_TAG = Value(double_val=1).SerializeToString()[:1]
 
 
 class HashLayout:
@@ -50,6 +54,9 @@ class HashLayout:
             for view in views
             for feature in view.features
         ]
+        lines = [line for line, kind in self._cells if kind == "float64"]
+        is_one_run = lines == list(range(self._cells[0][0], self._cells[0][0] + len(self._cells)))
+        self._lines_of_doubles = slice(lines[0], lines[-1] + 1) if is_one_run else None
         fields = [
             _mmh3(f"{view.table}:{feature.feast_name}")
             for view in views
@@ -72,11 +79,18 @@ class HashLayout:
         return [command % (len(key), key) for key in keys]
 
     def decode(self, replies: Sequence[Reply], into: Rows, rows: slice) -> None:
-        fields = iter(zip(*replies, strict=True))
-        for (line, kind), field in zip(self._cells, fields, strict=False):
+        cells = list(chain.from_iterable(replies))
+        width = len(self.blank_reply)
+        for view in reversed(self.views):  # The times come last, and are taken off one by one.
+            into.times[view, rows] = list(map(_seconds, cells[width - 1 :: width]))
+            del cells[width - 1 :: width]
+            width -= 1
+        if self._lines_of_doubles and (doubles := _as_doubles(cells, width)) is not None:
+            into.values[self._lines_of_doubles, rows] = doubles
+            return
+        for place, (line, kind) in enumerate(self._cells):
+            field = cells[place::width]
             into.values[line, rows] = _doubles(field) if kind == "float64" else _cells(field, kind)
-        for view, field in zip(self.views, fields, strict=True):
-            into.times[view, rows] = list(map(_seconds, field))
 
 
 def _extended(keys: Sequence[bytes], ids: Sequence[Id], kind: KeyType) -> list[bytes]:
@@ -91,11 +105,23 @@ def _extended(keys: Sequence[bytes], ids: Sequence[Id], kind: KeyType) -> list[b
     return [key + pack(code, size, each) for key, each in zip(keys, ids, strict=True)]
 
 
+def _as_doubles(cells: list[Any], width: int) -> NDArray[np.float64] | None:
+    """All cells at once, one line per field, if each is a double: a tag and eight bytes."""
+    if not all(cells):
+        return None
+    # A cell of another length would move the tags and separators out of their places.
+    joined, count = b"\0".join(cells), len(cells)
+    in_place = joined[::10] == _DOUBLE_TAG * count and joined[9::10] == bytes(count - 1)
+    if not in_place or len(joined) != 10 * count - 1:
+        return None
+    return np.ndarray((width, count // width), "<f8", joined, 1, (10, 10 * width))
+
+
 def _doubles(field: Reply) -> list[Cell]:
-    """A double is a tag and eight bytes, and reading those directly is three times as fast."""
+    """Reading a double directly is three times as fast as through its protocol buffer."""
     return [
         _unpack_double(raw)[0]
-        if raw and len(raw) == 9 and raw[0] == _DOUBLE_TAG
+        if raw and len(raw) == 9 and raw[:1] == _DOUBLE_TAG
         else _cell(raw, "float64")
         for raw in field
     ]

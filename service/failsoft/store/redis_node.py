@@ -3,7 +3,6 @@
 import asyncio
 import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from typing import Any, Self
 
@@ -15,14 +14,12 @@ from redis.backoff import NoBackoff
 from failsoft.errors import CredentialsError, SettingsError, StoreError
 from failsoft.store.guard import Guard, Terms
 from failsoft.store.resp import packed
+from failsoft.store.vigil import Vigil
 
 Address = tuple[str, int]
 
 CONNECT_SECONDS = 1.0
 """A handshake takes several round trips, so it has more time than a lookup."""
-
-# Redis's answers about one key. Any other error reply is about the whole server.
-_ABOUT_ONE_KEY = (exceptions.AskError, exceptions.TryAgainError)
 
 
 def new_connection(options: Mapping[str, Any]) -> Connection:
@@ -60,6 +57,7 @@ class Node:
         probe = [packed(b"HMGET", probe_key, b"probe")]
         self.guard = Guard(name, terms, partial(self.round_trip, probe), self.connect)
         self._locate = locate
+        self._vigil = Vigil()
         self._connection = new_connection(options)
         self._connecting: asyncio.Task[StoreError | None] | None = None
 
@@ -101,9 +99,10 @@ class Node:
     async def round_trip(self, commands: Sequence[bytes]) -> list[Any]:
         try:
             if self._connection.is_connected and not self._connecting:
-                # A server may close an idle connection, and that is no outage.
-                with suppress(exceptions.ConnectionError):
+                try:
                     return await self._exchange(commands)
+                except exceptions.ConnectionError:
+                    pass  # A server may close an idle connection, and that is no outage.
             await self.connect()
             return await self._exchange(commands)
         except (exceptions.RedisError, OSError) as error:
@@ -114,13 +113,14 @@ class Node:
         replies: list[Any] = []
         try:
             await self._connection.send_packed_command(b"".join(commands), check_health=False)
-            for _ in commands:
-                try:
-                    replies.append(await read())
-                except exceptions.ResponseError as error:
-                    if not isinstance(error, _ABOUT_ONE_KEY) and "WRONGTYPE" not in str(error):
-                        raise
-                    replies.append(error.with_traceback(None))
+            with self._vigil:
+                for _ in commands:
+                    try:
+                        replies.append(await read())
+                    except exceptions.ResponseError as error:
+                        if not _is_about_one_key(error):
+                            raise
+                        replies.append(error.with_traceback(None))
         except BaseException:
             # Replies that are left unread would be taken for the next customers'.
             await self._connection.disconnect(nowait=True)
@@ -139,6 +139,11 @@ class Node:
         finally:
             self._connecting = None
         return None
+
+
+def _is_about_one_key(error: exceptions.ResponseError) -> bool:
+    """Any other error reply is about the whole server."""
+    return isinstance(error, exceptions.AskError) or "WRONGTYPE" in str(error)
 
 
 def _translated(error: Exception) -> StoreError:

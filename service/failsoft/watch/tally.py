@@ -1,7 +1,6 @@
 """One worker's counts since they were last saved. Counting has to cost almost nothing."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -39,8 +38,11 @@ class Tally:
         self._durations: dict[tuple[str, int], list[float]] = defaultdict(list)
         self._others: Counter[tuple[str, ...]] = Counter()
 
-    def count_rows(self, reports: Iterable[Report]) -> None:
-        self._reports.update(reports)
+    def count_rows(self, reports: list[Report]) -> None:
+        if reports.count(reports[0]) == len(reports):
+            self._reports[reports[0]] += len(reports)
+        else:
+            self._reports.update(reports)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._durations[route, status].append(seconds)

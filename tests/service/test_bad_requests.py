@@ -5,6 +5,7 @@ import pytest
 import schemathesis
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from schemathesis import GenerationMode
 from schemathesis.checks import not_a_server_error
 from schemathesis.specs.openapi.checks import (
     content_type_conformance,
@@ -135,12 +136,6 @@ def test_the_documented_examples_work(client):
     assert "//" not in client.get("/docs").text.replace("http://www.w3.org", "")
 
 
-@pytest.fixture(scope="module")
-def api(shared_site):
-    with shared_site.serving_chaos(deadline_ms=20) as client:
-        yield schemathesis.openapi.from_url(str(client.base_url.join("/openapi.json")))
-
-
 def answers_as_documented(context, response, case):
     if response.status_code != 503:  # What `reject` answers, by design, to an injected fault.
         not_a_server_error(context, response, case)
@@ -148,9 +143,14 @@ def answers_as_documented(context, response, case):
         check(context, response, case)
 
 
-@schemathesis.pytest.from_fixture("api").parametrize()
-@settings(max_examples=25, suppress_health_check=list(HealthCheck))
-def test_schemathesis_finds_nothing(case):
-    case.call_and_validate(
-        headers={"Authorization": f"Bearer {TOKEN}"}, checks=[answers_as_documented]
-    )
+def test_schemathesis_finds_nothing(shared_site):
+    with shared_site.serving_chaos(deadline_ms=20) as client:
+        api = schemathesis.openapi.from_url(str(client.base_url.join("/openapi.json")))
+
+        @settings(max_examples=120, suppress_health_check=list(HealthCheck))
+        @given(case=st.one_of([api.as_strategy(generation_mode=mode) for mode in GenerationMode]))
+        def check(case):
+            headers = {"Authorization": f"Bearer {TOKEN}"}
+            case.call_and_validate(headers=headers, checks=[answers_as_documented])
+
+        check()

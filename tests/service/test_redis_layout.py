@@ -1,0 +1,65 @@
+"""Our quick spelling of Feast's layout, held equal to Feast's own helpers."""
+
+import math
+
+import pytest
+from feast.infra.online_stores.helpers import _redis_key
+from feast.protos.feast.types.Value_pb2 import Value
+from feast.repo_config import RepoConfig
+from hypothesis import given
+from hypothesis import strategies as st
+
+from failsoft.schema import Feature, Key, Schema, View
+from failsoft.store.protos import entity_key
+from failsoft.store.reader import Rows
+from failsoft.store.redis_layout import HashLayout
+from tests.service.site import SCHEMA
+
+CONFIG = RepoConfig(project="p", registry="r", provider="local", entity_key_serialization_version=3)
+IDS = {
+    "string": st.text(),
+    "int32": st.integers(-(2**31), 2**31 - 1),
+    "int64": st.integers(-(2**63), 2**63 - 1),
+}
+
+
+@given(
+    types=st.dictionaries(st.text(min_size=1), st.sampled_from(list(IDS)), min_size=1, max_size=3),
+    data=st.data(),
+)
+def test_keys_are_feasts(types, data):
+    keys = tuple(Key(name, kind) for name, kind in types.items())
+    view = View("view", tuple(types), (Feature("x"),))
+    schema = Schema(keys, (view,), ("x",))
+    row = [data.draw(IDS[key.type]) for key in keys]
+    layout = HashLayout(schema, schema.key_groups[0], CONFIG)
+    ours = layout.keys([[each] for each in row], slice(0, 1))
+    assert ours == [_redis_key("p", entity_key(view, keys, row))]
+
+
+def double(number):
+    return Value(double_val=number).SerializeToString()
+
+
+good_cells = st.floats(allow_nan=False).map(lambda number: (double(number), number))
+odd_cells = st.sampled_from(
+    [
+        (None, math.nan),
+        (b"", math.nan),
+        (Value(int64_val=3).SerializeToString(), 3),
+        (double(1)[:-1], math.inf),
+        (double(1) + b"\xff", math.inf),
+        (Value(string_val="1234567").SerializeToString(), math.inf),
+    ]
+)
+rows_of = lambda cells: st.lists(st.lists(cells, min_size=4, max_size=4), min_size=1, max_size=5)  # noqa: E731
+
+
+@given(rows=rows_of(good_cells) | rows_of(good_cells | odd_cells))
+def test_each_cell_is_decoded_whatever_its_neighbours_hold(rows):
+    decoded = Rows.blank(SCHEMA, len(rows))
+    replies = [[*(raw for raw, _ in row), b"\x08\x05", None] for row in rows]
+    HashLayout(SCHEMA, SCHEMA.key_groups[0], CONFIG).decode(replies, decoded, slice(None))
+    expected = [value for row in rows for _, value in row]
+    assert decoded.values.T.ravel().tolist() == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
+    assert decoded.times[:, 0].tolist() == pytest.approx([5, math.nan], nan_ok=True)

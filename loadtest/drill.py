@@ -116,7 +116,8 @@ def drill(
     counts = ["requests", "failed", "wrong, not flagged", "flagged"]
     print_table(["drill", "server", *counts, "p99", "slowest", "recovery"], rows)
     fail_on_a_miss(checks)
-    progress(f"All {len(checks)} checks of failsoft are met.")
+    if checks:
+        progress(f"All {len(checks)} checks of failsoft are met.")
 
 
 def _allowance(fault: Fault) -> int:

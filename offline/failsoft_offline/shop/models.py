@@ -15,12 +15,15 @@ from sklearn.preprocessing import StandardScaler
 from failsoft.errors import PolicyError
 from failsoft.fills import INDICATOR, column_statistics, fill_values
 from failsoft.model.manifest import Manifest, Model
+from failsoft.policy import Step
 from failsoft.schema import Schema
 from failsoft_offline.reduced import fit_reduced
 from failsoft_offline.shop.features import LABEL
 from failsoft_offline.shop.gaps import LOST_VIEWS, Gaps, who_fails
 
 Kind = Literal["boosting", "logistic"]
+
+AUTO_STEPS: tuple[Step, ...] = ("snapshot", "stale", "reduced", "median")
 
 
 def make_pipeline(kind: Kind, inputs: Sequence[str], seed: int = 0) -> Pipeline:
@@ -59,7 +62,7 @@ def fit_model(
         inputs[INDICATOR] = blanked.astype(float)
     manifest = Manifest(
         schema=schema,
-        auto=("snapshot", "stale", "reduced", "median"),
+        auto=AUTO_STEPS,
         statistics=statistics,
         nullable=tuple(name for name in schema.inputs if inputs[name].hasnans),
         indicator=indicator,

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from failsoft.errors import ModelError
 from failsoft.model import shelf
 from failsoft.model.manifest import Manifest
-from failsoft_offline.metrics import average_precision, roc_auc
+from failsoft_offline.evaluation.metrics import average_precision, roc_auc
 from failsoft_offline.progress import progress
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.definitions import load_definitions
@@ -44,10 +44,12 @@ class History:
         return self.rows[self.rows[CUTOFF].isin(cutoffs)].reset_index(drop=True)
 
 
-def load_history(shop: Shop, *, scheduler: str | None = None) -> History:
+def load_history(
+    shop: Shop, *, scheduler: str | None = None, most_rows: int = MOST_ROWS
+) -> History:
     as_of, orders = shop.as_of, Orders(shop.orders_file)
     split = split_months(orders.summary.months, min(as_of, orders.summary.end))
-    share = min(1.0, MOST_ROWS / (orders.summary.customers * len(split.cutoffs)))
+    share = min(1.0, most_rows / (orders.summary.customers * len(split.cutoffs)))
     with mapper_at(scheduler) as mapper:
         rows = orders.features(split.cutoffs, labelled=True, share=share, mapper=mapper)
     return History(rows, split, share)
@@ -67,7 +69,7 @@ def train(
         history = load_history(shop, scheduler=scheduler)
         split = history.split
         early, late = history.at(split.train), history.at(split.test)
-        _check_enough(early, late)
+        check_enough(early, late)
         fit = partial(fit_model, schema=load_definitions(shop).schema, kind=kind, seed=seed)
         with progress("Testing on held-out months"):
             scores = healthy_scores(fit(early, gaps=gaps, reduced=False), late)
@@ -89,7 +91,7 @@ def train(
         return shelf.publish(shop.workspace.model_dir, replace(model, manifest=manifest))
 
 
-def _check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:
+def check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:
     buyers = int(early[LABEL].sum())
     if min(buyers, len(early) - buyers) < _FEWEST_OF_A_KIND:
         raise ModelError(

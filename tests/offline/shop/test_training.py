@@ -8,7 +8,6 @@ import pytest
 from failsoft.errors import ModelError, PolicyError, SettingsError
 from failsoft.fills import INDICATOR
 from failsoft.model.shelf import PIPELINE, load_model
-from failsoft_offline.shop import training
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
 from failsoft_offline.shop.gaps import Gaps, is_new, who_fails
@@ -129,10 +128,9 @@ def test_a_shop_where_nobody_returns_is_told_so(shop, simulated):
         train(shop)
 
 
-def test_a_large_shop_learns_from_whole_histories_of_a_sample(shop, simulated, rows, monkeypatch):
-    monkeypatch.setattr(training, "MOST_ROWS", 3000)
+def test_a_large_shop_learns_from_whole_histories_of_a_sample(shop, simulated, rows):
     ingest_frame(shop, simulated)
-    sample = load_history(shop)
+    sample = load_history(shop, most_rows=3000)
     assert sample.rows[KEY].nunique() == pytest.approx(sample.share * 300, rel=0.2)
     same = rows[rows[KEY].isin(sample.rows[KEY])]
     assert np.array_equal(sample.rows[list(FEATURES)], same[list(FEATURES)])

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 BLANKS = ("", "-", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n")
 
-_SUSPECT = r"[^ -~]|^[ =']|  | $|\.0+$|e0$"
+_SUSPECT = r"[^ -~]|^[ =']|^--|  | $|\.0+$|e0$"
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\u200b\u200e\u200f\ufeff]")
 _WRAPPED = re.compile(r"""="(.*)"|'(\d+)|(\d+)\.0+|(\d+\.\d+)e0""")
 _MINUTES = (
@@ -30,7 +30,9 @@ def _tidy(text: str) -> str | None:
     text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
     if wrapped := _WRAPPED.fullmatch(text):
         text = "".join(wrapped.groups(""))
-    return None if text.lower() in BLANKS else text
+    if text.isdecimal():
+        text = unicodedata.normalize("NFKC", text)  # Full-width digits.
+    return None if text.lower().strip("-") in BLANKS else text
 
 
 def trimmed(column: pa.Array) -> pa.Array:

@@ -6,6 +6,7 @@ import duckdb
 
 from failsoft.ids import MAX_ID_BYTES
 from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.headers import spelled
 from failsoft_offline.exports.staging import NUMBER_ROLES, Staged
 from failsoft_offline.exports.values import WRITTEN_TIME
 
@@ -65,15 +66,26 @@ def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
 def check_currency(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
     found = db.execute(f"""
         SELECT currency, min(line) FROM lines WHERE currency IS NOT NULL AND {_COUNTS}
-        GROUP BY currency ORDER BY 2 LIMIT 2
+        GROUP BY currency ORDER BY 2
     """).fetchall()
-    if len(found) > 1:
-        (first, _), (_, line) = found
-        complaint = (
-            f"cannot be added to {first!r}. Export one currency. If the amounts are already in "
-            "one, say so with --column currency= (and nothing after it)."
+    if others := [(name, line) for name, line in found if spelled(name) != spelled(found[0][0])]:
+        raise ExportError(
+            f"{staged.place(others[0][1])}: {others[0][0]!r} cannot be added to {found[0][0]!r}. "
+            "Export one currency. If the amounts are already in one, say so with "
+            "--column currency= (and nothing after it)."
         )
-        raise _fault(db, staged, line, "currency", complaint)
+
+
+def check_customers(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    if (
+        db.execute("FROM cells LIMIT 1").fetchone()
+        and not db.execute("FROM lines LIMIT 1").fetchone()
+    ):
+        name, columns, _ = staged.parts[0]
+        raise ExportError(
+            f"{name} has no customer in its column {columns.headers['customer']!r}. "
+            "Name another with --column customer=NAME."
+        )
 
 
 def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from failsoft.errors import SettingsError
 from failsoft_offline.exports.errors import ExportError
-from failsoft_offline.exports.headers import ROLES, role_and_rank, spelled
+from failsoft_offline.exports.headers import ROLES, folded, role_and_rank, spelled
 from failsoft_offline.exports.options import Amounts, ExportOptions
 from failsoft_offline.exports.tables import Table
 
@@ -28,7 +28,7 @@ class Columns:
 
     @property
     def times_are_utc(self) -> bool:
-        return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", self.headers["time"].casefold()))
+        return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", folded(self.headers["time"])))
 
     def are_like(self, other: "Columns") -> bool:
         same_ids = spelled(self.headers["customer"]) == spelled(other.headers["customer"])

@@ -33,7 +33,7 @@ _NAMES = {
         product id, product code, item product id, artikelnummer
         item code, item id
         product, product name, lineitem name, item name, product title, artikel
-        item, products
+        item
     """,
     "quantity": """
         quantity, qty, lineitem quantity, item quantity, quantity refund, quantity ordered, menge
@@ -73,13 +73,17 @@ _NAMES = {
         shipping country, country code shipping, card address country
     """,
 }
-_UNIT = re.compile(r"[(\[].*[)\]]\s*$|[ _](utc|gmt|usd|eur|gbp)\s*$")
+_UNIT = re.compile(r"[(\[](?!s\)).*[)\]]\s*$|[ _](utc|gmt|usd|eur|gbp)\s*$")
+
+
+def folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
 
 
 def spelled(header: str) -> str:
     """One spelling for `Order #`, `order_number` and `OrderNumber`."""
-    folded = unicodedata.normalize("NFKC", header).casefold().replace("#", "number")
-    return "".join(filter(str.isalnum, folded)) or folded.strip()
+    text = folded(header).replace("#", "number")
+    return "".join(filter(str.isalnum, text)) or text.strip()
 
 
 _RANKS = {
@@ -95,5 +99,5 @@ def role_and_rank(header: str) -> tuple[str, float] | None:
     """The lower the rank, the surer. `Amount (USD)` ranks just after `Amount`."""
     if exact := _RANKS.get(spelled(header)):
         return exact
-    bare = _RANKS.get(spelled(_UNIT.sub("", header.casefold())))
+    bare = _RANKS.get(spelled(_UNIT.sub("", folded(header))))
     return (bare[0], bare[1] + 0.5) if bare else None

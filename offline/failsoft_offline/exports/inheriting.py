@@ -21,12 +21,27 @@ _CONTINUED = f"""
     FROM (FROM cells WHERE {_CONTINUES}) own
     ASOF LEFT JOIN (FROM cells WHERE hour IS NOT NULL) above ON own.line > above.line
 """
+_UNNUMBERED = '"order" IS NULL AND customer IS NOT NULL'
+_NUMBERED = f"""
+    SELECT continued.* REPLACE (coalesce("order", number) AS "order")
+    FROM continued LEFT JOIN (
+        SELECT customer, hour, minutes, min("order") AS number FROM continued
+        WHERE customer IN (SELECT customer FROM continued WHERE {_UNNUMBERED})
+        GROUP BY ALL HAVING min("order") = max("order")
+    ) sole ON continued.customer = sole.customer AND continued.hour = sole.hour
+        AND continued.minutes IS NOT DISTINCT FROM sole.minutes
+"""
 
 
 def inherit(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
-    # Merged cells leave even the order number blank.
-    continues = db.execute(f"FROM cells WHERE {_CONTINUES} LIMIT 1").fetchone()
-    db.execute(f"CREATE VIEW numbered AS {_CONTINUED if continues else 'FROM cells'}")
+    def any_line(condition: str) -> bool:
+        return db.execute(f"FROM cells WHERE {condition} LIMIT 1").fetchone() is not None
+
+    # Merged cells leave even the order's number blank, and the line continues the one above.
+    continued = _CONTINUED if any_line(_CONTINUES) else "FROM cells"
+    # A line that lacks only the number is part of its customer's one order at that time.
+    numbered = _NUMBERED if staged.has("order") and any_line(_UNNUMBERED) else "FROM continued"
+    db.execute(f"CREATE VIEW continued AS {continued}; CREATE VIEW numbered AS {numbered}")
 
     roles = [role for role in _OF_THE_ORDER if staged.has(role)]
     blanks = _blanks("hour", *roles)

@@ -8,8 +8,9 @@ from failsoft_offline.exports.options import DecimalMark
 
 MARKS: tuple[DecimalMark, ...] = ("point", "comma")
 
+_SIGN = re.compile("[$£¥\u20a0-\u20c0฿円元]")
 _UNIT = (
-    r"(?:[A-Z]{0,3}[$¢£¥\u20a0-\u20c0฿円元]|[A-Z]{3}|usd|eur|gbp|[Ee]uros?"
+    rf"(?:[A-Z]{{0,3}}{_SIGN.pattern}|[A-Z]{{3}}|usd|eur|gbp|[Ee]uros?"
     r"|(?:[Kk]r|Fr|Rs|Rp|RM|R|TL|Ft|Kč|zł|lei|pcs|ea)\.?)"
 )
 _CELL = re.compile(
@@ -29,6 +30,10 @@ def _grammar(mark: str, other: str) -> re.Pattern[str]:
 
 
 _GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
+
+
+def currency_sign(text: str) -> str | None:
+    return sign[0] if (sign := _SIGN.search(text)) else None
 
 
 def read_number(text: str) -> tuple[float | None, ...]:

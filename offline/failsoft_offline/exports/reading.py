@@ -77,7 +77,10 @@ def _read(
         advance(1)
         settled = read_values(db, staged, options, scratch)
         checks.check_cells(db, staged)
-        checks.check_currency(db, staged)
+        if not options.earlier.last_used:  # Later, it is a night of guests only.
+            checks.check_customers(db, staged)
+        if (options.earlier.columns | options.columns).get("currency") != "":
+            checks.check_currency(db, staged)
         advance(1)
         settled = msgspec.structs.replace(settled, amounts=settle_amounts(db, staged, options))
         price_lines(db, staged, settled.amounts)

@@ -42,8 +42,7 @@ _CELLS = f"""
             WHEN coalesce("order", product, quantity, price, amount) IS NOT NULL THEN customer
         END AS customer,
         hour || $mark AS hour,
-        coalesce(product, "product name") AS product,
-        upper(currency) AS currency)
+        coalesce(product, "product name") AS product)
     FROM batch
     WHERE coalesce(time, customer, "order", product, quantity, price, amount) IS NOT NULL
         AND time IS DISTINCT FROM $header  -- Files that were joined end to end.

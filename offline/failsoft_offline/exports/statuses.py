@@ -1,8 +1,8 @@
 """What an order's status means for its lines."""
 
 import re
-import unicodedata
 
+from failsoft_offline.exports.headers import folded
 from failsoft_offline.exports.report import Treatment
 
 SEPARATOR = " / "
@@ -22,8 +22,7 @@ _NOT_WHOLLY = re.compile(r"\b(part\w*|not|no|request\w*)\b")
 
 def treatment(status: str) -> Treatment:
     """A status that is not known here counts as a purchase, and the report shows that."""
-    folded = unicodedata.normalize("NFKC", status).casefold()
-    parts = [" ".join(re.findall(r"[^\W_]+", part)) for part in folded.split(SEPARATOR)]
+    parts = [" ".join(re.findall(r"[^\W_]+", part)) for part in folded(status).split(SEPARATOR)]
     wholly = [part for part in parts if part == "not paid" or not _NOT_WHOLLY.search(part)]
     if any(map(_CALLED_OFF.search, wholly)):
         return "left out"

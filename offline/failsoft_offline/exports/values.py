@@ -16,7 +16,7 @@ import msgspec
 from failsoft_offline.exports import statuses
 from failsoft_offline.exports.cells import BLANKS
 from failsoft_offline.exports.distinct import DistinctTexts
-from failsoft_offline.exports.numbers import MARKS, read_number
+from failsoft_offline.exports.numbers import MARKS, currency_sign, read_number
 from failsoft_offline.exports.options import DateOrder, DecimalMark, ExportOptions
 from failsoft_offline.exports.spellings import settle_date_order, settle_decimal
 from failsoft_offline.exports.staging import NUMBER_ROLES, ROW_BITS, UTC_MARK, Staged
@@ -54,13 +54,14 @@ def read_values(
     joins = " ".join(
         f"LEFT JOIN numbers {role}_number ON {role}_number.text = filled.{role}" for role in numbers
     )
+    money = "amount" if "amount" in numbers else "price"
     lines = str(scratch / "lines.parquet")
     db.sql(f"""
         SELECT line, (line >> {ROW_BITS})::INTEGER AS part,
             {"coalesce(folded.id, lower(customer))" if email_ids else "customer"} AS customer,
             hours.utc + past AS time, (hours.local + past)::DATE AS day,
             coalesce("order", (hours.utc + past)::VARCHAR) AS "order",
-            product, country, currency, {values},
+            product, country, {values}, coalesce(currency, {money}_number.sign) AS currency,
             statuses.text AS status, coalesce(treatment, 'purchase') AS treatment
         FROM (
             SELECT *, to_microseconds(coalesce(epoch_us(('00' || minutes)::TIME), 0)) AS past,
@@ -109,11 +110,13 @@ def _read_numbers(
     mark = options.decimal or settle_decimal(texts, options.earlier.decimal, locate)
     reading = MARKS.index(mark or "point")
 
-    def value(text: str) -> list[float | None]:
+    def value_and_sign(text: str) -> tuple[float | None, str | None]:
         number = read_number(text)[reading]
-        return [math.nan if number is None and text.lower() not in BLANKS else number]
+        if number is None and text.lower() not in BLANKS:
+            number = math.nan
+        return number, currency_sign(text)
 
-    texts.translate("value DOUBLE", value)
+    texts.translate("value DOUBLE, sign VARCHAR", value_and_sign)
     return mark
 
 

@@ -151,6 +151,18 @@ def test_a_bad_line_stops_the_run_with_its_row(read, row, message):
         read(f"Title\nCustomer,Date,Amount\nb,2024-01-05,1\n\n{row}\n")
 
 
+def test_a_file_without_any_customer_is_refused_unless_its_layout_is_known(read):
+    export = "Customer,Date,Amount\n,2024-01-05,1\n"
+    with pytest.raises(ExportError, match="no customer in its column 'Customer'"):
+        read(export)
+    assert read(export, after=read(export + "a,2024-01-05,1\n")).lines == []
+
+
+def test_currency_signs_that_differ_stop_the_run(read):
+    with pytest.raises(ExportError, match="row 3: '¥' cannot be added to '€'"):
+        read("Customer,Date,Amount\na,2024-01-05,€3\nb,2024-01-05,¥300\n")
+
+
 def test_a_clock_that_is_hours_ahead_is_no_fault(read):
     soon = datetime.now(UTC) + timedelta(hours=23)
     assert read(f"Customer,Date,Amount\na,{soon.isoformat()},1\n").report.last == soon

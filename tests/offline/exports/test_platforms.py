@@ -84,6 +84,10 @@ def test_woocommerce(read):
     assert result.report.cancelled == 2
 
 
+def test_a_line_that_lost_its_order_number_does_not_repeat_the_total(read):
+    assert read(WOOCOMMERCE.replace("501", "", 1)).lines == read(WOOCOMMERCE).lines
+
+
 def test_woocommerces_guests_are_not_one_customer(read):
     assert read(WOOCOMMERCE, columns={"customer": "customer user id"}).money == {"7": 45}
 
@@ -107,6 +111,6 @@ def test_guests_make_the_e_mail_address_the_id_and_it_stays_so(read):
 
 
 def test_currencies_are_not_added_together(read):
-    with pytest.raises(ExportError, match="row 3, column 'Currency': 'JPY' cannot be added"):
+    with pytest.raises(ExportError, match="row 3: 'jpy' cannot be added to 'usd'"):
         read(STRIPE, columns={"amount": "Amount"})
     assert read(STRIPE, columns={"amount": "Amount", "currency": ""}).money["cus_Ab"] == 1500

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from failsoft_offline.exports import ExportError
-from failsoft_offline.exports.tables import TableReader, text
+from failsoft_offline.exports.tables import TableReader, separated
 
 CSV = """\
 Order ID,Customer ID,Order Date,Product,Quantity,Price
@@ -112,6 +112,11 @@ def test_words_parted_by_spaces_with_or_without_a_header(read):
     assert numbered.times == ["1997-01-01 00:00:00", "1997-01-12 00:00:00"]
 
 
+def test_columns_that_line_up_only_at_first(read):
+    rows = "1        19970101 3\n" * 400 + "1234567890123 19970102 14.5\n"
+    assert read("customer date     amount\n" + rows).money == {"1": 1200, "1234567890123": 14.5}
+
+
 def test_parquet_types_keep_their_meaning(read, tmp_path):
     table = {
         "customer": [12349.0, float("nan"), 1e15],
@@ -154,6 +159,13 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(read, tmp_path):
         read(tmp_path / "half.xlsx")
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_one_odd_character_does_not_mislead_the_decoder(read, encoding):
+    for amount in ["\u201312.25", "-£12.25", "-12.25\xa0€"]:
+        export = f"customer_id,date,amount\n1,2024-01-05,{amount}\n"
+        assert read(export.encode(encoding)).money == {"1": -12.25}
+
+
 def test_a_code_page_is_remembered_for_text_that_is_not_unicode(read):
     export = "Customer,Date,Amount\n" + "Жанна Щукина" + ",2024-01-05,3\n"
     first = read(export.encode("cp1251"), encoding="windows-1251")
@@ -171,12 +183,15 @@ def test_a_code_page_is_remembered_for_text_that_is_not_unicode(read):
             "row 405: there are more",
         ),
         (CSV.replace('green"', "green"), "row 3: a quotation mark is never closed"),
+        (CSV.replace('green"', "green").replace("Pot", '7" pot'), "row 3: a quotation mark"),
+        (SAVED["Parquet"][:-60] + bytes(52) + SAVED["Parquet"][-8:], "cannot be read"),
         (CSV[:-9], "row 4, column 'Price': the price is missing"),
         (SAVED["workbook"][:-200], "cannot be read"),
         (SAVED["Parquet"][:-20], "cannot be read"),
         (SAVED["gzip"][:-20], "cannot be read"),
         (b"\xd0\xcf\x11\xe0" + bytes(600), "cannot be read"),
         (b"\x89PNG\r\n\x1a\n\x81\x8d\x00\xd8\x00\xd8\x90", "--encoding"),
+        (CSV.replace("é", "e").encode("utf-16-le"), "--encoding utf_16_le"),
         (zipped({"a.csv": bytes(2**25)}), "unpacks to over 500 times"),
     ],
     ids=lambda value: value if len(value) < 50 and isinstance(value, str) else "",
@@ -190,7 +205,7 @@ def test_a_damaged_file_is_explained_and_leaves_the_last_result(read, tmp_path, 
 
 
 def test_rows_keep_their_order_and_numbers_across_batches(read, monkeypatch):
-    monkeypatch.setattr(text, "BATCH_ROWS", 7)
+    monkeypatch.setattr(separated, "BATCH_CELLS", 42)
     rows = [f"{n // 3},{'' if n % 3 else f'c{n}'},2024-01-05,{n}\n" for n in range(30)]
     export = "Order,Customer,Date,Line total\n" + "".join(rows)
     result = read(export)

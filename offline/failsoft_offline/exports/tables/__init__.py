@@ -32,7 +32,7 @@ _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".gz", ""
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _DAMAGE = (
     *(CalamineError, pa.ArrowException, pd.errors.ParserError, csv.Error),
-    *(zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, NotImplementedError),
+    *(zipfile.BadZipFile, OSError, zlib.error, EOFError, NotImplementedError),
 )
 
 
@@ -120,7 +120,11 @@ def _explained(name: str) -> Iterator[None]:
     except UnicodeError as cause:
         raise ExportError(
             f"{name} is not text in the expected encoding. Save it as UTF-8 CSV, xlsx or "
-            "Parquet, or name its encoding, as in --encoding cp1251."
+            "Parquet, or name its encoding, as in --encoding cp1251 or --encoding utf_16_le."
         ) from cause
     except _DAMAGE as cause:
-        raise ExportError(f"{name} cannot be read ({cause}). Export it again.") from cause
+        if isinstance(cause, OSError) and cause.errno:
+            raise  # The system's fault. Arrow and gzip report a file's without a number.
+        raise ExportError(
+            f"{name} cannot be read ({' '.join(str(cause).split())}). Export it again."
+        ) from cause

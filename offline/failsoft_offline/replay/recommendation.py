@@ -1,0 +1,102 @@
+"""Which policy to run: the simplest that cannot be told apart from the best."""
+
+from statistics import fmean
+
+import numpy as np
+import tomlkit
+
+from failsoft.policy import AUTO
+from failsoft_offline.evaluation.bootstrap import interval
+from failsoft_offline.replay.arms import Arm, ReplayError, Setup
+from failsoft_offline.replay.plan import Plan
+from failsoft_offline.replay.results import Averages, Recommendation, Rival, trained_name
+from failsoft_offline.replay.running import Job
+from failsoft_offline.replay.trial import Part, Trial
+
+_NAME = "replayed"
+_TIES_NAMED = 3
+
+
+def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> Recommendation:
+    """`named` are the policies that `failsoft.toml` already knows."""
+    part: Part = "validation" if "validation" in trial.evidence.parts else "test"
+    jobs = {
+        setup: [Job(failure, setup, part) for failure in plan.proving]
+        for setup in plan.candidates
+        if Job(plan.proving[0], setup, part) in averages
+    }
+    if not jobs:
+        raise ReplayError(f"{next(iter(averages.refused.values()))} Choose another --policy.")
+    losses = {setup: fmean(map(averages.loss, own)) for setup, own in jobs.items()}
+    draws = {setup: np.mean([*map(averages.draws, own)], axis=0) for setup, own in jobs.items()}
+    ranked = sorted(losses, key=losses.__getitem__)
+    behind = {setup: interval(draws[setup] - draws[ranked[0]]) for setup in ranked}
+    tied = [setup for setup, span in behind.items() if not (span and span.excludes_zero)]
+    chosen = min(tied, key=lambda setup: _complexity(setup, plan))
+
+    steps = plan.steps[chosen.policy]
+    is_named = chosen.policy in named
+    if trial.kind is None and "snapshot" not in steps and plan.policies[chosen.policy].steps:
+        # An adopted model's snapshot cannot be replayed, which is no reason to give it up.
+        steps, is_named = ["snapshot", *steps], False
+    settings = f"policy = {tomlkit.item(chosen.policy if is_named else _NAME).as_string()}\n"
+    if not is_named:
+        settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"
+    trained = trained_name(chosen.training)
+    return Recommendation(
+        policy=chosen.policy,
+        steps=list(steps),
+        toml=settings,
+        train_command=_train_command(chosen),
+        chosen_on=part,
+        reason=_reason(chosen, ranked, tied, is_undefined=None in behind.values()),
+        arms=averages.of_arms(Arm(failure, chosen, trained) for failure in plan.proving),
+        rivals=[
+            Rival(
+                policy=setup.policy,
+                train_command=_train_command(setup),
+                snapshot_age_days=setup.snapshot_age_days,
+                loss=losses[setup],
+                behind_best=behind[setup],
+                tied=setup in tied,
+                chosen=setup == chosen,
+            )
+            for setup in ranked
+        ],
+    )
+
+
+def _complexity(setup: Setup, plan: Plan) -> tuple[bool, bool, int]:
+    """A model that needs no gaps comes first, then the default policy, then fewer steps."""
+    return bool(setup.training.gaps), setup.policy != AUTO, len(plan.steps[setup.policy])
+
+
+def _train_command(setup: Setup) -> str | None:
+    kind, gaps = setup.training
+    if gaps is None:
+        return None
+    blanked = gaps.scenario if gaps.scenario == "new" else f"{gaps.scenario}:{gaps.rate:g}"
+    model = "" if kind == "boosting" else f" --model {kind}"
+    return f"failsoft train{model} --gaps {blanked} --fill {gaps.fill}"
+
+
+def _reason(chosen: Setup, ranked: list[Setup], tied: list[Setup], is_undefined: bool) -> str:
+    others = [_name(setup) for setup in tied if setup != chosen]
+    if len(ranked) == 1:
+        reason = "It was the only one replayed."
+    elif is_undefined:
+        reason = "The intervals are undefined on so few buyers, so the simplest was picked."
+    elif not others:
+        reason = f"It was measurably better than every other choice ({len(ranked) - 1} replayed)."
+    else:
+        more = f" and {len(others) - _TIES_NAMED} more" if others[_TIES_NAMED:] else ""
+        listed = ", ".join(others[:_TIES_NAMED]) + more
+        reason = f"It cannot be told apart from {listed}, so the simpler was picked."
+    if all(setup.policy != AUTO for setup in ranked):
+        reason += " The default policy, `auto`, was not replayed, and may do better."
+    return reason
+
+
+def _name(setup: Setup) -> str:
+    gaps = setup.training.gaps
+    return f"`{setup.policy}`" + (f" trained with {gaps.scenario} gaps" if gaps else "")

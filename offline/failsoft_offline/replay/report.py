@@ -1,0 +1,216 @@
+"""`report.html`: the recommendation first, then the evidence. Empty sections are left out."""
+
+from collections.abc import Iterator
+
+from failsoft.policy import AUTO
+from failsoft_offline.replay import charts, tables, wording
+from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
+from failsoft_offline.replay.results import ArmResult, Results
+from failsoft_offline.replay.selection import at_usual_rate, best_fill, by_failure, main_arms
+from failsoft_offline.reports.page import (
+    Block,
+    Code,
+    Figures,
+    Page,
+    Section,
+    Text,
+    number,
+    percent,
+    span,
+)
+
+_MOST_PANELS = 3
+
+
+def page_of(results: Results) -> Page:
+    parts = {
+        "What each failure costs": _costs,
+        "Where each fill's block lands": _landings,
+        "Who enters and leaves the top fifth": _top_fifth,
+        "How old a snapshot may be": _ages,
+        "What training with gaps costs": _gaps,
+        "Other failures and models": _others,
+        "How this was measured": _method,
+    }
+    sections = [Section(heading, list(part(results))) for heading, part in parts.items()]
+    shown = [section for section in sections if section.blocks]
+    return Page("failsoft replay", finding(results), list(_lead(results)), shown)
+
+
+def finding(results: Results) -> str:
+    advice = results.recommendation
+    arm = advice.arms[0]
+    run = f"Run `{advice.policy}`" + (
+        " on a model trained with gaps" if advice.train_command else ""
+    )
+    if results.measure != "ap":
+        cost = f"the {wording.MEASURES[results.measure]} rises by {number(arm.loss)}"
+    else:
+        lost, held = arm.figures["top_fifth_buyers_lost"] or 0, results.healthy["top_fifth_buyers"]
+        some = f"{lost:,.0f}" if lost >= 0.5 else "none"
+        cost = f"the top fifth loses {some} of its {held:,.0f} {wording.positives(results)}"
+    return f"{run}. When {wording.failure_clause(arm.failure)}, {cost}."
+
+
+def _lead(results: Results) -> Iterator[Block]:
+    advice = results.recommendation
+    arm = advice.arms[0]
+    fill = best_fill(by_failure(results.arms).get(arm.failure, []), CLEAN)
+    compared = [arm, fill] if fill and (arm.policy, arm.trained) != (fill.policy, CLEAN) else [arm]
+    figures = []
+    for each in compared:
+        under = "under the best fill alone, " if each is fill else "under "
+        under += f"`{each.policy}`" + wording.setup_name(each).removeprefix(each.policy)
+        loss = f"{wording.LOSSES[results.measure]} {number(each.loss)} ({span(each.interval)})"
+        if results.measure == "ap":
+            lost = number(each.figures["top_fifth_buyers_lost"], 0)
+            meaning = f"{wording.positives(results)} lost from the top fifth {under}. {loss}."
+            figures.append((lost, meaning))
+        else:
+            meaning = f"{wording.LOSSES[results.measure]} {under} ({span(each.interval)})."
+            figures.append((number(each.loss), meaning))
+    yield Figures(figures)
+    yield Code(
+        advice.toml.strip(), "Put this at the top of `failsoft.toml`, in place of any `policy`:"
+    )
+    if advice.train_command:
+        yield Code(advice.train_command, "Train its model first:")
+    failures = " and ".join(f"“{wording.failure_name(each.failure)}”" for each in advice.arms)
+    where = "the same rows that it is reported on"
+    if advice.chosen_on == "validation":
+        where = (
+            f"the validation months, {wording.month_range(results.data['months']['validation'])}"
+        )
+    yield Text(
+        f"Its steps are {', '.join(f'`{step}`' for step in advice.steps)}. It was chosen by its "
+        f"mean loss at {failures}, on {where}. {advice.reason}"
+    )
+    yield tables.rivals(results, f"All {len(advice.rivals)} choices, on {where}")
+
+
+def _costs(results: Results) -> Iterator[Block]:
+    loss, panels = wording.LOSSES[results.measure], _panels(results)
+    yield tables.headline(results)
+    yield charts.loss_by_policy(panels, loss, f"{loss} by policy, with 95% intervals.")
+    kinds = {(failure.scenario, failure.lost) for failure in panels}
+    arms = [arm for arm in results.arms if (arm.scenario, arm.lost) in kinds]
+    if len(by_failure(arms)) > len(kinds):
+        caption = f"{loss} by failure rate and policy. The bands are 95% intervals."
+        yield charts.loss_by_rate(arms, loss, caption)
+
+
+def _landings(results: Results) -> Iterator[Block]:
+    blocks = [
+        arm
+        for arm in at_usual_rate(results.arms)
+        if arm.figures.get("block_rank") is not None
+        and arm.policy in FILLS
+        and arm.trained in (CLEAN, GAPS)
+    ]
+    if not blocks:
+        return
+    failure, arms = min(by_failure(blocks).items(), key=lambda item: item[0].scenario != "row")
+    text = "A fill gives every lost row one score. It decides where that block lands, and cannot "
+    text += "rank the rows within it."
+    if (ceiling := results.ceiling) and results.healthy_ap:
+        text += (
+            f" With {percent(ceiling.rate)} of rows lost, even the best constant score "
+            f"({ceiling.score:.3f}, picked with the test labels) loses "
+            f"{number(results.healthy_ap - ceiling.ap)} AP. That is a limit on fills, not a policy."
+        )
+    yield Text(text)
+    yield charts.landings(failure, arms, "The block's mean place in the ranking, and its score.")
+
+
+def _top_fifth(results: Results) -> Iterator[Block]:
+    if results.measure != "ap":
+        return
+    positives, panels = wording.positives(results), _panels(results)
+    caption = f"Failed rows that cross the line of the top fifth. The dark part is {positives}."
+    yield charts.top_fifth(panels, positives, caption)
+    arms = [arm for own in panels.values() for arm in own]
+    yield tables.within_failed_rows(arms, "Ranking and calibration within the failed rows")
+
+
+def _ages(results: Results) -> Iterator[Block]:
+    aged = [arm for arm in results.arms if arm.snapshot_age_days is not None]
+    aged = [arm for arm in aged if (arm.trained, arm.scenario) != (CLEAN, "new")] or aged
+    if not aged:
+        return
+    policies = (AUTO, "stale") if any(arm.policy == AUTO for arm in aged) else (aged[0].policy,)
+    aged = [arm for arm in aged if arm.policy in policies]
+    lines = {}
+    for failure, arms in by_failure(at_usual_rate(aged)).items():
+        ages = {it.snapshot_age_days or 0: it for it in arms[::-1] if it.trained == arms[0].trained}
+        lines[failure] = [ages[age] for age in sorted(ages)]
+    longest = max(map(len, lines.values()))
+    lines = {failure: arms for failure, arms in lines.items() if len(arms) == longest}
+    yield Text(
+        "Each snapshot was built from the order lines before its own date, so it lacks the "
+        "customers who came later. Past the views' ttl, only the step `stale` uses it."
+    )
+    loss = wording.LOSSES[results.measure]
+    caption = f"{loss} by the snapshot's age under `{policies[0]}`, with 95% intervals."
+    yield charts.loss_by_age(lines, loss, caption)
+
+
+def _gaps(results: Results) -> Iterator[Block]:
+    arms = [
+        arm
+        for arm in at_usual_rate(results.arms)
+        if arm.trained == GAPS
+        and arm.failure in _panels(results)
+        and arm.figures.get("gap_cost_in_failed_rows") is not None
+    ]
+    if arms:
+        caption = "AP lost beyond the clean model's with the same fill. Below zero, gaps help."
+        yield tables.gap_costs(arms, caption)
+
+
+def _others(results: Results) -> Iterator[Block]:
+    usual = at_usual_rate(results.arms)
+    others = [arm for arm in usual if arm.scenario not in ("row", "view", "outage")]
+    if others and len(others) < len(usual):
+        yield tables.overview(
+            others, f"{wording.LOSSES[results.measure]} in other kinds of failure."
+        )
+    if models := [arm for arm in usual if arm.trained not in (CLEAN, GAPS)]:
+        caption = "Other models, each counted from its own kind's healthy scores"
+        yield tables.every_arm(results, caption, models, folded=True)
+
+
+def _method(results: Results) -> Iterator[Block]:
+    data = results.data
+    model = f"Model {data.get('model')} was replayed as it is. No snapshot was replayed, since a "
+    model += (
+        "labelled file does not say what its rows held earlier: these are the costs without one."
+    )
+    if "months" in data:
+        model = (
+            f"Each seed's {results.model} models were fitted on "
+            f"{wording.month_range(data['months']['train'])}. Figures are worked out within each "
+            "month and averaged; counts are added up over the months."
+        )
+    sample = f" A {percent(data['share'])} sample stands for all." if data["share"] < 1 else ""
+    yield Text(
+        f"Every score came over HTTP from the service, on a private store.{sample} {model} "
+        f"An interval is the middle 95% of {results.draws:,} paired bootstrap draws. A loss is "
+        "measurable only if its interval excludes zero."
+    )
+    if unscored := {arm.policy for arm in results.arms if arm.figures["unscored_rows"]}:
+        charged = {"ap": "ranked last", "rmse": "given the mean", "error_rate": "counted as wrong"}
+        yield Text(
+            f"Some rows got no score under {', '.join(f'`{each}`' for each in sorted(unscored))}. "
+            f"They were {charged[results.measure]}."
+        )
+    for policy, why in results.refused.items():
+        yield Text(f"`{policy}` was left out. {why}")
+    yield tables.every_arm(results, f"All {len(results.arms)} arms", folded=True)
+
+
+def _panels(results: Results) -> dict[Failure, list[ArmResult]]:
+    """The failures that the recommendation was chosen on; of many, the costliest."""
+    arms = by_failure(results.arms)
+    proving = [arm for arm in results.recommendation.arms if arm.failure in arms]
+    costliest = sorted(proving, key=lambda arm: -arm.loss)[:_MOST_PANELS]
+    return {arm.failure: main_arms(arms[arm.failure]) for arm in proving if arm in costliest}

@@ -1,0 +1,75 @@
+"""What the terminal and the report call things."""
+
+from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
+from failsoft_offline.replay.results import ArmResult, Results
+from failsoft_offline.replay.trial import Measure
+from failsoft_offline.reports.page import number, percent
+
+MEASURES: dict[Measure, str] = {"ap": "AP", "rmse": "RMSE", "error_rate": "error rate"}
+LOSSES: dict[Measure, str] = {"ap": "AP lost", "rmse": "RMSE added", "error_rate": "Errors added"}
+
+_FAILURES = {
+    "new": "new customers",
+    "row": "whole row",
+    "outage": "total outage",
+    "shard": "dead shard",
+    "burst": "burst",
+    "best": "highest scores",
+}
+
+
+def kind_name(failure: Failure) -> str:
+    if failure.lost:
+        return f"{failure.scenario} {failure.lost}"
+    return _FAILURES[failure.scenario]
+
+
+def failure_name(failure: Failure) -> str:
+    has_own_rate = failure.scenario in ("new", "outage")
+    return kind_name(failure) + ("" if has_own_rate else f", {percent(failure.rate)}")
+
+
+def setup_name(arm: ArmResult) -> str:
+    trained = {CLEAN: "", GAPS: ", trained with gaps"}.get(arm.trained, f", {arm.trained}")
+    return policy_name(arm.policy, arm.snapshot_age_days) + trained
+
+
+def policy_name(policy: str, snapshot_age_days: int | None) -> str:
+    return policy if snapshot_age_days is None else f"{policy}, {snapshot_age_days}-day snapshot"
+
+
+def positives(results: Results) -> str:
+    return "positives" if results.model == "adopted" else "buyers"
+
+
+def test_rows(results: Results) -> str:
+    if "months" not in results.data:
+        return f"{results.rows:,} rows of {results.data['file']}"
+    months = results.data["months"]["test"]
+    return f"{results.rows:,} rows of {month_range(months)}"
+
+
+def month_range(months: list[str]) -> str:
+    return f"{months[0]} to {months[-1]}" if months[1:] else months[0]
+
+
+def standard(results: Results) -> str:
+    """What losses are counted from."""
+    healthy = number(results.healthy[results.measure])
+    seeds = f"mean of {results.seeds} seeds" if results.seeds > 1 else "one seed"
+    return (
+        f"{LOSSES[results.measure]} on {test_rows(results)}, {seeds}. "
+        f"Healthy {MEASURES[results.measure]}: {healthy}."
+    )
+
+
+def failure_clause(failure: Failure) -> str:
+    share = percent(failure.rate)
+    return {
+        "new": "new customers have no row",
+        "row": f"{share} of rows are lost",
+        "outage": "the store is gone",
+        "shard": f"a shard with {share} of the rows is dead",
+        "burst": f"a burst takes {share} of rows",
+        "best": f"the best {share} of rows are lost",
+    }.get(failure.scenario, f"{share} of rows lose {failure.lost}")

@@ -19,6 +19,7 @@ Answer = tuple[Scored, int]
 
 _ENOUGH_ROWS = 1000
 """A larger batch is no cheaper by the row, and leaves the store idle while it is scored."""
+_ENOUGH_GATHERED = 64
 
 
 @dataclass(slots=True)
@@ -59,7 +60,19 @@ class Batcher:
             if not self._queue:
                 self._idle = self._loop.create_future()
                 await self._idle
+            if len(self._queue) > 1 and all(
+                each.is_open for each in self._queue[0].scorer.reader.guards
+            ):
+                await self._let_more_gather()
             await self._answer(self._take())
+
+    async def _let_more_gather(self) -> None:
+        """Requests gather during a round trip. With none to make, turns of the loop stand in."""
+        gathered = 0
+        while gathered < self._queued_rows < _ENOUGH_GATHERED:
+            gathered = self._queued_rows
+            for _ in range(2):  # A request takes one turn to be read and one to be parsed.
+                await asyncio.sleep(0)
 
     def _take(self) -> list[_Waiting]:
         """The oldest requests, up to a batch's worth or the first that a newer scorer parsed."""

@@ -70,17 +70,22 @@ class Guard:
         if self._probing:
             self._probing.cancel()
 
-    async def call(self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
-        """The round trip's result, or the outcome that stands for it.
+    def refusal(self, arrived: float) -> int | None:
+        """The outcome that a call would get without asking the store, if it would.
 
         `arrived` is when the caller began to wait, by `monotonic`. One who has sat through
         another's timeout is not made to wait for a second.
         """
-        if self.failure:
-            if self._probing:
-                return self.failure.code(CIRCUIT_OPEN)
-            if arrived < self._timed_out_at:
-                return self.failure.code(TIMEOUT)
+        if self.failure and self._probing:
+            return self.failure.code(CIRCUIT_OPEN)
+        if self.failure and arrived < self._timed_out_at:
+            return self.failure.code(TIMEOUT)
+        return None
+
+    async def call(self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
+        """The round trip's result, or the outcome that stands for it."""
+        if refusal := self.refusal(arrived):
+            return refusal
         result = await self._attempt(round_trip)
         if not isinstance(result, Failure):
             return result

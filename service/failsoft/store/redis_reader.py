@@ -48,6 +48,9 @@ class RedisReader:
     async def read(self, ids: Ids, arrived: float) -> Rows:
         count = len(ids[0])
         rows = Rows.blank(self._schema, count)
+        if isinstance(self._servers, Node) and (refusal := self._servers.guard.refusal(arrived)):
+            rows.fail(slice(None), slice(None), refusal)  # No need to spell out the keys.
+            return rows
         for start in range(0, count, self._chunk_rows):
             chunk = slice(start, min(start + self._chunk_rows, count))
             keys: list[bytes] = []

@@ -36,7 +36,7 @@ class Access:
         self._key = _bytes_of(settings.api_key)
         self._admin_token = _bytes_of(settings.admin_token)
         self._chaos = settings.chaos
-        self._is_local = _is_loopback(settings.host)
+        self._knows_its_names = _is_loopback(settings.host) or bool(settings.allowed_hosts)
         self._allowed_hosts = {name.lower() for name in settings.allowed_hosts}
         self._last_good_host: bytes | None = None
 
@@ -65,7 +65,7 @@ class Access:
             raise HTTPException(403, "Pages of other sites may not call this service.")
         name = _name_in(host)
         is_known = name == "localhost" or name in self._allowed_hosts or _is_ip(name)
-        if (self._is_local or origin) and not is_known:
+        if (self._knows_its_names or origin) and not is_known:
             raise HTTPException(
                 403, "Unknown host name. Add it to allowed_hosts, or set FAILSOFT_API_KEY."
             )

@@ -12,18 +12,16 @@ from failsoft_cli.shop_options import ForceSnapshot
 @app.command()
 def snapshot(directory: Dir = DEFAULT_DIR, force: ForceSnapshot = False) -> None:
     """Write the snapshot alone, for teams that run `feast materialize` themselves."""
-    from failsoft.model.shelf import current_manifest
     from failsoft.settings import load_settings
     from failsoft.workspace import Workspace
+    from failsoft_offline.adoption.snapshots import refresh_snapshot
     from failsoft_offline.shop.layout import Shop
     from failsoft_offline.shop.materializing import snapshot_shop
-    from failsoft_offline.snapshots import refresh_snapshot
 
     workspace = Workspace(directory)
     settings = load_settings(workspace)
     if workspace.facts().kind == "adopted":
-        schema = current_manifest(workspace.model_dir).schema
-        header = refresh_snapshot(workspace, settings, schema, force=force)
+        header = refresh_snapshot(workspace, settings, force=force)
     else:
         header = snapshot_shop(Shop(workspace, settings), force=force)
     rows = [f"{counted(count, 'row')} of {view}" for view, count in header.rows.items()]

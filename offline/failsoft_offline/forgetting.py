@@ -14,6 +14,7 @@ from failsoft.model.shelf import current_manifest
 from failsoft.schema import Id, Schema
 from failsoft.settings import Settings
 from failsoft.workspace import Workspace
+from failsoft_offline.adoption.snapshots import refresh_snapshot
 from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.locking import locked
 from failsoft_offline.shop.definitions import load_definitions
@@ -21,7 +22,6 @@ from failsoft_offline.shop.erasing import erase_from_files, erase_from_store
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.materializing import snapshot_shop
-from failsoft_offline.snapshots import refresh_snapshot
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ def _forget_in_adopted(
     _replace_snapshots(
         workspace,
         settings,
-        lambda: refresh_snapshot(workspace, settings, schema, force=force, leaving=count),
+        lambda: refresh_snapshot(workspace, settings, force=force, leaving=count),
     )
     return Erased(count)
 

@@ -6,62 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from feast import FeatureStore, FeatureView
+from feast import FeatureView
 from feast.infra.offline_stores.offline_utils import get_offline_store_from_config
 from feast.repo_config import RepoConfig
 
 from failsoft.errors import FailsoftError, SnapshotError
 from failsoft.schema import Key, Schema, View
-from failsoft.settings import Settings
-from failsoft.snapshot import EVENT_TIME, Header, Snapshot, write_snapshot
-from failsoft.store.config import load_feast_config
+from failsoft.snapshot import EVENT_TIME, Snapshot
 from failsoft.workspace import Workspace
 from failsoft_offline.forgotten import Forgotten
-from failsoft_offline.locking import locked
 from failsoft_offline.progress import track
 
 Frames = Mapping[str, pd.DataFrame]
 """By view, as `write_snapshot` takes them."""
 
 _DAWN = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def refresh_snapshot(
-    workspace: Workspace,
-    settings: Settings,
-    schema: Schema,
-    *,
-    clock: datetime | None = None,
-    force: bool = False,
-    leaving: int = 0,
-) -> Header:
-    """Replace the snapshot with each entity's latest row at `clock` (default: as `serve` would)."""
-    with locked(workspace):
-        config = load_feast_config(workspace, settings)
-        clock = clock or settings.as_of or datetime.now(UTC)
-        definitions = registered_views(config, schema)
-        frames = latest_rows(config, definitions, schema, clock, Forgotten.of(workspace))
-        if not force:
-            check_losses(workspace, frames, leaving=leaving)
-        return write_snapshot(workspace.snapshot_file, schema, frames)
-
-
-def registered_views(config: RepoConfig, schema: Schema) -> dict[str, FeatureView]:
-    """The registry's definition of each of the schema's views."""
-    # Feast would create a missing registry, and a SQL registry's tables and project row.
-    registry = config.registry
-    if registry.registry_type == "sql":
-        registry.schema_mode = "skip"
-    elif (path := registry_file(config)) and not path.exists():
-        raise SnapshotError(f"There is no Feast registry at {path}. Run `feast apply` first.")
-    try:
-        store = FeatureStore(repo_path=str(config.repo_path), config=config)
-        return {view.name: _registered(store, view) for view in schema.views}
-    except Exception as cause:  # Each kind of registry has errors of its own.
-        raise SnapshotError(
-            f"The model's feature views cannot be read from the registry of {config.repo_path}: "
-            f"{cause}. Run `feast apply` there."
-        ) from cause
 
 
 def registry_file(config: RepoConfig) -> Path | None:
@@ -111,14 +70,6 @@ def check_losses(workspace: Workspace, frames: Frames, *, leaving: int = 0) -> N
                 f"The offline store gives {len(frame):,} rows of {view}, and the snapshot has "
                 f"{held[view]:,}, so it stays as it is. Check the source, or pass --force."
             )
-
-
-def _registered(store: FeatureStore, view: View) -> Any:
-    if view.version:
-        return store.registry.get_feature_view_by_version(
-            view.feast_name, store.project, view.version
-        )
-    return store.registry.get_any_feature_view(view.feast_name, store.project)
 
 
 def _pull_latest(

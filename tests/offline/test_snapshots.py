@@ -9,15 +9,15 @@ from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueTyp
 from feast.types import Float64, Int64, String
 from sklearn.dummy import DummyRegressor
 
-from failsoft.errors import RequestError, SnapshotError
+from failsoft.errors import FailsoftError, RequestError, SnapshotError
 from failsoft.model.manifest import Manifest, Model
 from failsoft.model.shelf import publish
 from failsoft.schema import Feature, Key, Schema, View
 from failsoft.settings import load_settings
 from failsoft.snapshot import Snapshot
 from failsoft.workspace import Facts, Workspace
+from failsoft_offline.adoption.snapshots import refresh_snapshot
 from failsoft_offline.forgetting import forget
-from failsoft_offline.snapshots import refresh_snapshot
 from tests.offline.shop.shops import files_of, utc
 
 CLOCK = utc("2024-03-01")
@@ -110,7 +110,7 @@ def held(workspace, sender, receiver, shop):
 
 def test_it_holds_each_latest_row_up_to_the_clock_and_writes_nothing_there(repo, adopted):
     before = files_of(repo)
-    header = refresh_snapshot(*adopted, SCHEMA)
+    header = refresh_snapshot(*adopted)
     assert header.rows == {"sender": 3, "receiver": 3, "visits": 3}
     assert held(adopted[0], 1, 2, "y") == {
         "sender": [BIG, "corrected"],
@@ -122,12 +122,12 @@ def test_it_holds_each_latest_row_up_to_the_clock_and_writes_nothing_there(repo,
 
 
 def test_losing_most_rows_needs_force(repo, adopted):
-    refresh_snapshot(*adopted, SCHEMA)
+    refresh_snapshot(*adopted)
     VISITS[:1].assign(at=CLOCK).to_parquet(repo / "visits.parquet")
     with pytest.raises(SnapshotError, match=r"1 rows of visits.*--force"):
-        refresh_snapshot(*adopted, SCHEMA)
+        refresh_snapshot(*adopted)
     assert held(adopted[0], 2, 2, "x")["visits"] == [3.0]
-    assert refresh_snapshot(*adopted, SCHEMA, force=True).rows["visits"] == 1
+    assert refresh_snapshot(*adopted, force=True).rows["visits"] == 1
 
 
 @pytest.mark.parametrize(
@@ -135,19 +135,19 @@ def test_losing_most_rows_needs_force(repo, adopted):
 )
 def test_a_missing_file_is_reported_and_not_made(repo, adopted, lost, remedy):
     (repo / lost).unlink()
-    with pytest.raises(SnapshotError, match=remedy):
-        refresh_snapshot(*adopted, SCHEMA)
+    with pytest.raises(FailsoftError, match=remedy):
+        refresh_snapshot(*adopted)
     assert not (repo / lost).exists()
 
 
 def test_a_forgotten_entity_stays_out_under_each_of_its_names(repo, adopted):
     before = files_of(repo)
-    refresh_snapshot(*adopted, SCHEMA)
+    refresh_snapshot(*adopted)
     with pytest.raises(RequestError, match="account_id=2 or shop=2"):
         forget(*adopted, ["2"])
     assert forget(*adopted, ["receiver_id=2"]).customers is None
     for _ in range(2):
         assert held(adopted[0], 2, 2, "x") == {}
         assert len(held(adopted[0], 1, 1, "x")) == 3
-        refresh_snapshot(*adopted, SCHEMA)
+        refresh_snapshot(*adopted)
     assert files_of(repo) == before

@@ -5,10 +5,10 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import Any
 
+from feast import FeatureStore
 from feast.errors import FeastObjectNotFoundException
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.infra.registry.registry import Registry
-from feast.infra.registry.remote import RemoteRegistry
 from feast.infra.registry.sql import SqlRegistry
 from feast.repo_config import RepoConfig
 from sqlalchemy import make_url
@@ -89,7 +89,7 @@ def _open(config: RepoConfig, repo: Path) -> BaseRegistry:
         settings = settings.model_copy(update={"schema_mode": "skip", "cache_mode": "sync"})
         return _SqlRegistry(settings, config.project, None)
     if settings.registry_type == "remote":
-        return RemoteRegistry(settings, config.project, None, config.auth_config)
+        return FeatureStore(str(repo), config).registry
     if settings.registry_type == "file":
         return _FileRegistry(config.project, settings, repo, config.auth_config)
     raise AdoptionError(

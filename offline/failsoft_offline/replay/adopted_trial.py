@@ -14,6 +14,7 @@ from failsoft.model.shelf import load_model
 from failsoft.outcomes import Mask
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.labelled import read_for
+from failsoft_offline.adoption.pipelines import classes_of
 from failsoft_offline.replay.arms import ReplayError, Training
 from failsoft_offline.replay.trial import Evidence, Measure
 from failsoft_offline.shop.models import Kind
@@ -41,7 +42,7 @@ class AdoptedTrial:
 
         kept = np.sort(np.random.default_rng(0).permutation(len(labelled.rows))[:_MOST_ROWS])
         rows = labelled.rows.iloc[kept].reset_index(drop=True).assign(**dict.fromkeys(unused))
-        classes = list(getattr(model.pipeline, "classes_", ()))
+        classes = classes_of(model.pipeline) or []
         labels = np.asarray(labelled.labels)[kept]
         if classes and len(pd.unique(labels)) < 2:
             raise ReplayError(

@@ -22,6 +22,7 @@ from failsoft_offline.reports.plots import (
     MUTED,
     ORANGE,
     PINK,
+    PURPLE,
     RED,
     SKY,
     plot,
@@ -30,7 +31,7 @@ from failsoft_offline.reports.plots import (
 Panels = dict[Failure, list[ArmResult]]
 
 _COLOURS = {"auto": BLUE, "reduced": GREEN, "nan": ORANGE, "mean": RED, "median": PINK}
-_MARKERS = {"zero": "s", "sentinel": "x"}
+_STYLES = {"zero": "s-", "sentinel": "x:", GAPS: "D--"}
 _ROW_INCHES = 0.27
 
 
@@ -61,9 +62,8 @@ def loss_by_rate(arms: Sequence[ArmResult], loss_name: str, caption: str) -> Plo
         for axes, (title, lines) in zip(row, panels.items(), strict=True):
             for name, line in lines.items():
                 rates = [arm.rate for arm in line]
-                style = {"marker": _MARKERS.get(line[0].policy, "o"), "color": _colour(line[0])}
-                dashes = "--" if line[0].trained == GAPS else "-"
-                handles[name] = _band(axes, rates, line, linestyle=dashes, **style)
+                style = _STYLES.get(GAPS if line[0].trained == GAPS else name, "o-")
+                handles[name] = _band(axes, rates, line, style, color=_colour(line[0]))
             axes.set(title=title, xlabel="Share that fails", xlim=(0, None))
             axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         row[0].set_ylabel(loss_name)
@@ -117,7 +117,7 @@ def loss_by_age(lines: Panels, loss_name: str, caption: str) -> Plot:
         ticks = set()
         for failure, arms in lines.items():
             ages = [arm.snapshot_age_days or 0 for arm in arms]
-            _band(axes, ages, arms, marker="o", label=wording.failure_name(failure))
+            _band(axes, ages, arms, "o-", label=wording.failure_name(failure))
             ticks.update(ages)
         axes.set(xlabel="Age of the snapshot in days", ylabel=loss_name, xticks=sorted(ticks))
         axes.legend(loc="upper left")
@@ -143,9 +143,11 @@ def _height(panels: Panels) -> float:
     return 0.6 + sum(0.4 + _ROW_INCHES * len(arms) for arms in panels.values())
 
 
-def _band(axes: Axes, places: Sequence[float], arms: Sequence[ArmResult], **style: Any) -> Any:
+def _band(
+    axes: Axes, places: Sequence[float], arms: Sequence[ArmResult], style: str, **options: Any
+) -> Any:
     """A line through the arms' losses, on a band of their intervals."""
-    (line,) = axes.plot(places, [arm.loss for arm in arms], **style)
+    (line,) = axes.plot(places, [arm.loss for arm in arms], style, **options)
     low, high = zip(*(arm.interval or (arm.loss, arm.loss) for arm in arms), strict=True)
     if len(arms) == 1:
         axes.vlines(places, low, high, color=line.get_color(), alpha=0.4)
@@ -161,5 +163,5 @@ def _note(axes: Axes, text: str, x: float, y: float, before: bool = False) -> No
 
 def _colour(arm: ArmResult) -> str:
     if arm.trained != CLEAN:
-        return INK if arm.trained == GAPS else MUTED
+        return PURPLE if arm.trained == GAPS else MUTED
     return _COLOURS.get(arm.policy, GREY if arm.policy in FILLS else SKY)

@@ -8,6 +8,7 @@ from filelock import FileLock, Timeout
 
 from failsoft.settings import Settings, load_settings
 from failsoft.workspace import Workspace
+from failsoft_offline.replay.adopted_trial import AdoptedTrial
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.plan import Planner
@@ -75,6 +76,4 @@ def _trial(workspace: Workspace, settings: Settings, choices: Choices) -> Trial:
             f"{workspace.root} serves an adopted model, which is replayed as it is. Give --data "
             "a file of labelled rows that were held out of its training, and no --model."
         )
-    from failsoft_offline.replay.adopted_trial import AdoptedTrial
-
     return AdoptedTrial(workspace, choices.data, choices.label)

@@ -91,12 +91,14 @@ def _reason(chosen: Setup, ranked: list[Setup], tied: list[Setup], is_undefined:
     else:
         more = f" and {len(others) - _TIES_NAMED} more" if others[_TIES_NAMED:] else ""
         listed = ", ".join(others[:_TIES_NAMED]) + more
-        reason = f"It cannot be told apart from {listed}, so the simpler was picked."
+        reason = f"It cannot be told apart from {listed}, so the simpler was picked"
+        reason += ": the default." if chosen.policy == AUTO else "."
     if all(setup.policy != AUTO for setup in ranked):
         reason += " The default policy, `auto`, was not replayed, and may do better."
     return reason
 
 
 def _name(setup: Setup) -> str:
-    gaps = setup.training.gaps
-    return f"`{setup.policy}`" + (f" trained with {gaps.scenario} gaps" if gaps else "")
+    gaps, age = setup.training.gaps, setup.snapshot_age_days
+    trained = f" trained with {gaps.scenario} gaps" if gaps else ""
+    return f"`{setup.policy}`{trained}" + ("" if age is None else f" on a {age}-day snapshot")

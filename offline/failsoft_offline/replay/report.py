@@ -127,6 +127,10 @@ def _top_fifth(results: Results) -> Iterator[Block]:
         return
     positives, panels = wording.positives(results), _panels(results)
     caption = f"Failed rows that cross the line of the top fifth. The dark part is {positives}."
+    yield Text(
+        f"Rows that move up take the places of those that leave, and some of them are {positives} "
+        "too. The count at the head of this page is what is lost all the same."
+    )
     yield charts.top_fifth(panels, positives, caption)
     arms = [arm for own in panels.values() for arm in own]
     yield tables.within_failed_rows(arms, "Ranking and calibration within the failed rows")
@@ -171,6 +175,12 @@ def _others(results: Results) -> Iterator[Block]:
     usual = at_usual_rate(results.arms)
     others = [arm for arm in usual if arm.scenario not in ("row", "view", "outage")]
     if others and len(others) < len(usual):
+        if any(arm.scenario in ("shard", "burst", "column") for arm in others):
+            yield Text(
+                "A dead shard takes the same customers every time, and a burst an unbroken stretch "
+                "of a job that scores them in order. A lost column is a null in a row that is "
+                "there, so only a policy's last step applies."
+            )
         yield tables.overview(
             others, f"{wording.LOSSES[results.measure]} in other kinds of failure."
         )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from failsoft_offline.replay import wording
-from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
+from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, Results
 from failsoft_offline.replay.selection import at_usual_rate, best_fill, by_failure, own_steps
 from failsoft_offline.reports.page import NOTHING, Table, number, span
@@ -31,7 +31,9 @@ def overview(arms: list[ArmResult], caption: str) -> Table:
         cells = {}
         for heading, trained in (("best fill", CLEAN), ("trained with gaps", GAPS)):
             if best := best_fill(own, trained):
-                cells[heading] = f"({best.policy}) {number(best.loss)}"
+                fills = [arm for arm in own if arm.trained == trained and arm.policy in FILLS]
+                all_alike = fills[1:] and all(arm.loss == best.loss for arm in fills)
+                cells[heading] = f"({'any' if all_alike else best.policy}) {number(best.loss)}"
         for arm in own_steps(own):
             cells[wording.setup_name(arm)] = number(arm.loss)
         lines[wording.failure_name(failure)] = cells

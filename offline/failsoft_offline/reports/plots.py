@@ -13,7 +13,8 @@ from failsoft_offline.reports.page import Plot
 INK, MUTED, FAINT = "#1c2430", "#5b6675", "#e3e7ec"
 # Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, GREEN, ORANGE, RED = "#0072b2", "#009e73", "#e69f00", "#d55e00"
-PINK, SKY, GREY = "#cc79a7", "#56b4e9", "#8a94a1"
+PINK, SKY = "#cc79a7", "#56b4e9"
+PURPLE, GREY = "#7a68b8", "#8a94a1"
 
 _WIDTH_INCHES = 9.0
 _STYLE: Any = {

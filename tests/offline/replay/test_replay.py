@@ -1,0 +1,147 @@
+"""Replays of a simulated shop, from choices to the two files."""
+
+import json
+import shutil
+import tomllib
+
+import numpy as np
+import pytest
+import redis
+from sklearn.metrics import average_precision_score
+
+from failsoft.errors import StoreError
+from failsoft.settings import Settings
+from failsoft.workspace import Workspace
+from failsoft_offline.replay import private_store, running
+from failsoft_offline.replay.arms import ReplayError
+from failsoft_offline.replay.choices import Choices
+from failsoft_offline.replay.experiment import replay
+from failsoft_offline.replay.stage import Stage
+from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
+from failsoft_offline.shop.gaps import who_fails
+from failsoft_offline.shop.models import fit_model, healthy_scores
+from failsoft_offline.shop.training import load_history
+
+SLICE = {"scenarios": ("row",), "rates": ("0.2",), "trained": ("clean",), "seeds": 2}
+FILLS = Choices(policies=("zero", "sentinel"), **SLICE)
+
+
+@pytest.fixture(scope="module")
+def fills(small_shop, tmp_path_factory):
+    return replay(small_shop.workspace, FILLS, tmp_path_factory.mktemp("fills"))
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def test_a_loss_is_what_scikit_learn_alone_works_out(small_shop, fills):
+    history = load_history(small_shop)
+    test, schema = history.at(history.split.test), load_definitions().schema
+
+    def ap(model, rows):
+        months = rows.assign(score=healthy_scores(model, rows)).groupby(CUTOFF)
+        return np.mean([average_precision_score(it[LABEL], it["score"]) for _, it in months])
+
+    figures = []
+    for seed in range(2):
+        model = fit_model(history.at(history.split.train), schema, seed=seed, reduced=False)
+        zeroed = test.copy()
+        zeroed.loc[who_fails(test, "row", 0.2, seed), list(FEATURES)] = 0
+        figures.append((ap(model, test), ap(model, test) - ap(model, zeroed)))
+    assert (fills.healthy_ap, fills.arms[0].ap_loss) == pytest.approx(np.mean(figures, axis=0))
+    assert fills.ceiling.ap >= fills.healthy_ap - fills.arms[0].ap_loss - 0.002
+
+
+def test_policies_that_cannot_be_told_apart_are_said_to_be(fills):
+    assert [rival.tied for rival in fills.recommendation.rivals] == [True, True]
+    assert "cannot be told apart" in fills.recommendation.reason
+    assert "`auto`, was not replayed" in fills.recommendation.reason
+    assert fills.recommendation.chosen_on == "validation"
+
+
+def test_it_leaves_the_workspace_and_the_users_store_alone(
+    small_shop, fills, tmp_path, redis_server, monkeypatch
+):
+    monkeypatch.setenv("FAILSOFT_REDIS_URL", redis_server.url)
+    monkeypatch.setenv("FAILSOFT_STATE_DIR", str(tmp_path / "state"))
+    monkeypatch.setenv("FAILSOFT_API_KEY", "the-users-key")
+    monkeypatch.setenv("FAILSOFT_POLICY", "reject")
+    monkeypatch.setattr(private_store, "redis_is_installed", lambda: False)
+    before = contents(small_shop.workspace.root)
+    with redis.Redis(port=redis_server.port) as users:
+        connections = users.info()["total_connections_received"]
+        on_sqlite = replay(small_shop.workspace, FILLS, tmp_path / "out")
+        assert users.info()["total_connections_received"] == connections
+    assert on_sqlite == fills
+    assert contents(small_shop.workspace.root) == before
+    assert not (tmp_path / "state").exists()
+    assert Settings().policy == "reject"
+
+
+def test_a_run_whose_store_dies_stops_and_then_resumes(small_shop, fills, tmp_path, monkeypatch):
+    servers, run = [], running._Round.run
+
+    class Watched(private_store.PrivateRedis):
+        def start(self):
+            servers.append(self)
+            super().start()
+
+    def kill_at_second_seed(self, *arguments):
+        if self.seed == 1 and len(servers) == 1:
+            servers[0].kill()
+        seeds.append(self.seed)
+        return run(self, *arguments)
+
+    monkeypatch.setattr(private_store, "PrivateRedis", Watched)
+    monkeypatch.setattr(running._Round, "run", kill_at_second_seed)
+    seeds, resumed = [], []
+    with pytest.raises(StoreError, match="resumes"):
+        replay(small_shop.workspace, FILLS, tmp_path)
+    assert not (tmp_path / "results.json").exists()
+    assert replay(small_shop.workspace, FILLS, tmp_path, resumed.append) == fills
+    assert (seeds, resumed) == ([0, 1, 1], [1])
+
+
+def test_a_gap_trained_winner_comes_with_its_train_command(small_shop, tmp_path):
+    choices = Choices(
+        scenarios=("view",), rates=("0.5",), policies=("reduced",), trained=("gaps",), seeds=1
+    )
+    advice = replay(small_shop.workspace, choices, tmp_path).recommendation
+    assert advice.train_command == "failsoft train --gaps view:0.5 --fill median"
+    assert advice.train_command in (tmp_path / "report.html").read_text()
+    pasted = Settings(**tomllib.loads(advice.toml + small_shop.workspace.settings_file.read_text()))
+    assert pasted.named_policies[pasted.policy].steps == ("reduced", "median")
+
+
+def test_the_users_own_policy_and_every_other_scenario(small_shop, tmp_path, monkeypatch):
+    workspace = Workspace(shutil.copytree(small_shop.workspace.root, tmp_path / "copy"))
+    workspace.settings_file.write_text('[policies."<b>mine"]\nsteps = ["snapshot", "reject"]\n')
+    ask, faults = Stage.scores, set()
+
+    def noting(stage, rows, policy=None, fault=None, age=None):
+        faults.add(fault and fault["kind"])
+        return ask(stage, rows, policy, fault, age)
+
+    monkeypatch.setattr(Stage, "scores", noting)
+    scenarios = ("outage", "new", "shard", "burst", "best", "column:money")
+    choices = Choices(
+        **SLICE | {"scenarios": scenarios, "seeds": 1},
+        policies=("<b>mine",),
+        snapshot_ages=("none", "0", "60"),
+    )
+    replay(workspace, choices, tmp_path)
+    arms = json.loads((tmp_path / "results.json").read_text())["arms"]
+    assert faults == {None, "timeout", "not_found", "null"}
+    for arm in arms:
+        rescued = arm["snapshot_age_days"] == 0 and arm["scenario"] != "column"
+        assert arm["figures"]["unscored_rows"] == (0 if rescued else arm["figures"]["failed_rows"])
+        assert not rescued or (arm["ap_loss"], arm["interval"]) == (0, [0, 0])
+    assert len(arms) == 18
+    assert "<b>mine" not in (tmp_path / "report.html").read_text()
+
+
+def test_a_shop_takes_no_data_file(small_shop, tmp_path):
+    with pytest.raises(ReplayError, match="Leave out --data"):
+        replay(small_shop.workspace, Choices(data=tmp_path / "rows.csv"), tmp_path)

@@ -14,6 +14,7 @@ _COMMAND_MODULES = (
     "models",
     "copies",
     "serve",
+    "doctor",
     "replay",
     "chaos",
 )

@@ -1,0 +1,30 @@
+"""`failsoft doctor`."""
+
+from typing import Annotated
+
+from typer import Exit, Option, echo
+
+from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.export_options import counted
+
+
+@app.command()
+def doctor(
+    directory: Dir = DEFAULT_DIR,
+    as_of: Annotated[
+        str | None, Option(metavar="DATE", help="Judge ages by this date, for historical data.")
+    ] = None,
+) -> None:
+    """Check the configuration, the store, the model and the snapshot against each other."""
+    from failsoft.workspace import Workspace
+    from failsoft_offline.doctor.examining import examine
+
+    findings = examine(Workspace(directory), as_of=as_of)
+    width = max(len(finding.subject) for finding in findings)
+    for finding in findings:
+        verdict = "WRONG" if finding.verdict == "wrong" else finding.verdict
+        echo(f"{verdict:<7}{finding.subject:<{width}}  {finding.text}")
+    if wrong := sum(finding.verdict == "wrong" for finding in findings):
+        echo(f"Found {counted(wrong, 'fault')}.")
+        raise Exit(1)
+    echo("All is well.")

@@ -1,0 +1,77 @@
+"""`python -m loadtest.telco CSV`: an adopted pipeline with text columns, beside the usual stack."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import pandas as pd
+from typer import Argument, Option
+
+from failsoft.model.shelf import load_model
+from failsoft_offline.adoption.adopting import TrainingData, adopt
+from failsoft_offline.private_redis import PrivateRedis
+from loadtest import servers
+from loadtest.command_line import Cache, cache_folder, fail_on_a_miss, run
+from loadtest.comparison import Comparison, Target, print_results
+from loadtest.cores import pick_cores
+from loadtest.recording import record
+from loadtest.report import print_checks, progress
+from loadtest.scenarios import CROWD
+from loadtest.workload import Workload
+
+_EXAMPLE = Path(__file__).parents[1] / "examples" / "telco"
+_SERVICE = "churn"
+
+
+def prepare(cache: Path, csv: Path) -> Workload:
+    """Build the example and adopt it, unless `cache` already has the result."""
+    workload = Workload(cache / "telco")
+    if workload.is_prepared:
+        return workload
+    progress("Preparing the Telco example")
+    shutil.rmtree(workload.folder, ignore_errors=True)
+    workspace, root = workload.workspace, workload.workspace.root
+    with PrivateRedis() as redis:
+        # In the workspace, so that each run's copy of it can name another Redis.
+        build = [sys.executable, str(_EXAMPLE / "build.py"), str(csv), str(root)]
+        subprocess.run([*build, f"--redis=127.0.0.1:{redis.port}"], check=True, stdout=sys.stderr)
+        repo, training = root / "feature_repo", TrainingData(root / "train.csv", "Churn")
+        adopt(workspace, repo, _SERVICE, root / "pipeline.joblib", training)
+        ids = sorted(pd.read_parquet(repo / "data" / "customers.parquet")["customerID"])
+        models = [load_model(workspace.model_dir)]
+        workload.keep(record(workspace, redis, models, feature_service=_SERVICE, ids=ids))
+    return workload
+
+
+def compare(
+    csv: Annotated[Path, Argument(exists=True, dir_okay=False, help="IBM's Telco churn file.")],
+    seconds: Annotated[int, Option(min=1, max=60, help="The length of one run.")] = 3,
+    rounds: Annotated[int, Option(min=1, help="Runs of each server.")] = 3,
+    cache: Cache = None,
+) -> None:
+    """Benchmark the Telco example, check every answer, and fail on a missed target."""
+    # The pipeline's own step must be importable, here and in both servers.
+    sys.path.append(str(_EXAMPLE))
+    os.environ["PYTHONPATH"] = str(_EXAMPLE)
+    comparison = Comparison(
+        lambda folder, _: prepare(folder, csv),
+        servers={"failsoft": servers.failsoft, "usual": servers.usual},
+        scenarios={"64-connections": CROWD},
+        targets=[Target("64-connections", 10, "usual")],
+    )
+    cores = pick_cores()
+    with cache_folder(cache) as folder:
+        workload = prepare(folder, csv)
+        cores.confine_load()
+        results = comparison.measure(workload, cores, seconds, rounds)
+    checks = comparison.checks(results)
+    print_results(results)
+    print_checks(checks)
+    fail_on_a_miss(checks)
+
+
+if __name__ == "__main__":
+    run(compare)

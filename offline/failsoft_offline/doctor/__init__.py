@@ -1,0 +1,1 @@
+"""Checking a workspace's configuration, store, model and snapshot against each other."""

@@ -1,0 +1,85 @@
+"""Some of a view's offline rows, and how another copy of them compares."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from failsoft.cells import seconds_of
+from failsoft.outcomes import Mask
+from failsoft.schema import Ids, Schema, Values, View
+from failsoft.snapshot import EVENT_TIME
+from failsoft_offline.adoption.inputs import values_of
+
+MOST_ROWS = 2000
+_TIME_TOLERANCE = 1.0
+"""Seconds. Some stores keep no fractions."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Masks over a sample's rows."""
+
+    missing: Mask
+    expired: Mask
+    behind: Mask
+    ahead: Mask
+    unlike: Mask
+    """By feature and row."""
+
+
+@dataclass(frozen=True)
+class Sample:
+    schema: Schema
+    """Of the one view."""
+    ids: Ids
+    values: Values
+    times: NDArray[np.float64]
+    now: float
+
+    @classmethod
+    def of(cls, schema: Schema, view: View, rows: pd.DataFrame, now: float) -> Self:
+        """Of the rows within the ttl, if there are any: no copy needs to hold the others."""
+        own = Schema(schema.keys, (view,), ())
+        times = seconds_of(rows[EVENT_TIME.name])
+        usable = np.flatnonzero(now - times <= own.ttls[0]) if view.keys else times.argsort()[-1:]
+        usable = usable if len(usable) else np.arange(len(rows))
+        drawn = np.random.default_rng(0).permutation(usable)[:MOST_ROWS]
+        rows = rows.iloc[drawn]
+        ids = [
+            rows[key.name].tolist() if key.name in view.keys else [*nobody] * len(rows)
+            for key, nobody in zip(own.keys, own.nobody, strict=True)
+        ]
+        return cls(own, ids, values_of(own, rows), times[drawn], now)
+
+    @property
+    def view(self) -> View:
+        return self.schema.views[0]
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def compare(self, values: Values, times: NDArray[np.float64]) -> Comparison:
+        missing = np.isnan(times)
+        both_null = (values != values) & (self.values != self.values)
+        return Comparison(
+            missing,
+            expired=self.now - times > self.schema.ttls[0],
+            behind=times < self.times - _TIME_TOLERANCE,
+            ahead=times > self.times + _TIME_TOLERANCE,
+            unlike=(values != self.values) & ~both_null & ~missing,
+        )
+
+    def share(self, rows: Mask) -> str:
+        return f"{rows.sum():,} of the {len(self):,} rows checked"
+
+    def named(self, unlike: Mask) -> str:
+        features = zip(self.view.features, unlike.any(axis=1), strict=True)
+        return ", ".join(feature.name for feature, differs in features if differs)
+
+    @property
+    def infinite(self) -> Mask:
+        """Rows that a lookup refuses, and that the snapshot leaves out."""
+        return np.asarray(((self.values == np.inf) | (self.values == -np.inf)).any(axis=0))

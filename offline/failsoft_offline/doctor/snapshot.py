@@ -1,0 +1,53 @@
+"""The snapshot against the model and the offline source."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from failsoft.errors import SnapshotError
+from failsoft.schema import Schema
+from failsoft.snapshot import Snapshot
+from failsoft_offline.doctor.findings import Finding, moment
+from failsoft_offline.doctor.samples import Sample
+
+_AGAIN = "Run `failsoft snapshot`."
+
+
+def check_snapshot(
+    path: Path, schema: Schema, samples: Sequence[Sample], now: float
+) -> list[Finding]:
+    if not path.exists():
+        return [Finding("snapshot", "wrong", f"There is none to fall back on. {_AGAIN}")]
+    try:
+        snapshot = Snapshot(path)
+        snapshot.check_fits(schema)
+    except SnapshotError as error:
+        return [Finding("snapshot", "wrong", str(error))]
+    faults = [*_expired(snapshot, schema, now)]
+    faults += [fault for sample in samples for fault in _against(snapshot, sample)]
+    good = f"Written {moment(snapshot.header.written)}, and it fits the model."
+    return [Finding("snapshot", "wrong", it) for it in faults] or [Finding("snapshot", "ok", good)]
+
+
+def _expired(snapshot: Snapshot, schema: Schema, now: float) -> Iterator[str]:
+    for view in schema.views:
+        newest = snapshot.header.newest.get(view.name)
+        if newest is not None and view.ttl_seconds and now - newest > view.ttl_seconds:
+            yield (
+                f"It is too old to use: its newest row of {view.name}, of {moment(newest)}, has "
+                "expired. Run `failsoft snapshot` once the source has newer rows."
+            )
+
+
+def _against(snapshot: Snapshot, sample: Sample) -> Iterator[str]:
+    values, times = snapshot.read(sample.schema, sample.ids)
+    found, name = sample.compare(values, times[0]), sample.view.name
+    if (old := (found.missing | found.behind) & ~sample.infinite).any():
+        yield (
+            f"It is old: the offline source has a newer row of {name} for {sample.share(old)}. "
+            f"{_AGAIN}"
+        )
+    if (unlike := found.unlike & ~found.behind).any():
+        yield (
+            f"Its values of {sample.named(unlike)} do not match the offline source's in "
+            f"{sample.share(unlike.any(axis=0))}. {_AGAIN}"
+        )

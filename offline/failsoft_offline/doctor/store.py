@@ -1,0 +1,112 @@
+"""The online store against the offline source, read as the service reads it."""
+
+import asyncio
+from collections.abc import Iterator
+from time import monotonic
+
+from feast.repo_config import RepoConfig
+
+from failsoft.errors import StoreError
+from failsoft.schema import Ids, Schema, View
+from failsoft.store.feast_reader import FeastReader
+from failsoft.store.guard import Terms
+from failsoft.store.reader import Rows
+from failsoft.store.redis_reader import RedisReader
+from failsoft_offline.doctor.findings import Finding, Remedies, moment
+from failsoft_offline.doctor.samples import Sample
+from failsoft_offline.doctor.whereabouts import misplacements, places_of
+
+_PATIENT = Terms(deadline_seconds=5, failures_to_open=1)
+_NEARLY_ALL = 0.95
+
+
+def check_view(
+    config: RepoConfig, sample: Sample, is_pushed: bool, remedies: Remedies
+) -> list[Finding]:
+    """`is_pushed` says that the store is meant to have rows which the source has not."""
+    try:
+        rows = read_store(config, sample.schema, sample.ids)
+        faults = list(_faults(config, sample, rows, is_pushed, remedies))
+    except StoreError as error:
+        faults = misplaced(config, sample.schema, sample.view) or [
+            f"It cannot be read from the store: {error}. Run {remedies.materialize}."
+        ]
+    agrees = f"The store agrees with the offline source in the {len(sample):,} rows checked."
+    name = sample.view.name
+    return [Finding(name, "wrong", fault) for fault in faults] or [Finding(name, "ok", agrees)]
+
+
+def misplaced(config: RepoConfig, schema: Schema, view: View) -> list[str]:
+    """What can be told without any id to look up."""
+    return misplacements(places_of(config, view) or [], config, schema, view)
+
+
+def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
+    """Raises if the store gives no answer."""
+
+    async def read() -> Rows:
+        kind = RedisReader if config.online_store.type == "redis" else FeastReader
+        reader = kind(config, schema, _PATIENT)
+        try:
+            await reader.open()
+            rows = await reader.read(ids, monotonic())
+            if causes := [guard.failure.cause for guard in reader.guards if guard.failure]:
+                raise StoreError(causes[0].rstrip("."))
+            return rows
+        finally:
+            await reader.close()
+
+    return asyncio.run(read())
+
+
+def _faults(
+    config: RepoConfig, sample: Sample, rows: Rows, is_pushed: bool, remedies: Remedies
+) -> Iterator[str]:
+    found = sample.compare(rows.values, rows.times[0])
+    again = f"Run {remedies.materialize}."
+    if found.missing.all():
+        yield from _why_none(config, sample, again)
+        return
+    if found.missing.any():
+        yield (
+            f"{sample.share(found.missing)} are missing from the store. Run "
+            f"{remedies.materialize}, over all their dates: the incremental form misses late rows."
+        )
+    if found.expired.sum() >= _NEARLY_ALL * (~found.missing).sum():
+        newest = moment(max(rows.times[0][found.expired].max(), 0))
+        yield (
+            f"Its rows have expired: the newest, of {newest}, is older than the view's ttl. "
+            f"Run {remedies.materialize} with newer rows or, for historical data, use --as-of."
+        )
+    elif (behind := found.behind & (found.expired | found.unlike.any(axis=0))).any():
+        yield (
+            f"The store is behind the offline source, with expired rows or other values, in "
+            f"{sample.share(behind)}. {again}"
+        )
+    unlike = found.unlike & ~found.behind & ~(found.ahead & is_pushed)
+    if unlike.any():
+        yield (
+            f"The store's values of {sample.named(unlike)} differ from the offline source's in "
+            f"{sample.share(unlike.any(axis=0))}. {again} Feast drops a write whose event time is "
+            "not newer than the stored one, so a correction needs a later time, or skip_dedup."
+        )
+    if sample.infinite.any():
+        yield f"{sample.share(sample.infinite)} have an infinite value. Correct the source."
+
+
+def _why_none(config: RepoConfig, sample: Sample, again: str) -> Iterator[str]:
+    places = places_of(config, sample.view)
+    if places is None:
+        yield (
+            "Every id is missing from the store. It was never materialized, or was written under "
+            f"another project, database, key type or entity_key_serialization_version. {again}"
+        )
+    elif not places:
+        yield f"It was never materialized: the store has none of its rows. {again}"
+    elif causes := misplacements(places, config, sample.schema, sample.view):
+        yield from (f"Every id is missing. {cause}" for cause in causes)
+    else:
+        yield (
+            "Every id is missing. The store has rows of this view, but of other ids than the "
+            f"offline source's. Check how each spells them. {again}"
+        )

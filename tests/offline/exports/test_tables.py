@@ -184,7 +184,7 @@ def test_a_code_page_is_remembered_for_text_that_is_not_unicode(read):
         ),
         (CSV.replace('green"', "green"), "row 3: a quotation mark is never closed"),
         (CSV.replace('green"', "green").replace("Pot", '7" pot'), "row 3: a quotation mark"),
-        (SAVED["Parquet"][:-60] + bytes(52) + SAVED["Parquet"][-8:], "cannot be read"),
+        (b"PAR1" + b"\xff" * 60 + SAVED["Parquet"][64:], "cannot be read"),
         (CSV[:-9], "row 4, column 'Price': the price is missing"),
         (SAVED["workbook"][:-200], "cannot be read"),
         (SAVED["Parquet"][:-20], "cannot be read"),

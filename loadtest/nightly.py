@@ -110,7 +110,9 @@ def _export(folder: Path, customers: int) -> tuple[int, Path]:
                 lines.assign(order=f"{start // 100_000 + 1}" + lines["order"]).to_parquet(
                     f"{scratch}/{start}.parquet"
                 )
-            duckdb.read_parquet(f"{scratch}/*.parquet").order('time, "order"').select(
+            database = duckdb.connect()
+            database.sql("SET enable_progress_bar = false")
+            database.read_parquet(f"{scratch}/*.parquet").order('time, "order"').select(
                 '"order" AS Invoice, product AS StockCode, quantity::INT AS Quantity, '
                 "time AT TIME ZONE 'UTC' AS InvoiceDate, price AS Price, "
                 'customer AS "Customer ID", country AS Country'

@@ -84,13 +84,23 @@ def score(
     """Rank every customer, as a CSV with score and features. No server is needed."""
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise BadParameter("the ranking is a CSV, so end its name in .csv.", param_hint="--out")
+    from failsoft_offline.ranking import ranked, write_csv
     from failsoft_offline.shop.layout import Shop
-    from failsoft_offline.shop.ranking import rank_customers, ranked, write_csv
+    from failsoft_offline.shop.scoring import score_customers
 
-    rows = ranked(rank_customers(Shop.at(directory)), top)
+    shop = Shop.at(directory)
+    if shop.workspace.facts().kind == "adopted":
+        from failsoft_offline.adoption.scoring import score_entities
+
+        scored = score_entities(shop.workspace)
+        if degraded := int(scored["degraded"].sum()):
+            echo(f"{counted(degraded, 'row')} needed a fallback: see `degraded`.", err=True)
+    else:
+        scored = score_customers(shop)
+    rows = ranked(scored, top)
     if out is None:
         write_csv(rows, sys.stdout.buffer)
         return
     with out.open("wb") as file:
         write_csv(rows, file)
-    echo(f"Wrote {counted(len(rows), 'customer')} to {out}.")
+    echo(f"Wrote {counted(len(rows), 'row')} to {out}.")

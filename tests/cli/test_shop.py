@@ -13,8 +13,10 @@ import failsoft_cli.models
 import failsoft_cli.shop  # noqa: F401 - Each registers its commands.
 from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.model.shelf import current_manifest
+from failsoft.workspace import Facts, Workspace
 from failsoft_cli.app import app
 from failsoft_offline.shop.features import FEATURES
+from failsoft_offline.shop.online_store import delete_from_sqlite
 from failsoft_offline.shop.simulation import simulate
 
 ODD_IDS = {"12350": "=1+1", "12351": "@home", "12352": "0012352", "12353": "Zoë"}
@@ -55,6 +57,19 @@ def test_score_ranks_every_customer_safely_for_a_spreadsheet(root):
     for top in ("0", "0.2", "120%", "many"):
         with pytest.raises(SettingsError, match="--top"):
             run(root, "score", "--top", top)
+
+
+def test_score_on_an_adopted_repo_reads_its_store_and_flags_fallbacks(root, monkeypatch):
+    run(root, "materialize")
+    expected = pd.read_csv(io.BytesIO(run(root, "score").stdout_bytes), dtype={"customer_id": str})
+    Workspace(root).record(Facts(kind="adopted"))
+    delete_from_sqlite(root / "feature_repo" / "data" / "online.db", ["12349"], scrub=False)
+    monkeypatch.setenv("FAILSOFT_AS_OF", "2026-01-01")
+    printed = run(root, "score")
+    rows = pd.read_csv(io.BytesIO(printed.stdout_bytes), dtype={"customer_id": str})
+    pd.testing.assert_frame_equal(rows[list(expected)], expected)
+    assert rows.loc[rows["degraded"], "customer_id"].tolist() == ["12349"]
+    assert "1 row needed a fallback" in printed.stderr
 
 
 def test_rollback_puts_the_previous_model_back(root):

@@ -70,8 +70,11 @@ def _registry_copy(config: RepoConfig) -> Iterator[None]:
         return
     with replacing(path) as draft:
         with suppress(FileNotFoundError, DecodeError):
-            if Registry.FromString(content := path.read_bytes()).feature_views:
-                draft.write_bytes(content)
+            content = Registry.FromString(path.read_bytes())
+            # The feast command notes SQLite's absolute path there, and trips on it after a move.
+            content.ClearField("infra")
+            if content.feature_views:
+                draft.write_bytes(content.SerializeToString())
         registry.path = str(draft)
         try:
             yield

@@ -17,6 +17,8 @@ from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
 from google.protobuf.timestamp_pb2 import Timestamp
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from failsoft.errors import CredentialsError, StoreError
 from failsoft.schema import Schema
@@ -27,7 +29,7 @@ from failsoft_offline.snapshots import Frames
 
 # Small enough that a service reading the same store waits only milliseconds for a batch.
 _BATCH_ROWS = 1000
-_TIMEOUTS = "socket_connect_timeout=5,socket_timeout=30"
+_TIMEOUTS = "socket_connect_timeout=5,socket_timeout=10"
 _TABLES_OF_ROWS = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%entity_key%'"
 
 
@@ -158,4 +160,7 @@ def _entity_key(customer: str) -> EntityKey:
 
 def _redis(config: RepoConfig) -> Any:
     """Feast's own client, which knows of clusters and sentinels."""
-    return RedisOnlineStore()._get_client(config.online_store)
+    client = RedisOnlineStore()._get_client(config.online_store)
+    # With the default retries, a Redis that hangs takes minutes to report.
+    client.set_retry(Retry(NoBackoff(), 1))
+    return client

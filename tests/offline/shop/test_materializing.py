@@ -16,7 +16,7 @@ from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize, snapshot_shop
 from failsoft_offline.shop.offline_store import read_features
-from loadtest.topologies import cluster
+from loadtest.topologies import cluster, sentinel
 from tests.offline.shop.shops import (
     features_of,
     in_snapshot,
@@ -117,8 +117,9 @@ def test_email_ids_are_marked_in_the_manifest(shop, simulated, tmp_path):
     assert current_manifest(shop.workspace.model_dir).schema.keys[0].case_folded
 
 
-def test_a_cluster_is_written_to_and_deleted_from(shop):
-    with cluster() as nodes:
+@pytest.mark.parametrize("topology", [cluster, sentinel])
+def test_clusters_and_sentinels_are_written_to_and_deleted_from(shop, topology):
+    with topology() as nodes:
         store = {"type": "redis"} | nodes.online_store
         for lines in (LINES, LINES[:3]):
             ingest_frame(shop, lines, Choices(replace=True, online_store=store))
@@ -136,6 +137,12 @@ def test_the_password_comes_from_the_environment(shop, monkeypatch):
         monkeypatch.setenv("FAILSOFT_REDIS_PASSWORD", "hunter2")
         materialize(shop)
         assert_in_step(shop)
+
+
+def test_a_redis_that_is_down_is_named(shop, redis_server):
+    redis_server.kill()
+    with pytest.raises(StoreError, match=f"Redis at 127.0.0.1:{redis_server.port}.*refused"):
+        make_shop(shop.workspace.root, LINES, redis_url=redis_server.url, model=None)
 
 
 def test_a_full_redis_is_reported_without_an_id(shop):

@@ -1,4 +1,4 @@
-"""`score`: every customer, the likeliest buyer first, without a server."""
+"""`score`: scored rows as a ranking, and that as a CSV."""
 
 import re
 from typing import IO
@@ -6,19 +6,8 @@ from typing import IO
 import pandas as pd
 
 from failsoft.errors import SettingsError
-from failsoft.model.shelf import load_model
-from failsoft_offline.shop.features import FEATURES, KEY
-from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.models import healthy_scores
-from failsoft_offline.shop.offline_store import read_features
 
 _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
-
-
-def rank_customers(shop: Shop) -> pd.DataFrame:
-    rows = read_features(shop)
-    scores = healthy_scores(load_model(shop.workspace.model_dir), rows)
-    return rows[[KEY]].assign(score=scores).join(rows[list(FEATURES)])
 
 
 def ranked(scored: pd.DataFrame, top: str | None = None) -> pd.DataFrame:

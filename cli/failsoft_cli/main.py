@@ -16,6 +16,7 @@ _COMMAND_MODULES = (
     "serve",
     "doctor",
     "replay",
+    "study",
     "chaos",
 )
 

@@ -1,0 +1,1 @@
+"""What a shop's features are worth, and what a pipeline's score may claim."""

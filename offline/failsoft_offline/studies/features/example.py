@@ -1,0 +1,61 @@
+"""One customer's lines beside the six numbers that they become.
+
+Reports get passed around and outlive `forget`, so nothing here names the customer, an order or a
+product, or gives a date.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+import pandas as pd
+
+from failsoft_offline.shop.features import FEATURES, KEY, LABEL, LINE_COLUMNS, features_at
+from failsoft_offline.shop.orders import Orders, as_frame
+
+_IDEAL_LINES = 8
+
+
+@dataclass(frozen=True)
+class Line:
+    days_before: float
+    order: int | None
+    product: int | None
+    """Orders and products are numbered from 1, as they first appear."""
+    amount: float
+    is_return: bool
+
+
+@dataclass(frozen=True)
+class Example:
+    lines: list[Line]
+    features: dict[str, float]
+    bought: bool
+
+
+def example_at(orders: Orders, cutoff: datetime) -> Example:
+    """A customer with few lines, and if there is one, with several orders and a return."""
+    moment = pd.Timestamp(cutoff).tz_convert(None)
+    groups = map(as_frame, orders.groups("Choosing an example", LINE_COLUMNS))
+    lines = next(group for group in groups if (group["time"] < moment).any())
+    earlier = lines[lines["time"] < moment]
+    rows = features_at(lines, [cutoff], labelled=True).set_index(KEY)
+    dullness = (
+        (earlier["customer"].value_counts() - _IDEAL_LINES).abs()
+        + 3 * (rows["frequency"] < 2)
+        + 3 * (rows["return_share"] == 0)
+    )
+    customer = dullness.sort_index().idxmin()
+    own, row = earlier[earlier["customer"] == customer], rows.loc[[customer]].iloc[0]
+    shown = map(
+        Line,
+        ((moment - pd.DatetimeIndex(own["time"])) / pd.Timedelta(days=1)).tolist(),
+        _numbered(own["order"]),
+        _numbered(own["product"]),
+        own["amount"].tolist(),
+        own["is_return"].tolist(),
+    )
+    return Example(list(shown), {name: float(row[name]) for name in FEATURES}, bool(row[LABEL]))
+
+
+def _numbered(names: pd.Series) -> list[int | None]:
+    return [code + 1 or None for code in pd.factorize(names)[0].tolist()]

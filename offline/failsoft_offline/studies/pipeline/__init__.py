@@ -1,0 +1,1 @@
+"""`study pipeline`: how far a pipeline's score can be trusted, and what breaks it."""

@@ -1,0 +1,236 @@
+"""`report.html`: the score that may be claimed, then the evidence."""
+
+import math
+from collections.abc import Iterator
+from itertools import groupby
+
+from failsoft_offline.reports.page import (
+    Block,
+    Figures,
+    Page,
+    Section,
+    Table,
+    Text,
+    number,
+    percent,
+)
+from failsoft_offline.reports.plots import GREY, RED
+from failsoft_offline.studies.charts import Bar, bars, dots
+from failsoft_offline.studies.pipeline.leaks import NEGLIGIBLE
+from failsoft_offline.studies.pipeline.measures import NAMES
+from failsoft_offline.studies.pipeline.serving import Change, Check
+from failsoft_offline.studies.pipeline.study import Results
+
+_CHANGES: dict[Change, str] = {
+    "none": "none",
+    "unseen_category": "an unseen category",
+    "nan": "NaN",
+    "shuffled": "columns shuffled",
+    "extra_column": "an extra column",
+    "missing_column": "a column missing",
+    "saved": "saved and loaded",
+}
+_BEST_SHOWN = 5
+_MOST_NAMED = 3
+
+
+def page_of(results: Results) -> Page:
+    parts = {
+        "Cross-validation against the hold-out": _hold_outs,
+        "What fitting a step on all rows would add": _leaks,
+        "How many features it needs": _features_kept,
+        "What a search's winner may claim": _search,
+        "Serving checks": _serving,
+        "How this was measured": _method,
+    }
+    sections = [Section(heading, list(part(results))) for heading, part in parts.items()]
+    shown = [section for section in sections if section.blocks]
+    return Page("failsoft study pipeline", finding(results), list(_lead(results)), shown)
+
+
+def finding(results: Results) -> str:
+    claim = f"This pipeline may claim {NAMES[results.measure]} "
+    claim += number(results.cross_validated.mean, 3)
+    if math.isnan(results.gap_deviation):
+        return f"{claim}. There are too few months to say how far a hold-out strays."
+    return f"{claim}. One hold-out strays by about {number(results.gap_deviation, 3)}."
+
+
+def headline(results: Results) -> Table:
+    rows = [
+        ("cross-validation on all rows", results.cross_validated.mean),
+        ("cross-validation without the hold-out", results.hold_out.cross_validated),
+        (f"the hold-out ({results.hold_out.name})", results.hold_out.held_out),
+    ]
+    if search := results.search:
+        rows += [("the grid's winner", search.winner), ("the search, nested", search.nested.mean)]
+    cells = [(name, number(score)) for name, score in rows]
+    return Table(("Estimate", NAMES[results.measure]), cells, _studied(results))
+
+
+def cautions(results: Results) -> Iterator[str]:
+    for leak in results.leaks:
+        if leak.flagged:
+            yield (
+                f"Keep `{leak.step}` inside the pipeline: fitted on all rows beforehand, it would "
+                f"add {number(leak.adds)} that new rows will not show."
+            )
+    failed = [check for check in results.serving if not check.passed]
+    for (change, result), checks in groupby(failed, lambda it: (it.change, it.result)):
+        names = [f"`{check.column}`" for check in checks if check.column]
+        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+        where = f" ({', '.join(names[:_MOST_NAMED])}{more})" * bool(names)
+        outcome = "raises an error" if result == "error" else "silently gives a wrong score"
+        yield f"With {_CHANGES[change]}{where}, the pipeline {outcome}."
+
+
+def _lead(results: Results) -> Iterator[Block]:
+    measure, checks = NAMES[results.measure], results.serving[1:]
+    yield Figures(
+        [
+            (number(results.cross_validated.mean), f"{measure}, cross-validated on all rows"),
+            (number(results.hold_out.held_out), f"on the hold-out ({results.hold_out.name})"),
+            (f"{sum(it.passed for it in checks)} of {len(checks)}", "serving checks passed"),
+        ]
+    )
+    yield from map(Text, cautions(results))
+
+
+def _hold_outs(results: Results) -> Iterator[Block]:
+    splits = [results.hold_out, *results.other_hold_outs]
+    if not math.isnan(results.gap_deviation):
+        yield Text(
+            f"Over {len(splits) - 1} other hold-outs, the gap to cross-validation has a standard "
+            f"deviation of {number(results.gap_deviation)}. The main hold-out's gap is "
+            f"{number(results.hold_out.gap)}."
+        )
+    yield dots(
+        {
+            "cross-validation on the other rows": [it.cross_validated for it in splits],
+            "held out": [it.held_out for it in splits],
+        },
+        [it.name.replace(" to ", " to\n") for it in splits],
+        ("Hold-out", NAMES[results.measure]),
+        "The same pipeline and rows, held out in different ways. The first is the main one.",
+    )
+    yield Table(
+        ("Hold-out", "Cross-validation", "Held out", "Gap"),
+        [(it.name, *map(number, (it.cross_validated, it.held_out, it.gap))) for it in splits],
+        "The figures of each hold-out",
+        folded=True,
+    )
+
+
+def _leaks(results: Results) -> Iterator[Block]:
+    if not results.leaks:
+        yield Text("No step before the model learns from the rows, so none can leak.")
+        return
+    yield Text(
+        "The scores in this report fit every step within each fold. Here one step at a time is "
+        "fitted on all rows instead, as in a notebook that prepares its data first. It is flagged "
+        f"if that adds over {NEGLIGIBLE}, and over twice the standard error of the folds."
+    )
+    added = [Bar(it.step, it.adds, RED if it.flagged else GREY) for it in results.leaks]
+    flagged = sum(leak.flagged for leak in results.leaks)
+    yield bars(
+        {f"{NAMES[results.measure]} added": added},
+        "Flagged steps are red." if flagged else "No step is flagged.",
+        least_reach=5 * NEGLIGIBLE,
+    )
+    rows = [
+        (it.step, it.kind, number(it.inside.mean), number(it.outside.mean), number(it.adds, 6))
+        for it in results.leaks
+    ]
+    yield Table(
+        ("Step", "Kind", "Within folds", "On all rows", "Added"),
+        rows,
+        "The figures of each step. Those that feed it are fitted on all rows in both columns",
+        text_columns=2,
+        marked=[place for place, leak in enumerate(results.leaks) if leak.flagged],
+        folded=True,
+    )
+
+
+def _features_kept(results: Results) -> Iterator[Block]:
+    if error := results.features_kept.error:
+        yield Text(f"This pipeline's model cannot be given fewer features: {error}")
+        return
+    scores = {count: score.mean for count, score in results.features_kept.scores.items()}
+    enough = min(count for count, it in scores.items() if it >= scores[max(scores)] - NEGLIGIBLE)
+    few = f"With {enough} of its {max(scores)} features, the model comes"
+    if enough == max(scores):
+        few = f"No smaller number than all {enough} features comes"
+    yield Text(f"{few} within {NEGLIGIBLE} of the whole pipeline's score.")
+    yield dots(
+        {"score": list(scores.values())},
+        [f"{count}\n{number(score)}" for count, score in scores.items()],
+        ("Features kept, and the score", NAMES[results.measure]),
+        "Within each fold, an F-test picks among the columns that reach the model.",
+        joined=True,
+    )
+
+
+def _search(results: Results) -> Iterator[Block]:
+    if not (search := results.search):
+        return
+    tried = len(search.candidates)
+    sample = f", a sample of the grid's {search.grid_size}" * (tried < search.grid_size)
+    yield Figures(
+        [
+            (number(search.nested.mean), "nested cross-validation: the score to quote"),
+            (number(search.winner), f"the winner's own score, of {tried} candidates{sample}"),
+            (f"{search.winner_adds:+z.4f}", "what quoting the winner adds"),
+        ]
+    )
+    rest = [each.without_hold_out for each in search.candidates]
+    yield Text(
+        f"Without the main hold-out, the candidates span {number(min(rest))} to "
+        f"{number(max(rest))}. The best of them scores {number(search.held_out)} on that hold-out."
+    )
+    names = list(dict.fromkeys(name for each in search.candidates for name in each.settings))
+    header = ("Score", *(name.replace("__", "__\N{ZERO WIDTH SPACE}") for name in names))
+    rows = [
+        (number(each.on_all_rows), *(each.settings.get(name, "") for name in names))
+        for each in search.candidates
+    ]
+    yield Table(header, rows[:_BEST_SHOWN], "The best, on all rows.", len(header), marked=[0])
+    if tried > _BEST_SHOWN:
+        yield Table(header, rows, "Every candidate", len(header), folded=True)
+
+
+def _serving(results: Results) -> Iterator[Block]:
+    yield Text(
+        "The bare pipeline, fitted without the main hold-out, scores the first held-out row. A new "
+        "value should get a score, a missing column an error, and the other changes the same "
+        "score. `failsoft serve` always passes the right columns, in the model's order."
+    )
+    by_cell = [it for it in results.serving if it.change in ("unseen_category", "nan")]
+    notable = [it for it in results.serving if it not in by_cell or not it.passed]
+    yield _checks(notable, "Whole-row checks, and any cell that failed.", folded=False)
+    passed = sum(check.passed for check in by_cell)
+    caption = f"An unseen category or NaN in each column: {passed} of {len(by_cell)} passed"
+    yield _checks(by_cell, caption, folded=len(by_cell) > 2 * _BEST_SHOWN)
+
+
+def _checks(checks: list[Check], caption: str, folded: bool) -> Table:
+    rows = [
+        (_CHANGES[it.change], it.column or "", "passed" if it.passed else "FAILED", _result(it))
+        for it in checks
+    ]
+    failed = [place for place, check in enumerate(checks) if not check.passed]
+    return Table(("Change", "Column", "Check", "Result"), rows, caption, 4, failed, folded)
+
+
+def _result(check: Check) -> str:
+    is_same = check.result == "same" and check.change != "none"
+    return check.error or number(check.score) + ", the same to the last bit" * is_same
+
+
+def _method(results: Results) -> Iterator[Block]:
+    yield Text(f"{_studied(results)} {results.folding}")
+    yield Text("Steps that have no seed are given one. The published model is left as it is.")
+
+
+def _studied(results: Results) -> str:
+    sample = f" They are a fixed sample of {percent(results.share)}." * (results.share < 1)
+    return f"{results.rows:,} rows of {results.source}.{sample}"

@@ -1,0 +1,70 @@
+"""A search over a grid, and how much its winner's own score overstates it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from failsoft_offline.progress import progress
+from failsoft_offline.studies.pipeline.candidates import Settings, cross_validate_all, variant
+from failsoft_offline.studies.pipeline.folds import Fold, Rows
+from failsoft_offline.studies.pipeline.subject import Score, Subject
+
+
+@dataclass(frozen=True)
+class Candidate:
+    settings: dict[str, str]
+    on_all_rows: float
+    without_hold_out: float
+
+
+@dataclass(frozen=True)
+class Search:
+    candidates: list[Candidate]
+    """The winner on all rows first."""
+    grid_size: int
+    winner: float
+    nested: Score
+    """In each fold, a search of its own among the training rows picks what is judged."""
+    winner_adds: float
+    held_out: float
+    """Of the winner of a search that never saw the main hold-out."""
+    held_out_settings: dict[str, str]
+
+
+def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int) -> Search:
+    """If the grid has more than `most` candidates, a fixed sample of them."""
+    sample = np.sort(np.random.default_rng(0).permutation(len(grid))[:most])
+    tried = [grid[place] for place in sample]
+    with progress("Searching the grid", len(tried) * (len(subject.folds) + 2)) as advance:
+        on_all = cross_validate_all(subject, tried, subject.folds, advance)
+        nested = [
+            on_all[int(np.argmax(_means(subject, tried, train, advance)))].folds[number]
+            for number, (train, _) in enumerate(subject.folds)
+        ]
+        on_rest = _means(subject, tried, hold_out.train, advance)
+    chosen = tried[int(np.argmax(on_rest))]
+    candidates = map(Candidate, map(_spelled, tried), (each.mean for each in on_all), on_rest)
+    ranked = sorted(candidates, key=lambda each: -each.on_all_rows)
+    return Search(
+        candidates=ranked,
+        grid_size=len(grid),
+        winner=ranked[0].on_all_rows,
+        nested=Score.of(nested),
+        winner_adds=ranked[0].on_all_rows - Score.of(nested).mean,
+        held_out=subject.judge(
+            subject.fit(variant(subject, chosen), hold_out.train), hold_out.test
+        ),
+        held_out_settings=_spelled(chosen),
+    )
+
+
+def _means(
+    subject: Subject, tried: Sequence[Settings], rows: Rows, advance: Callable[[float], None]
+) -> list[float]:
+    scores = cross_validate_all(subject, tried, subject.folding.folds(rows), advance)
+    return [each.mean for each in scores]
+
+
+def _spelled(settings: Settings) -> dict[str, str]:
+    return {name: " ".join(str(value).split()) for name, value in settings.items()}

@@ -70,7 +70,7 @@ def replay(
     workspace = Workspace(directory)
     workspace.facts()
 
-    from failsoft_offline.replay import experiment, report, tables
+    from failsoft_offline.replay import experiment, lead, tables
     from failsoft_offline.replay.choices import Choices
     from failsoft_offline.reports.writing import REPORT, RESULTS
 
@@ -97,7 +97,7 @@ def replay(
     echo(f"{table.caption}\n\n{table.as_markdown()}\n")
     for name, why in results.refused.items():
         echo(f"`{name}` was left out. {why}")
-    echo(f"{report.finding(results)}\n{advice.reason}\n")
+    echo(f"{lead.finding(results)}\n{advice.reason}\n")
     if advice.train_command:
         echo(f"Run `{advice.train_command}` first.")
     echo(f"At the top of {workspace.settings_file}:\n\n{advice.toml}")

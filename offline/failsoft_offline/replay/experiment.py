@@ -34,7 +34,7 @@ def replay(
     settings = load_settings(workspace)
     trial = _trial(workspace, settings, choices)
     plan = Planner(trial, settings.named_policies).plan(choices)
-    evidence = trial.evidence
+    evidence, asked = trial.evidence, {arm.setup.policy for arm in plan.arms}
     try:
         with FileLock(out / ".replay.lock", blocking=False):
             seeds = run_seeds(plan, trial, out / _SAVED, on_resume)
@@ -51,7 +51,7 @@ def replay(
                 seeds=plan.seeds,
                 recommendation=recommend(plan, trial, averages, set(settings.named_policies)),
                 ceiling=averages.ceiling(plan.proving[0].rate),
-                refused=averages.refused,
+                refused={name: why for name, why in averages.refused.items() if name in asked},
                 arms=averages.of_arms(plan.arms),
             )
             write_report(out, page_of(results), results)

@@ -5,11 +5,11 @@ from statistics import fmean
 import numpy as np
 import tomlkit
 
-from failsoft.policy import AUTO
+from failsoft.policy import AUTO, BUILT_IN
 from failsoft_offline.evaluation.bootstrap import interval
-from failsoft_offline.replay.arms import Arm, ReplayError, Setup
+from failsoft_offline.replay.arms import CLEAN, GAPS, Arm, ReplayError, Setup
 from failsoft_offline.replay.plan import Plan
-from failsoft_offline.replay.results import Averages, Recommendation, Rival, trained_name
+from failsoft_offline.replay.results import Averages, Recommendation, Rival
 from failsoft_offline.replay.running import Job
 from failsoft_offline.replay.trial import Part, Trial
 
@@ -34,27 +34,30 @@ def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> 
     tied = [setup for setup, span in behind.items() if not (span and span.excludes_zero)]
     chosen = min(tied, key=lambda setup: _complexity(setup, plan))
 
-    steps = plan.steps[chosen.policy]
-    is_named = chosen.policy in named
-    if trial.kind is None and "snapshot" not in steps and plan.policies[chosen.policy].steps:
-        # An adopted model's snapshot cannot be replayed, which is no reason to give it up.
+    steps, is_named = plan.steps[chosen.policy], chosen.policy in named
+    reason = _reason(chosen, ranked, tied, is_undefined=None in behind.values())
+    is_users = is_named and chosen.policy not in BUILT_IN
+    had_snapshot = any(setup.snapshot_age_days is not None for setup in ranked)
+    if not (had_snapshot or is_users or "snapshot" in steps):
         steps, is_named = ["snapshot", *steps], False
+        reason += " No snapshot was replayed, which is no reason to drop it, so it stays in front."
     settings = f"policy = {tomlkit.item(chosen.policy if is_named else _NAME).as_string()}\n"
     if not is_named:
         settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"
-    trained = trained_name(chosen.training)
+    kind, gaps = chosen.training
+    trained = GAPS if gaps else CLEAN if kind == trial.kind else str(kind)
     return Recommendation(
         policy=chosen.policy,
         steps=list(steps),
         toml=settings,
-        train_command=_train_command(chosen),
+        train_command=_train_command(chosen, trial),
         chosen_on=part,
-        reason=_reason(chosen, ranked, tied, is_undefined=None in behind.values()),
+        reason=reason,
         arms=averages.of_arms(Arm(failure, chosen, trained) for failure in plan.proving),
         rivals=[
             Rival(
                 policy=setup.policy,
-                train_command=_train_command(setup),
+                train_command=_train_command(setup, trial),
                 snapshot_age_days=setup.snapshot_age_days,
                 loss=losses[setup],
                 behind_best=behind[setup],
@@ -71,10 +74,10 @@ def _complexity(setup: Setup, plan: Plan) -> tuple[bool, bool, int]:
     return bool(setup.training.gaps), setup.policy != AUTO, len(plan.steps[setup.policy])
 
 
-def _train_command(setup: Setup) -> str | None:
+def _train_command(setup: Setup, trial: Trial) -> str | None:
     kind, gaps = setup.training
     if gaps is None:
-        return None
+        return None if kind == trial.kind else f"failsoft train --model {kind}"
     blanked = gaps.scenario if gaps.scenario == "new" else f"{gaps.scenario}:{gaps.rate:g}"
     model = "" if kind == "boosting" else f" --model {kind}"
     return f"failsoft train{model} --gaps {blanked} --fill {gaps.fill}"

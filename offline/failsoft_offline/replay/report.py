@@ -5,19 +5,10 @@ from collections.abc import Iterator
 from failsoft.policy import AUTO
 from failsoft_offline.replay import charts, tables, wording
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
+from failsoft_offline.replay.lead import finding, lead
 from failsoft_offline.replay.results import ArmResult, Results
-from failsoft_offline.replay.selection import at_usual_rate, best_fill, by_failure, main_arms
-from failsoft_offline.reports.page import (
-    Block,
-    Code,
-    Figures,
-    Page,
-    Section,
-    Text,
-    number,
-    percent,
-    span,
-)
+from failsoft_offline.replay.selection import at_usual_rate, by_failure, main_arms
+from failsoft_offline.reports.page import Block, Page, Section, Text, number, percent
 
 _MOST_PANELS = 3
 
@@ -34,58 +25,7 @@ def page_of(results: Results) -> Page:
     }
     sections = [Section(heading, list(part(results))) for heading, part in parts.items()]
     shown = [section for section in sections if section.blocks]
-    return Page("failsoft replay", finding(results), list(_lead(results)), shown)
-
-
-def finding(results: Results) -> str:
-    advice = results.recommendation
-    arm = advice.arms[0]
-    run = f"Run `{advice.policy}`" + (
-        " on a model trained with gaps" if advice.train_command else ""
-    )
-    if results.measure != "ap":
-        cost = f"the {wording.MEASURES[results.measure]} rises by {number(arm.loss)}"
-    else:
-        lost, held = arm.figures["top_fifth_buyers_lost"] or 0, results.healthy["top_fifth_buyers"]
-        some = f"{lost:,.0f}" if lost >= 0.5 else "none"
-        cost = f"the top fifth loses {some} of its {held:,.0f} {wording.positives(results)}"
-    return f"{run}. When {wording.failure_clause(arm.failure)}, {cost}."
-
-
-def _lead(results: Results) -> Iterator[Block]:
-    advice = results.recommendation
-    arm = advice.arms[0]
-    fill = best_fill(by_failure(results.arms).get(arm.failure, []), CLEAN)
-    compared = [arm, fill] if fill and (arm.policy, arm.trained) != (fill.policy, CLEAN) else [arm]
-    figures = []
-    for each in compared:
-        under = "under the best fill alone, " if each is fill else "under "
-        under += f"`{each.policy}`" + wording.setup_name(each).removeprefix(each.policy)
-        loss = f"{wording.LOSSES[results.measure]} {number(each.loss)} ({span(each.interval)})"
-        if results.measure == "ap":
-            lost = number(each.figures["top_fifth_buyers_lost"], 0)
-            meaning = f"{wording.positives(results)} lost from the top fifth {under}. {loss}."
-            figures.append((lost, meaning))
-        else:
-            meaning = f"{wording.LOSSES[results.measure]} {under} ({span(each.interval)})."
-            figures.append((number(each.loss), meaning))
-    yield Figures(figures)
-    yield Code(
-        advice.toml.strip(), "Put this at the top of `failsoft.toml`, in place of any `policy`:"
-    )
-    if advice.train_command:
-        yield Code(advice.train_command, "Train its model first:")
-    failures = " and ".join(f"“{wording.failure_name(each.failure)}”" for each in advice.arms)
-    where = "the same rows that it is reported on"
-    if advice.chosen_on == "validation":
-        where = (
-            f"the validation months, {wording.month_range(results.data['months']['validation'])}"
-        )
-    yield Text(
-        f"Its steps are {', '.join(f'`{step}`' for step in advice.steps)}. It was chosen by its "
-        f"mean loss at {failures}, on {where}. {advice.reason}"
-    )
-    yield tables.rivals(results, f"All {len(advice.rivals)} choices, on {where}")
+    return Page("failsoft replay", finding(results), list(lead(results)), shown)
 
 
 def _costs(results: Results) -> Iterator[Block]:
@@ -110,8 +50,10 @@ def _landings(results: Results) -> Iterator[Block]:
     if not blocks:
         return
     failure, arms = min(by_failure(blocks).items(), key=lambda item: item[0].scenario != "row")
-    text = "A fill gives every lost row one score. It decides where that block lands, and cannot "
-    text += "rank the rows within it."
+    text = (
+        "A fill gives every lost row one score. It decides where that block lands, and cannot "
+        "rank the rows within it."
+    )
     if (ceiling := results.ceiling) and results.healthy_ap:
         text += (
             f" With {percent(ceiling.rate)} of rows lost, even the best constant score "
@@ -129,7 +71,7 @@ def _top_fifth(results: Results) -> Iterator[Block]:
     caption = f"Failed rows that cross the line of the top fifth. The dark part is {positives}."
     yield Text(
         f"Rows that move up take the places of those that leave, and some of them are {positives} "
-        "too. The count at the head of this page is what is lost all the same."
+        "too. The count at the head of this page allows for that."
     )
     yield charts.top_fifth(panels, positives, caption)
     arms = [arm for own in panels.values() for arm in own]
@@ -138,7 +80,7 @@ def _top_fifth(results: Results) -> Iterator[Block]:
 
 def _ages(results: Results) -> Iterator[Block]:
     aged = [arm for arm in results.arms if arm.snapshot_age_days is not None]
-    aged = [arm for arm in aged if (arm.trained, arm.scenario) != (CLEAN, "new")] or aged
+    aged = [arm for arm in aged if arm.scenario != "new"] or aged
     if not aged:
         return
     policies = (AUTO, "stale") if any(arm.policy == AUTO for arm in aged) else (aged[0].policy,)
@@ -185,21 +127,22 @@ def _others(results: Results) -> Iterator[Block]:
             others, f"{wording.LOSSES[results.measure]} in other kinds of failure."
         )
     if models := [arm for arm in usual if arm.trained not in (CLEAN, GAPS)]:
-        caption = "Other models, each counted from its own kind's healthy scores"
+        caption = "Logistic models, and gap rates in training unlike the failure's"
         yield tables.every_arm(results, caption, models, folded=True)
 
 
 def _method(results: Results) -> Iterator[Block]:
     data = results.data
-    model = f"Model {data.get('model')} was replayed as it is. No snapshot was replayed, since a "
-    model += (
-        "labelled file does not say what its rows held earlier: these are the costs without one."
-    )
     if "months" in data:
         model = (
             f"Each seed's {results.model} models were fitted on "
             f"{wording.month_range(data['months']['train'])}. Figures are worked out within each "
             "month and averaged; counts are added up over the months."
+        )
+    else:
+        model = (
+            f"Model {data['model']} was replayed as it is. A labelled file does not say what its "
+            "rows held earlier, so these are the costs without a snapshot."
         )
     sample = f" A {percent(data['share'])} sample stands for all." if data["share"] < 1 else ""
     yield Text(

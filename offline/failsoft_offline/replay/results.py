@@ -9,7 +9,7 @@ import numpy as np
 
 from failsoft_offline.evaluation.bootstrap import DRAWS, Interval, interval
 from failsoft_offline.evaluation.metrics import Floats
-from failsoft_offline.replay.arms import CLEAN, GAPS, Arm, Failure, Scenario, Training
+from failsoft_offline.replay.arms import Arm, Failure, Scenario
 from failsoft_offline.replay.running import Job, Seed
 from failsoft_offline.replay.trial import Measure
 
@@ -139,10 +139,6 @@ class Averages:
 
     def _figures(self, job: Job) -> dict[str, float | None]:
         return _means([seed.figures[self._positions[job]] for seed in self._seeds])
-
-
-def trained_name(training: Training) -> str:
-    return GAPS if training.gaps else CLEAN
 
 
 def _means(by_seed: Sequence[Mapping[Any, float | None]]) -> dict[Any, float | None]:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import tempfile
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -143,6 +144,8 @@ def staged(
         settings = {"admin_token": token, "as_of": CUTOFF_TIME, "deadline_ms": _DEADLINE_MS}
         headers = {"Authorization": f"Bearer {token}"}
         with (
+            # A pipeline may warn of each odd value, and a replay sends it many on purpose.
+            warnings.catch_warnings(action="ignore", category=UserWarning),
             private_store(workspace.root / "feature_repo", schema, rows),
             embedded(workspace, chaos=True, **settings) as (service, url),
             httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client,

@@ -112,7 +112,7 @@ def test_a_gap_trained_winner_comes_with_its_train_command(small_shop, tmp_path)
     assert advice.train_command == "failsoft train --gaps view:0.5 --fill median"
     assert advice.train_command in (tmp_path / "report.html").read_text()
     pasted = Settings(**tomllib.loads(advice.toml + small_shop.workspace.settings_file.read_text()))
-    assert pasted.named_policies[pasted.policy].steps == ("reduced", "median")
+    assert pasted.named_policies[pasted.policy].steps == ("snapshot", "reduced", "median")
 
 
 def test_the_users_own_policy_and_every_other_scenario(small_shop, tmp_path, monkeypatch):

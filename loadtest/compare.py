@@ -6,10 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from loadtest import precomputed, shop
-from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, picked, run
-from loadtest.comparison import print_results
-from loadtest.cores import pick_cores
-from loadtest.report import print_checks
+from loadtest.command_line import Cache, Customers, picked, run
 
 COMPARISONS = {"shop": shop.COMPARISON, "precomputed": precomputed.COMPARISON}
 
@@ -28,15 +25,7 @@ def compare(
     comparison = replace(
         whole, servers=picked(whole.servers, server), scenarios=picked(whole.scenarios, scenario)
     )
-    cores = pick_cores()
-    with cache_folder(cache) as folder:
-        workload = comparison.prepare(folder, customers)
-        cores.confine_load()
-        results = comparison.measure(workload, cores, seconds, rounds)
-    checks = comparison.checks(results)
-    print_results(results)
-    print_checks(checks)
-    fail_on_a_miss(checks)
+    comparison.run(cache, seconds, rounds, customers)
 
 
 if __name__ == "__main__":

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from loadtest.cores import Cores
-from loadtest.report import Check, at_least, none_of, print_table, progress
+from loadtest.command_line import cache_folder, fail_on_a_miss
+from loadtest.cores import Cores, pick_cores
+from loadtest.report import Check, at_least, none_of, print_checks, print_table, progress
 from loadtest.scenarios import Scenario
 from loadtest.servers import Contender
 from loadtest.workload import Workload
@@ -38,10 +39,22 @@ class Target:
 @dataclass(frozen=True)
 class Comparison:
     prepare: Callable[[Path, int], Workload]
-    """Takes the cache folder and the number of customers."""
+    """Takes the cache folder and the number of customers, which real data may ignore."""
     servers: Mapping[str, Contender]
     scenarios: Mapping[str, Scenario]
     targets: Sequence[Target]
+
+    def run(self, cache: Path | None, seconds: int, rounds: int, customers: int = 0) -> None:
+        """Prepare, measure, print the tables, and fail on a miss."""
+        cores = pick_cores()
+        with cache_folder(cache) as folder:
+            workload = self.prepare(folder, customers)
+            cores.confine_load()
+            results = self.measure(workload, cores, seconds, rounds)
+        checks = self.checks(results)
+        _print_results(results)
+        print_checks(checks)
+        fail_on_a_miss(checks)
 
     def measure(self, workload: Workload, cores: Cores, seconds: int, rounds: int) -> Results:
         with ExitStack() as stack:
@@ -71,7 +84,7 @@ class Comparison:
         ]
 
 
-def print_results(results: Results) -> None:
+def _print_results(results: Results) -> None:
     print_table(
         ["scenario", "server", "rows/s", "slowest to fastest run", "median latency", "core used"],
         (

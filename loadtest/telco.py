@@ -14,11 +14,10 @@ from failsoft.model.shelf import load_model
 from failsoft_offline.adoption.adopting import TrainingData, adopt
 from failsoft_offline.private_redis import PrivateRedis
 from loadtest import servers
-from loadtest.command_line import Cache, cache_folder, fail_on_a_miss, run
-from loadtest.comparison import Comparison, Target, print_results
-from loadtest.cores import pick_cores
+from loadtest.command_line import Cache, run
+from loadtest.comparison import Comparison, Target
 from loadtest.recording import record
-from loadtest.report import print_checks, progress
+from loadtest.report import progress
 from loadtest.scenarios import CROWD
 from loadtest.workload import Workload
 
@@ -62,15 +61,7 @@ def compare(
         scenarios={"64-connections": CROWD},
         targets=[Target("64-connections", 10, "usual")],
     )
-    cores = pick_cores()
-    with cache_folder(cache) as folder:
-        workload = prepare(folder, csv)
-        cores.confine_load()
-        results = comparison.measure(workload, cores, seconds, rounds)
-    checks = comparison.checks(results)
-    print_results(results)
-    print_checks(checks)
-    fail_on_a_miss(checks)
+    comparison.run(cache, seconds, rounds)
 
 
 if __name__ == "__main__":

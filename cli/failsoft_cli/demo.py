@@ -3,6 +3,7 @@
 import json
 import secrets
 import shlex
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
 
@@ -31,6 +32,9 @@ def demo(
         str | None, Option(metavar="URL", help="The Redis to use.", show_default="a private one")
     ] = None,
     port: Annotated[int | None, Option(help="Port to bind.", show_default="8000")] = None,
+    traffic: Annotated[
+        bool, Option("--traffic", help="Send gentle traffic, so that the status page is alive.")
+    ] = False,
     column: reading.Columns = None,
     timezone: reading.Timezone = None,
     date_order: reading.DateOrder = None,
@@ -44,10 +48,11 @@ def demo(
     from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
     from failsoft_offline.shop.materializing import materialize
     from failsoft_offline.shop.simulation import simulate
+    from failsoft_offline.shop.traffic import gentle_traffic
     from failsoft_offline.shop.training import train
 
     options = reading.export_options(column, timezone, date_order, decimal, amounts, encoding)
-    with demo_at(directory, redis) as staged:
+    with demo_at(directory, redis) as staged, ExitStack() as stack:
         shop = staged.shop
         choices = Choices(as_of=as_of, replace=True, online_store=staged.online_store, kind="demo")
         if orders:
@@ -63,9 +68,15 @@ def demo(
 
         made_up = None if shop.settings.admin_token else secrets.token_hex(12)
         customer, has_key = staged.example_customer(), shop.settings.api_key is not None
+
+        def on_ready(url: str) -> None:
+            _print_requests(url, customer, made_up, has_key)
+            if traffic:
+                stack.enter_context(gentle_traffic(url, shop))
+
         server.serve(
             shop.workspace,
-            on_ready=lambda url: _print_requests(url, customer, made_up, has_key),
+            on_ready=on_ready,
             http_port=port,
             as_of=ingested.as_of,
             chaos=True,

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 from pydantic import TypeAdapter
@@ -24,6 +25,11 @@ _EDITION_BYTES = 8
 class ActiveFault(Fault):
     id: str
     expires_at: datetime
+
+    def without_ids(self) -> dict[str, Any]:
+        """As the log and the status page show it."""
+        described = self.model_dump(mode="json", exclude={"ids"}, exclude_none=True)
+        return described if self.ids is None else described | {"id_count": len(self.ids)}
 
 
 _FAULTS = TypeAdapter(list[ActiveFault])
@@ -118,5 +124,4 @@ async def suffer(faults: list[ActiveFault]) -> None:
 
 
 def _log(event: str, fault: ActiveFault) -> None:
-    described = fault.model_dump(mode="json", exclude={"ids"}, exclude_none=True)
-    log.warning(event, **described, **({} if fault.ids is None else {"id_count": len(fault.ids)}))
+    log.warning(event, **fault.without_ids())

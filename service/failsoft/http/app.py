@@ -15,6 +15,8 @@ from failsoft.http.chaos import chaos_routes
 from failsoft.http.openapi import document
 from failsoft.http.problems import problem, problem_for
 from failsoft.http.scoring import BATCH, SINGLE, ScoringRoute
+from failsoft.http.status import page_routes, status_routes
+from failsoft.http.trying import trying_routes
 from failsoft.http.watching import probe_routes, watching_routes
 from failsoft.service import Service
 
@@ -52,7 +54,13 @@ def _fastapi(service: Service, access: Access) -> FastAPI:
         swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
     )
     app.include_router(probe_routes(service))
-    for router in (watching_routes(service), chaos_routes(service, access)):
+    app.include_router(page_routes())
+    for router in (
+        watching_routes(service),
+        chaos_routes(service, access),
+        status_routes(service, access),
+        trying_routes(service),
+    ):
         app.include_router(router, dependencies=[Depends(admit)])
     for error in (HTTPException, RequestError, RequestValidationError, Exception):
         app.add_exception_handler(error, _answer_with_problem)

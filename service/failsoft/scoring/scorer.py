@@ -88,6 +88,7 @@ class Scorer:
 
     def _mend(self, batch: Batch, rows: Rows) -> tuple[list[Report], Fallback | None]:
         now, count = self.now(), len(batch.ids[0])
+        self.tally.latest_read = self.schema, rows.times, now
         faults = self.chaos.row_faults(self.schema) if self.chaos else ()
         is_plain = not faults and not batch.has_extras
         if is_plain and is_flawless(self.schema, rows, now):

@@ -45,6 +45,14 @@ def log_empties(counts: Counts) -> None:
             log.warning("empties", feature_view=view, **counted.model_dump(), **_hint(counted))
 
 
+def hints(counts: Counts) -> list[str]:
+    """The likely causes, where nearly all of a view's lookups miss."""
+    found = (
+        hint for counted in empties_by_view(counts).values() for hint in _hint(counted).values()
+    )
+    return list(dict.fromkeys(found))
+
+
 def _hint(counted: Empties) -> dict[str, str]:
     threshold = max(counted.lookups * _NEARLY_ALL, _ENOUGH_LOOKUPS)
     for outcome, hint in HINTS.items():

@@ -12,7 +12,7 @@ from typing import Literal
 
 from failsoft.errors import WorkspaceError
 from failsoft.formats import check_format
-from failsoft.watch.tally import Counts
+from failsoft.watch.tally import Counts, summed
 
 FORMAT = 1
 RECENT_STEP_SECONDS = 5
@@ -22,7 +22,7 @@ _WORKER_SILENCE_SECONDS = 3
 Scope = Literal["run", "recent", "hour", "unlogged"]
 """Since the server started; in short steps; by the hour; since the log's last lines.
 
-Only the hours outlive a restart, and they hold lookups alone.
+Only the hours outlive a restart, and they hold lookups and sources alone.
 """
 
 _TABLES = f"""
@@ -74,7 +74,7 @@ class Ledger:
         rows = [
             (scope, start, json.dumps(key), count)
             for key, count in counts.items()
-            for scope, start in (of_lookups if key[0] == "lookups" else everywhere)
+            for scope, start in (of_lookups if key[0] in ("lookups", "sources") else everywhere)
         ]
         with self._transaction() as database:
             database.executemany(
@@ -100,15 +100,12 @@ class Ledger:
 
         Whichever worker asks first gets it, so each interval is logged once.
         """
-        summed: Counts = defaultdict(float)
         with self._transaction() as database:
             seconds = self.read("unlogged")
             if seconds and min(seconds) <= time.time() - older_than:
                 database.execute("DELETE FROM counts WHERE scope = 'unlogged'")
-                for counts in seconds.values():
-                    for key, count in counts.items():
-                        summed[key] += count
-        return dict(summed)
+                return summed(seconds.values())
+        return {}
 
     def other_workers(self) -> list[bytes]:
         """The health that each other live worker last saved."""

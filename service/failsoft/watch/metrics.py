@@ -9,10 +9,10 @@ from prometheus_client import Metric
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.utils import floatToGoString
 
-from failsoft.outcomes import OUTCOMES
+from failsoft.outcomes import OUTCOMES, SOURCES
 from failsoft.schema import Schema
 from failsoft.watch.health import Health, Part
-from failsoft.watch.tally import KINDS, LATENCY_BOUNDS, Counts
+from failsoft.watch.tally import AGE_BOUNDS, KINDS, LATENCY_BOUNDS, Counts
 
 
 @dataclass(frozen=True)
@@ -26,33 +26,46 @@ class Metrics:
     def collect(self) -> Iterable[Metric]:
         counts = dict.fromkeys(self._expected(), 0.0) | self.counts
         for name, kind in KINDS.items():
-            if not name.startswith("latency"):
-                counter = CounterMetricFamily(f"failsoft_{name}", kind.meaning, labels=kind.labels)
-                for key in sorted(key for key in counts if key[0] == name):
-                    counter.add_metric(key[1:], counts[key])
-                yield counter
-        yield self._latency()
+            counter = CounterMetricFamily(f"failsoft_{name}", kind.meaning, labels=kind.labels)
+            for key in sorted(key for key in counts if key[0] == name):
+                counter.add_metric(key[1:], counts[key])
+            yield counter
+        yield from self._histograms()
         yield from self._gauges()
 
     def _expected(self) -> Iterator[tuple[str, ...]]:
         """Series that start at 0, since `rate()` misses a counter's first rise otherwise."""
         views = [view.name for view in self.schema.views]
         yield from product(["lookups"], views, OUTCOMES, ["false", "true"])
+        yield from product(["sources"], views, [source or "reject" for source in SOURCES])
         yield from product(["rows"], ["healthy", "degraded", "rejected"])
         yield from ((name,) for name, kind in KINDS.items() if not kind.labels)
 
-    def _latency(self) -> Metric:
-        histogram = HistogramMetricFamily(
+    def _histograms(self) -> Iterator[Metric]:
+        latency = HistogramMetricFamily(
             "failsoft_request_duration_seconds",
             "Time to answer a scoring request.",
             labels=["route"],
         )
-        bounds = [*map(floatToGoString, LATENCY_BOUNDS), "+Inf"]
-        for route in sorted(key[1] for key in self.counts if key[0] == "latency_seconds"):
-            each = (self.counts.get(("latency", route, str(at)), 0) for at in range(len(bounds)))
-            buckets = list(zip(bounds, accumulate(each), strict=True))
-            histogram.add_metric([route], buckets, self.counts["latency_seconds", route])
-        return histogram
+        for route in sorted(key[1] for key in self.counts if key[0] == "latency_sum"):
+            self._add_buckets(latency, "latency", route, LATENCY_BOUNDS)
+        ages = HistogramMetricFamily(
+            "failsoft_row_age_ratio",
+            "Age of sampled rows from the store, as a share of their view's ttl.",
+            labels=["feature_view"],
+        )
+        for view in self.schema.views:
+            if view.ttl_seconds:
+                self._add_buckets(ages, "age", view.name, AGE_BOUNDS)
+        yield from (latency, ages)
+
+    def _add_buckets(
+        self, histogram: HistogramMetricFamily, name: str, label: str, bounds: tuple[float, ...]
+    ) -> None:
+        edges = [*map(floatToGoString, bounds), "+Inf"]
+        each = (self.counts.get((name, label, str(at)), 0) for at in range(len(edges)))
+        buckets = list(zip(edges, accumulate(each), strict=True))
+        histogram.add_metric([label], buckets, self.counts.get((f"{name}_sum", label), 0))
 
     def _gauges(self) -> Iterator[Metric]:
         health, snapshot = self.health, self.health.snapshot
@@ -60,6 +73,7 @@ class Metrics:
         refused = {part: part in health.refused for part in get_args(Part)}
         ttls = {view.name: view.ttl_seconds for view in self.schema.views if view.ttl_seconds}
         ages = snapshot.age_seconds if snapshot else {}
+        yield GaugeMetricFamily("failsoft_ready", "1 once /readyz is 200.", health.ready)
         yield _gauge("breaker_open", "1 while any worker's breaker is open.", "store", is_open)
         yield _gauge("reload_refused", "1 while the file on disk is refused.", "part", refused)
         yield _gauge("model_info", "The model in use.", "model", {health.model: 1})

@@ -13,7 +13,7 @@ from failsoft.log import log
 from failsoft.watch.empties import log_empties
 from failsoft.watch.health import Health
 from failsoft.watch.ledger import Ledger, Scope
-from failsoft.watch.tally import Counts, Tally
+from failsoft.watch.tally import Counts, Tally, summed
 
 T = TypeVar("T")
 
@@ -52,8 +52,7 @@ class Recorder:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def _save(self, counts: Counts, health: Health, log_every: float | None) -> None:
-        for key, count in counts.items():
-            self._unsaved[key] = self._unsaved.get(key, 0) + count
+        self._unsaved = summed([self._unsaved, counts])
         try:
             self._ledger.add(self._unsaved, msgspec.json.encode(health))
             self._unsaved = {}

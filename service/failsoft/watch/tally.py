@@ -1,14 +1,19 @@
 """One worker's counts since they were last saved. Counting has to cost almost nothing."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from failsoft.schema import Schema
 from failsoft.scoring.reports import Report
 
 LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1, 5)
 """Seconds."""
+AGE_BOUNDS = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 1)
+"""Shares of a view's ttl."""
 
 
 class Kind(NamedTuple):
@@ -24,12 +29,22 @@ KINDS = {
     "unseen_categories": Kind(("feature",), "Text values that the training rows did not have."),
     "requests": Kind(("route", "status"), "Scoring requests."),
     "shed_requests": Kind((), "Requests turned away because too many rows were waiting."),
-    "latency": Kind(("route", "bucket"), "Scoring requests, by their place in LATENCY_BOUNDS."),
-    "latency_seconds": Kind(("route",), "Time spent on scoring requests."),
 }
 
 Counts = dict[tuple[str, ...], float]
-"""By a name from `KINDS`, followed by that kind's labels."""
+"""By a name from `KINDS`, followed by that kind's labels.
+
+A histogram, `latency` by route or `age` by view, has `(name, label, place in its bounds)` for each
+bucket and `(name + "_sum", label)`.
+"""
+
+
+def summed(periods: Iterable[Counts]) -> Counts:
+    total: Counts = defaultdict(float)
+    for counts in periods:
+        for key, count in counts.items():
+            total[key] += count
+    return dict(total)
 
 
 class Tally:
@@ -37,6 +52,8 @@ class Tally:
         self._reports: Counter[Report] = Counter()
         self._durations: dict[tuple[str, int], list[float]] = defaultdict(list)
         self._others: Counter[tuple[str, ...]] = Counter()
+        self.latest_read: tuple[Schema, NDArray[np.float64], float] | None = None
+        """A batch's event times, and the clock. Only the last before each save is looked at."""
 
     def count_rows(self, reports: list[Report]) -> None:
         if reports.count(reports[0]) == len(reports):
@@ -60,10 +77,28 @@ class Tally:
                 counts["sources", view, story.source or "reject"] += rows
         for (route, status), durations in self._durations.items():
             counts["requests", route, str(status)] += len(durations)
-            counts["latency_seconds", route] += sum(durations)
-            for bucket, times in enumerate(np.bincount(np.searchsorted(LATENCY_BOUNDS, durations))):
-                if times:
-                    counts["latency", route, str(bucket)] += int(times)
+            _observe(counts, "latency", route, LATENCY_BOUNDS, durations)
+        if self.latest_read:
+            _observe_ages(counts, *self.latest_read)
+            self.latest_read = None
         for drained in (self._reports, self._durations, self._others):
             drained.clear()
         return dict(counts)
+
+
+def _observe_ages(counts: Counts, schema: Schema, times: NDArray[np.float64], now: float) -> None:
+    """One value a view, the middle row's, so that a sweep of old entities is but one sample."""
+    for view, of_view in zip(schema.views, times, strict=True):
+        found = np.sort(of_view[np.isfinite(of_view)])
+        if view.ttl_seconds and len(found):
+            age = max(now - found.item(len(found) // 2), 0)
+            _observe(counts, "age", view.name, AGE_BOUNDS, [age / view.ttl_seconds])
+
+
+def _observe(
+    counts: Counts, name: str, label: str, bounds: tuple[float, ...], values: list[float]
+) -> None:
+    counts[f"{name}_sum", label] += sum(values)
+    for bucket, times in enumerate(np.bincount(np.searchsorted(bounds, values))):
+        if times:
+            counts[name, label, str(bucket)] += int(times)

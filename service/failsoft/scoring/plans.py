@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Self, cast
 
 import msgspec
@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import TypeAdapter, ValidationError
 
-from failsoft.cells import JSON_TYPES, Cell, cell_of
+from failsoft.cells import JSON_TYPES, NAN_FILL, Cell, cell_of
 from failsoft.errors import PolicyError
 from failsoft.fills import Fill, fill_values
 from failsoft.findings import describe
@@ -52,11 +52,12 @@ class Plans:
         self.usable: dict[str, Plan] = {}
         self._unusable: dict[str, str] = {}
         for name, policy in policies.items():
+            is_configured = name == default or name not in BUILT_IN
             try:
-                self.usable[name] = self._plan(policy)
+                self.usable[name] = self._plan(policy, is_configured)
             except PolicyError as error:
                 self._unusable[name] = f"The policy {name} cannot be used. {error}"
-                if name == default or name not in BUILT_IN:
+                if is_configured:
                     raise PolicyError(self._unusable[name]) from None
         self.default = self.usable[default]
         self.written_out = lru_cache(maxsize=64)(self._written_out)
@@ -75,11 +76,11 @@ class Plans:
             if json.startswith(b'"'):
                 return self.named(_NAME.validate_json(json))
             written = b'{"steps":%b}' % json if json.startswith(b"[") else json
-            return self._plan(Policy.model_validate_json(written))
+            return self._plan(Policy.model_validate_json(written), is_configured=False)
         except ValidationError as error:
             raise PolicyError(f"The policy is malformed: {describe(error)}.") from None
 
-    def _plan(self, policy: Policy) -> Plan:
+    def _plan(self, policy: Policy, is_configured: bool) -> Plan:
         manifest = self._runner.manifest
         schema = manifest.schema
         names = [view.name for view in schema.views]
@@ -96,12 +97,14 @@ class Plans:
                 chosen = policy.steps_of(view.name, outcome) or manifest.auto
                 chosen = chosen[-1:] if outcome == "null" else chosen
                 if chosen[-1] not in filled:
-                    filled[chosen[-1]] = self._fills(chosen[-1], view, constants)
+                    filled[chosen[-1]] = self._fills(chosen[-1], view, constants, is_configured)
                 steps[0, position, code] = sum(_FLAGS.get(step, 0) for step in chosen)
                 fills[0, schema.spans[position], code] = filled[chosen[-1]]
         return Plan(steps, fills, np.array([policy.max_age or math.inf]))
 
-    def _fills(self, step: Step, view: View, constants: Mapping[str, Cell]) -> list[Cell]:
+    def _fills(
+        self, step: Step, view: View, constants: Mapping[str, Cell], is_configured: bool
+    ) -> list[Cell]:
         manifest = self._runner.manifest
         if step == "reject":
             return [math.nan] * len(view.features)
@@ -110,9 +113,16 @@ class Plans:
                 "`indicator` needs a model trained with `--gaps ... --fill indicator`."
             )
         cells = fill_values(cast(Fill, step), view.features, manifest.statistics, constants)
-        if cause := self._runner.refusal(cells):
+        # A request may ask for NaN where only some columns have an imputer. Other rows then fail.
+        is_tolerated = step == "nan" and not is_configured and self._takes_some_nan
+        if not is_tolerated and (cause := self._runner.refusal(cells)):
             raise PolicyError(f"The model cannot take `{step}` for {view.name} ({cause}).")
         return list(cells.values())
+
+    @cached_property
+    def _takes_some_nan(self) -> bool:
+        features = [each for view in self._runner.manifest.schema.views for each in view.features]
+        return any(self._runner.refusal({each.name: NAN_FILL}) is None for each in features)
 
     def _constants(self, policy: Policy) -> dict[str, Cell]:
         kinds = {column.name: column.type for column in self._runner.manifest.schema.columns}

@@ -25,7 +25,7 @@ def build(
         str | None, typer.Option(metavar="HOST:PORT", help="Use this Redis, and not SQLite.")
     ] = None,
 ) -> None:
-    """Write pipeline.joblib, train.csv, held_out.csv and a materialized feature_repo."""
+    """Write pipeline.joblib, a materialized feature_repo, and the rows: all, and in two parts."""
     rows = load(csv)
     out.mkdir(parents=True, exist_ok=True)
     make_feature_repo(rows, out / "feature_repo", redis)
@@ -51,6 +51,7 @@ def fit(rows: pd.DataFrame, out: Path) -> float:
     train, held_out = split(rows)
     pipeline = make_pipeline().fit(train[INPUTS], train[LABEL])
     joblib.dump(pipeline, out / "pipeline.joblib")
+    rows.to_csv(out / "customers.csv", index=False)
     train.to_csv(out / "train.csv", index=False)
     held_out.to_csv(out / "held_out.csv", index=False)
     return float(roc_auc_score(held_out[LABEL], pipeline.predict_proba(held_out[INPUTS])[:, 1]))

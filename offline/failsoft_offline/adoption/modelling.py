@@ -37,11 +37,12 @@ def build_model(
     categories = known_categories(pipeline, schema.inputs)
     check_categories(schema, categories)
     statistics = profile.statistics(categories)
+    typical = {} if training else {name: each.median for name, each in statistics.items()}
     manifest = Manifest(
         schema=schema,
         auto=("snapshot", "reduced", "median") if training else ("snapshot", "reject"),
         statistics=statistics if training else {},
-        example=profile.example(statistics, categories),
+        example=profile.example(categories) | typical,
         categories=categories,
         takes_array=was_fitted_on_array(pipeline),
         training=provenance,

@@ -24,6 +24,7 @@ from failsoft_offline.exports.times import ORDERS, read_time
 
 _NULLS = frozenset((*BLANKS, "na"))
 _TRUTHS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+_WHOLE = re.compile(r"0|-?[1-9]\d{0,18}")
 _MAY_BE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 
 
@@ -71,7 +72,12 @@ class Parser:
         if self._mark == "point" and (plain := self._plain.get(name)) is not None:
             return plain
         reading = MARKS.index(self._mark)
-        return self._translate(name, lambda text: read_number(text)[reading], "a number")
+
+        def read(text: str) -> float | None:
+            """As a float, a long whole number would lose its last digits."""
+            return int(text) if _WHOLE.fullmatch(text) else read_number(text)[reading]
+
+        return self._translate(name, read, "a number")
 
     def _times(self, name: str) -> "pd.Series[Any]":
         texts = self.cells.columns[name]
@@ -126,7 +132,7 @@ def likely_type(values: "pd.Series[Any]") -> FeatureType:
     texts = [text for text in known.unique()[:1000] if text.casefold() not in _NULLS]
     if texts and {text.casefold() for text in texts} <= {"true", "false"}:
         return "bool"
-    if texts and all(re.fullmatch(r"0|-?[1-9]\d*", text) for text in texts):
+    if texts and all(map(_WHOLE.fullmatch, texts)):
         return "int64"
     return "float64" if all(set(read_number(text)) != {None} for text in texts) else "string"
 

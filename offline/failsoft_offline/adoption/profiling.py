@@ -48,29 +48,27 @@ class Profile:
         return cls(schema, columns)
 
     def statistics(self, categories: Categories) -> dict[str, Statistics]:
-        """A number that the pipeline takes for a category is filled with its commonest value."""
-        statistics = {}
-        for column in self.schema.columns:
-            if (values := self.columns.get(column.name)) is None:
-                continue
-            if known := categories.get(column.name):
-                counts = pd.Series(cells_of(column, values)).value_counts().to_dict()
-                commonest = max(known, key=lambda category: counts.get(category, 0))
-                statistics[column.name] = Statistics(commonest)
-            else:
-                statistics |= column_statistics(values.to_frame(column.name), [column])
-        return statistics
+        """For every column, even one without a value: an imputer may well take that."""
+        return {it.name: self._statistics(it, categories) for it in self.schema.columns}
 
-    def example(self, statistics: Mapping[str, Statistics], known: Categories) -> dict[str, Cell]:
-        """A value for each column that the pipeline is likely to take."""
+    def example(self, categories: Categories) -> dict[str, Cell]:
+        """A value for each key that is an input. The commonest id would be no more typical."""
         example = {}
-        for column in (*self.schema.columns, *self.schema.key_inputs.values()):
-            seen = self.columns.get(column.name, pd.Series()).dropna()[:1]
-            blank = "" if column.type in ("string", "bytes") else 1
-            choices = [*known.get(column.name, ()), *cells_of(column, seen).tolist(), blank]
-            typical = statistics.get(column.name)
-            example[column.name] = typical.median if typical else choices[0]
+        for key in self.schema.key_inputs.values():
+            seen = cells_of(key, self._known(key)[:1]).tolist()
+            example[key.name] = next(iter([*categories.get(key.name, ()), *seen]), _blank(key))
         return example
+
+    def _statistics(self, column: Feature, categories: Categories) -> Statistics:
+        values = self._known(column)
+        if known := categories.get(column.name):  # Even of numbers: their median may be none.
+            counts = pd.Series(cells_of(column, values)).value_counts().to_dict()
+            return Statistics(max(known, key=lambda category: counts.get(category, 0)))
+        computed = column_statistics(values.to_frame(column.name), [column])
+        return computed.get(column.name, Statistics(_blank(column)))
+
+    def _known(self, column: Feature) -> "pd.Series[Any]":
+        return self.columns.get(column.name, pd.Series()).dropna()
 
 
 def check_categories(schema: Schema, categories: Categories) -> None:
@@ -83,3 +81,8 @@ def check_categories(schema: Schema, categories: Categories) -> None:
                     f"The pipeline knows {column.name} by categories such as {known[0]!r}, and in "
                     f"Feast it has the type {column.type}. Fit it on values as Feast gives them."
                 )
+
+
+def _blank(column: Feature) -> Cell:
+    """For a column that nothing is known of. A zero might be divided by."""
+    return "" if column.type in ("string", "bytes") else 1

@@ -1,6 +1,7 @@
 """Trying a pipeline as the service will run it, before anything is published."""
 
 import math
+import warnings
 
 import numpy as np
 
@@ -65,4 +66,5 @@ class Trials:
         return np.array(cells, schema.dtype)
 
     def _scores(self, rows: Values) -> Values:
-        return self.runner.predict_now(rows.copy(), None, [1] * rows.shape[1]).scores
+        with warnings.catch_warnings(action="ignore"):
+            return self.runner.predict_now(rows.copy(), None, [1] * rows.shape[1]).scores

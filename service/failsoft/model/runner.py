@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
@@ -77,7 +78,8 @@ class Runner:
         row = self.manifest.typical_row | cells
         lines = [[row.get(column.name, 0)] for column in model_columns(self.manifest)]
         values = np.array(lines, dtype=self.manifest.schema.dtype)
-        return self.predict_now(values, np.array([route]), [1]).errors.get(0)
+        with warnings.catch_warnings(action="ignore"):  # They would be about a row of our making.
+            return self.predict_now(values, np.array([route]), [1]).errors.get(0)
 
     async def predict(
         self, values: Values, routes: NDArray[np.intp] | None, request_sizes: list[int]

@@ -73,7 +73,44 @@ services:
       prepare: {condition: service_completed_successfully}
     restart: unless-stopped
 
+  # `docker compose --profile monitoring up --wait` adds these two. See docs/monitoring.md.
+  prometheus:
+    <<: *confined
+    profiles: [monitoring]
+    image: prom/prometheus:v3.5.0
+    # Prometheus takes a key from a file, and not from a variable.
+    entrypoint:
+      - sh
+      - -euc
+      - |
+        echo "$$FAILSOFT_API_KEY" > /tmp/api-key
+        exec prometheus --config.file=/etc/failsoft/prometheus.yml --storage.tsdb.path=/prometheus
+    environment:
+      FAILSOFT_API_KEY: ${FAILSOFT_API_KEY:-none}
+    ports: ["127.0.0.1:9090:9090"]
+    read_only: true
+    tmpfs: [/tmp]
+    volumes: ["./monitoring/prometheus:/etc/failsoft:ro", "prometheus:/prometheus"]
+    restart: unless-stopped
+
+  grafana:
+    <<: *confined
+    profiles: [monitoring]
+    image: grafana/grafana:12.1.0
+    environment:
+      # Anyone on this machine may look, and there is no account to change anything with.
+      GF_AUTH_ANONYMOUS_ENABLED: "true"
+      GF_AUTH_BASIC_ENABLED: "false"
+      GF_AUTH_DISABLE_LOGIN: "true"
+      GF_AUTH_DISABLE_LOGIN_FORM: "true"
+      GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/provisioning/dashboards/failsoft.json
+    ports: ["127.0.0.1:3000:3000"]
+    volumes: ["./monitoring/grafana:/etc/grafana/provisioning:ro"]
+    depends_on: [prometheus]
+    restart: unless-stopped
+
 volumes:
+  prometheus:
   redis:
   state:
   workspace:

@@ -1,0 +1,133 @@
+# promtool test rules monitoring/prometheus/alerts.test.yml
+# Each test holds series that fire beside series that must stay quiet.
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+
+tests:
+  - name: real empties fire; injected ones, a few, and a quiet night do not
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="broken", outcome="ok", injected="false"}', values: 0+800x20}
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="broken", outcome="timeout", injected="false"}', values: 0+200x20}
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="drill", outcome="timeout", injected="true"}', values: 0+1000x20}
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="drill", outcome="timeout", injected="false"}', values: 0x20}
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="few", outcome="ok", injected="false"}', values: 0+980x20}
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="few", outcome="not_found", injected="false"}', values: 0+20x20}
+      - {series: 'failsoft_lookups_total{job="failsoft", feature_view="night", outcome="not_found", injected="false"}', values: 0+1x20}
+    alert_rule_test:
+      - {alertname: FailsoftEmptiesRising, eval_time: 3m, exp_alerts: []}
+      - alertname: FailsoftEmptiesRising
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: failsoft, feature_view: broken, severity: warning}
+            exp_annotations:
+              summary: 20% of lookups of broken are empty.
+              runbook_url: docs/on-call.md#empties-are-rising
+
+  - name: an open breaker fires, even if it flaps; a blip does not
+    interval: 15s
+    input_series:
+      - {series: 'failsoft_breaker_open{job="failsoft", store="down"}', values: 0x7 1x8 0 1x8 0x20}
+      - {series: 'failsoft_breaker_open{job="failsoft", store="blip"}', values: 0x15 1 1 0x28}
+    alert_rule_test:
+      - {alertname: FailsoftBreakerOpen, eval_time: 2m, exp_alerts: []}
+      - alertname: FailsoftBreakerOpen
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: failsoft, store: down, severity: critical}
+            exp_annotations:
+              summary: The store at down does not answer.
+              runbook_url: docs/on-call.md#the-breaker-is-open
+      - {alertname: FailsoftBreakerOpen, eval_time: 10m, exp_alerts: []}
+
+  - name: an old snapshot fires; a fresh one and a view without a ttl do not
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_snapshot_age_seconds{job="failsoft", feature_view="old"}', values: 900x30}
+      - {series: 'failsoft_ttl_seconds{job="failsoft", feature_view="old"}', values: 1000x30}
+      - {series: 'failsoft_snapshot_age_seconds{job="failsoft", feature_view="fresh"}', values: 700x30}
+      - {series: 'failsoft_ttl_seconds{job="failsoft", feature_view="fresh"}', values: 1000x30}
+      - {series: 'failsoft_snapshot_age_seconds{job="failsoft", feature_view="timeless"}', values: 9000x30}
+    alert_rule_test:
+      - {alertname: FailsoftSnapshotCloseToTtl, eval_time: 10m, exp_alerts: []}
+      - alertname: FailsoftSnapshotCloseToTtl
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {job: failsoft, feature_view: old, severity: warning}
+            exp_annotations:
+              summary: The snapshot of old is at 90% of its ttl.
+              runbook_url: docs/on-call.md#rows-are-close-to-their-ttl
+
+  - name: a store of old rows fires; some inactive entities and a few samples do not
+    interval: 2m
+    input_series:
+      - {series: 'failsoft_row_age_ratio_bucket{job="failsoft", feature_view="old", le="0.8"}', values: 0+10x30}
+      - {series: 'failsoft_row_age_ratio_count{job="failsoft", feature_view="old"}', values: 0+200x30}
+      - {series: 'failsoft_row_age_ratio_bucket{job="failsoft", feature_view="some", le="0.8"}', values: 0+140x30}
+      - {series: 'failsoft_row_age_ratio_count{job="failsoft", feature_view="some"}', values: 0+200x30}
+      - {series: 'failsoft_row_age_ratio_bucket{job="failsoft", feature_view="night", le="0.8"}', values: 0x30}
+      - {series: 'failsoft_row_age_ratio_count{job="failsoft", feature_view="night"}', values: 0+1x30}
+    alert_rule_test:
+      - {alertname: FailsoftStoreCloseToTtl, eval_time: 10m, exp_alerts: []}
+      - alertname: FailsoftStoreCloseToTtl
+        eval_time: 50m
+        exp_alerts:
+          - exp_labels: {job: failsoft, feature_view: old, severity: warning}
+            exp_annotations:
+              summary: Most rows read from old are past 80% of their ttl.
+              runbook_url: docs/on-call.md#rows-are-close-to-their-ttl
+
+  - name: a refusal that lasts fires; one between two files of a deploy does not
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_reload_refused{job="failsoft", part="model"}', values: 1x10 0x5}
+      - {series: 'failsoft_reload_refused{job="failsoft", part="snapshot"}', values: 0x6 1 1 0x7}
+    alert_rule_test:
+      - alertname: FailsoftReloadRefused
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: failsoft, part: model, severity: warning}
+            exp_annotations:
+              summary: The model on disk was refused.
+              runbook_url: docs/on-call.md#a-reload-was-refused
+      - {alertname: FailsoftReloadRefused, eval_time: 12m, exp_alerts: []}
+
+  - name: steady shedding fires; one burst does not
+    interval: 30s
+    input_series:
+      - {series: 'failsoft_shed_requests_total{job="failsoft"}', values: 0+100x20}
+      - {series: 'failsoft_requests_total{job="failsoft", status="503"}', values: 0+100x20}
+      - {series: 'failsoft_requests_total{job="failsoft", status="200"}', values: 0+900x20}
+      - {series: 'failsoft_shed_requests_total{job="burst"}', values: 0x12 500x7}
+      - {series: 'failsoft_requests_total{job="burst", status="200"}', values: 0+1000x20}
+    alert_rule_test:
+      - {alertname: FailsoftShedding, eval_time: 2m, exp_alerts: []}
+      - alertname: FailsoftShedding
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: failsoft, severity: critical}
+            exp_annotations:
+              summary: 10% of requests are turned away.
+              runbook_url: docs/on-call.md#requests-are-shed
+
+  - name: a replica that is unready or gone fires; a start and another job do not
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_ready{job="failsoft", instance="unready"}', values: 0x10}
+      - {series: 'up{job="failsoft", instance="unready"}', values: 1x10}
+      - {series: 'up{job="failsoft", instance="gone"}', values: 0x10}
+      - {series: 'failsoft_ready{job="failsoft", instance="starting"}', values: 0 1x9}
+      - {series: 'up{job="other", instance="other"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: FailsoftNotReady, eval_time: 1m, exp_alerts: []}
+      - alertname: FailsoftNotReady
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {job: failsoft, instance: unready, severity: critical}
+            exp_annotations:
+              summary: unready is not ready, or cannot be scraped.
+              runbook_url: docs/on-call.md#it-is-not-ready
+          - exp_labels: {job: failsoft, instance: gone, severity: critical}
+            exp_annotations:
+              summary: gone is not ready, or cannot be scraped.
+              runbook_url: docs/on-call.md#it-is-not-ready

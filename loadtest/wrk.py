@@ -4,7 +4,7 @@ import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from itertools import cycle, islice, repeat
 from pathlib import Path
@@ -72,12 +72,16 @@ class Wrk:
     requests: list[Request]
     requests_file: Path
 
-    def run(self, server: Server, seconds: int) -> Run:
+    def run(
+        self, server: Server, seconds: int, beside: AbstractContextManager[None] | None = None
+    ) -> Run:
+        """`beside` is other work for the server, which lasts as long as the load does."""
         command = ["wrk", "-t1", f"-c{self.scenario.connections}", f"-d{seconds}s", "--timeout=60s"]
         command += ["-s", str(_SCRIPT), server.url, "--", str(self.requests_file)]
         with tempfile.NamedTemporaryFile() as answers:
             cpu_before = server.cpu_seconds()
-            done = subprocess.run([*command, answers.name], capture_output=True, text=True)
+            with beside or nullcontext():
+                done = subprocess.run([*command, answers.name], capture_output=True, text=True)
             busy = (server.cpu_seconds() - cpu_before) / seconds
             if done.returncode or done.stderr:
                 raise LoadTestError(f"wrk failed: {done.stderr}")

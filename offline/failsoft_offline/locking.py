@@ -1,5 +1,7 @@
 """One command at a time changes a workspace. The service and other readers never wait."""
 
+import errno
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from failsoft.atomic import DRAFT_PATTERN
+from failsoft.errors import WorkspaceError
 from failsoft.workspace import Workspace
 from failsoft_offline.progress import progress
 
@@ -36,6 +39,13 @@ def locked(workspace: Workspace) -> Iterator[Path]:
             draft.unlink()
         scratch.mkdir()
         yield scratch
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        raise WorkspaceError(
+            f"There is no room to write in {workspace.root}: {os.strerror(error.errno)}. "
+            "Free some space, and run the command again."
+        ) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         lock.release()

@@ -106,6 +106,8 @@ def _earlier_reading(shop: Shop, choices: Choices) -> Reading | None:
 def _add(shop: Shop, export: Path, reading: Reading, choices: Choices, mapper: Mapper) -> Ingested:
     scratch = export.parent
     stored = shop.orders_file if shop.orders_file.exists() and not choices.replace else None
+    if stored:
+        Orders(stored).verify()
     draft = scratch / "orders.parquet"
     write_orders(draft, merged(stored, export, scratch), reading, Forgotten.of(shop.workspace))
     export.unlink()

@@ -53,10 +53,10 @@ def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Tabl
             for batch in query.to_arrow_reader(GROUP_LINES):
                 yield pa.Table.from_batches([batch])
                 advance(len(batch))
-    except duckdb.Error as cause:
+    except (duckdb.Error, pa.ArrowException) as cause:
         raise WorkspaceError(
             f"The order lines could not be sorted: {cause}. Nothing was changed. Check that "
-            f"{scratch.parent} has free space, or start over with --replace and a full export."
+            f"{scratch.parent} has free space, and that there is 3 GB of memory to use."
         ) from cause
 
 

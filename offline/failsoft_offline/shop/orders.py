@@ -90,6 +90,11 @@ class Orders:
                 raise self._damaged(cause) from cause
             yield lines
 
+    def verify(self) -> None:
+        """Check every page's checksum, before the file goes to a reader that does not."""
+        for _ in self.groups("Checking the stored lines"):
+            pass
+
     def features(
         self,
         cutoffs: Sequence[datetime],

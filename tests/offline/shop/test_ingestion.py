@@ -137,9 +137,12 @@ def test_options_are_remembered_and_ids_may_not_change_their_kind(shop, tmp_path
     assert list(features_of(shop).index) == ["B17"]
 
 
-def test_damaged_lines_are_reported_and_replace_repairs_them(shop):
-    ingest_frame(shop, ONE)
-    shop.orders_file.write_bytes(shop.orders_file.read_bytes()[:-20])
+@pytest.mark.parametrize("place", [0.5, 1])
+def test_damaged_lines_are_reported_and_replace_repairs_them(shop, simulated, place):
+    ingest_frame(shop, simulated)
+    content = bytearray(shop.orders_file.read_bytes())
+    content[int(place * len(content)) - 1] ^= 1
+    shop.orders_file.write_bytes(content)
     with pytest.raises(WorkspaceError, match=r"damaged.*--replace"):
         ingest_frame(shop, ONE)
     assert ingest_frame(shop, ONE, Choices(replace=True)).lines == 1

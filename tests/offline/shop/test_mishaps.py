@@ -46,7 +46,7 @@ def perform(command, root, export, started=None, most_bytes=resource.RLIM_INFINI
             train(shop, "logistic")
         else:
             materialize(shop)
-    except (FailsoftError, OSError):
+    except FailsoftError:
         raise SystemExit(3) from None
 
 

@@ -24,12 +24,17 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     """Whether the amount column holds each line's amount or its order's total."""
     encoding: str | None = None
     email_ids: bool | None = None
+    currency: str | None = None
+    """That of the lines so far, as the export spelled it."""
     last_used: dict[str, str] = {}
     """The customer's and the time's headers, which keep ids of one kind and mark the layout."""
     remembered: "ExportOptions | None" = None
     """The `to_remember` of the last report."""
 
-    def remembering(self, earlier: "ExportOptions | None") -> Self:
+    def remembering(self, earlier: "ExportOptions | None", *, replacing: bool = False) -> Self:
+        """`replacing` says that the earlier lines go, and with them their currency."""
+        if earlier and replacing:
+            earlier = msgspec.structs.replace(earlier, currency=None)
         return msgspec.structs.replace(self, remembered=earlier)
 
     @property

@@ -73,11 +73,12 @@ class Sample:
         )
 
     def share(self, rows: Mask) -> str:
-        return f"{rows.sum():,} of the {len(self):,} rows checked"
+        """Takes a mask over rows, or one over features and rows."""
+        return f"{np.atleast_2d(rows).any(axis=0).sum():,} of the {len(self):,} rows checked"
 
     def named(self, unlike: Mask) -> str:
-        features = zip(self.view.features, unlike.any(axis=1), strict=True)
-        return ", ".join(feature.name for feature, differs in features if differs)
+        features = zip(self.view.features, unlike, strict=True)
+        return ", ".join(feature.name for feature, differs in features if differs.any())
 
     @property
     def infinite(self) -> Mask:

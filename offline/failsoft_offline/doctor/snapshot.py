@@ -49,5 +49,5 @@ def _against(snapshot: Snapshot, sample: Sample) -> Iterator[str]:
     if (unlike := found.unlike & ~found.behind).any():
         yield (
             f"Its values of {sample.named(unlike)} do not match the offline source's in "
-            f"{sample.share(unlike.any(axis=0))}. {_AGAIN}"
+            f"{sample.share(unlike)}. {_AGAIN}"
         )

@@ -87,7 +87,7 @@ def _faults(
     if unlike.any():
         yield (
             f"The store's values of {sample.named(unlike)} differ from the offline source's in "
-            f"{sample.share(unlike.any(axis=0))}. {again} Feast drops a write whose event time is "
+            f"{sample.share(unlike)}. {again} Feast drops a write whose event time is "
             "not newer than the stored one, so a correction needs a later time, or skip_dedup."
         )
     if sample.infinite.any():

@@ -95,7 +95,9 @@ class Owner:
         }
         for database in range(4) if server else ():
             with redis.Redis(port=server.port, db=database) as client:
-                owned |= {(database, it): (client.dump(it), client.ttl(it)) for it in client.keys()}
+                owned |= {
+                    (database, it): (client.dump(it), client.ttl(it)) for it in client.scan_iter()
+                }
         return owned
 
     @contextmanager

@@ -46,7 +46,8 @@ def faults(workspace, **flags):
 
 
 def names(owner, pattern, **flags):
-    assert re.search(pattern, found := faults(owner.workspace, **flags)), found
+    found = faults(owner.workspace, **flags)
+    assert re.search(pattern, found), found
     return found
 
 

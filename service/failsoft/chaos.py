@@ -1,6 +1,7 @@
 """The faults in force, shared by a server's workers."""
 
 import asyncio
+import math
 import mmap
 import secrets
 import time
@@ -113,14 +114,18 @@ class Chaos:
         self._edition[:] = secrets.token_bytes(_EDITION_BYTES)
 
 
+def delay_of(faults: list[ActiveFault]) -> float:
+    """The seconds for which store faults hold up a call."""
+    return sum(
+        math.inf if fault.kind == "hang" else (fault.delay_ms or 0) / 1000 for fault in faults
+    )
+
+
 async def suffer(faults: list[ActiveFault]) -> None:
     """Go through what store faults do to a call, before it is made."""
-    for fault in faults:
-        if fault.kind == "outage":
-            raise InjectedOutageError("an injected outage")
-        await asyncio.sleep(
-            fault.duration_seconds if fault.delay_ms is None else fault.delay_ms / 1000
-        )
+    if any(fault.kind == "outage" for fault in faults):
+        raise InjectedOutageError("an injected outage")
+    await asyncio.sleep(delay_of(faults))
 
 
 def _log(event: str, fault: ActiveFault) -> None:

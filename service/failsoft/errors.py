@@ -25,7 +25,11 @@ class StoreError(FailsoftError):
     """The online store could not be reached, or refused."""
 
 
-class CredentialsError(StoreError):
+class MisconfiguredError(StoreError):
+    """The online store is there, and is not what the configuration says. Waiting will not help."""
+
+
+class CredentialsError(MisconfiguredError):
     """The online store refused the user name, the password or the certificate."""
 
 

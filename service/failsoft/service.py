@@ -1,17 +1,20 @@
 """One worker's service: the current scorer, its queue, and the chores that run beside them."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from failsoft.loader import Loader
 from failsoft.log import log
 from failsoft.scoring.batcher import Batcher
+from failsoft.scoring.plans import TRY_STALE
 from failsoft.state import State
 from failsoft.store.reader import Reader
-from failsoft.watch.health import Health
+from failsoft.watch.health import Health, Part
 from failsoft.watch.recorder import Recorder
 from failsoft.workspace import Workspace
 
@@ -30,6 +33,7 @@ class Service:
         self.settings = self._loader.settings
         self.scorer = self._loader.scorer
         """Assigning to it swaps model, snapshot and policies in one step."""
+        self._newest_reader = self.scorer.reader
         self.batcher = Batcher(self.settings.max_queued_rows)
         self.recorder = Recorder(state.counts_file, self.scorer.tally, self._own_health)
 
@@ -46,20 +50,29 @@ class Service:
         finally:
             for task in self._tasks:
                 task.cancel()
-            await self.scorer.reader.close()
+            for reader in {self.scorer.reader, self._newest_reader}:
+                await reader.close()
             await self.recorder.close()
 
     def _own_health(self) -> Health:
         self._was_ready = self._was_ready or self._can_answer()
-        return Health.of(self.scorer, self._was_ready, self._loader.refused)
+        return Health.of(self.scorer, self._was_ready, self._refused())
 
     def _can_answer(self) -> bool:
         guards, snapshot = self.scorer.reader.guards, self.scorer.snapshot
         if any(guard.has_answered for guard in guards):
             return True
-        if any(guard.failure and guard.failure.refused_credentials for guard in guards):
+        if any(guard.failure and guard.failure.misconfigured for guard in guards):
             return False
-        return snapshot is not None and any(snapshot.header.rows.values())
+        if snapshot is None:
+            return False
+        newest, now = snapshot.header.newest, self.scorer.now()
+        takes_stale = (self.scorer.plans.default.steps & TRY_STALE).any()
+        return any(
+            takes_stale or now - newest[view.name] <= (view.ttl_seconds or math.inf)
+            for view in self.scorer.schema.views
+            if view.name in newest
+        )
 
     def _start(self, chore: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(chore)
@@ -77,18 +90,37 @@ class Service:
             try:
                 if self.scorer.chaos:
                     self.scorer.chaos.drop_expired()
-                if await asyncio.to_thread(self._loader.poll):
+                changed = await asyncio.to_thread(self._loader.poll)
+                if changed or (self._is_held_back() and _answers(self._newest_reader)):
                     await self._swap()
             except Exception:  # What is in use still works, and the next change may load.
                 log.exception("reload_failed")
 
     async def _swap(self) -> None:
+        """Take up the loader's scorer, but leave no store that answers for one that does not."""
         old, new = self.scorer, self._loader.scorer
-        if new.reader is not old.reader:
+        if new.reader is not self._newest_reader:
+            if self._newest_reader is not old.reader:
+                await self._newest_reader.close()
+            self._newest_reader = new.reader
             await new.reader.open()
+        if new.schema == old.schema and _answers(old.reader) and not _answers(new.reader):
+            new = replace(new, reader=old.reader)
+        elif new.reader is not old.reader:
             self._start(_retire(old.reader))
         self.scorer = new
         self._log_what_is_loaded("reloaded")
+
+    def _is_held_back(self) -> bool:
+        return self._newest_reader is not self.scorer.reader
+
+    def _refused(self) -> dict[Part, str]:
+        failures = [guard.failure for guard in self._newest_reader.guards if guard.failure]
+        if self._is_held_back() and failures:
+            return self._loader.refused | {
+                "store": f"its store does not answer: {failures[0].cause}."
+            }
+        return self._loader.refused
 
     def _log_what_is_loaded(self, event: str) -> None:
         health = self._own_health()
@@ -111,6 +143,10 @@ class Service:
             date = datetime.fromtimestamp(newest, UTC).isoformat()
             hint = f"Materialize newer rows or, for historical data, serve with --as-of {date}."
             log.warning("all_rows_expired", hint=f"Every row is older than its ttl. {hint}")
+
+
+def _answers(reader: Reader) -> bool:
+    return any(guard.has_answered and not guard.is_open for guard in reader.guards)
 
 
 async def _retire(reader: Reader) -> None:

@@ -21,7 +21,7 @@ class Watched(Generic[T]):
         self.damage: str | None = None
         try:
             self.in_use = self.latest = read()
-        except FailsoftError as error:
+        except (FailsoftError, OSError) as error:
             if otherwise is None:
                 raise
             self.in_use = self.latest = otherwise()
@@ -32,11 +32,15 @@ class Watched(Generic[T]):
         before, self._polled_at = self._polled_at, self._stamps()
         if self._polled_at == self._read_at or self._polled_at != before:
             return False
-        self._read_at = self._polled_at
+        read_at, self._read_at, damage = self._read_at, self._polled_at, self.damage
         try:
             self.latest, self.damage = self._read(), None
-        except (FailsoftError, OSError) as error:
+        except FailsoftError as error:
             self.latest, self.damage = self.in_use, str(error)
+        except OSError as error:  # Such as a full disk, which may pass: try again next time.
+            self.latest, self.damage = self.in_use, f"{self._files[0]}: {error.strerror}."
+            self._read_at = read_at
+            return self.damage != damage
         return True
 
     def candidates(self) -> list[T]:

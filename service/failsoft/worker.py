@@ -5,7 +5,11 @@ pings only once this module has loaded.
 """
 
 import gc
+import multiprocessing
+import os
+import signal
 import sys
+import threading
 from typing import Any
 
 from starlette.types import ASGIApp
@@ -21,6 +25,7 @@ def worker_app(workspace: Workspace, flags: dict[str, Any], state: State) -> ASG
     from failsoft.service import Service
 
     log_to_stdout()
+    threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
     try:
         app = App(Service(workspace, flags, state))
     except FailsoftError as error:
@@ -29,6 +34,13 @@ def worker_app(workspace: Workspace, flags: dict[str, Any], state: State) -> ASG
         sys.exit(1)
     tune_interpreter()
     return app
+
+
+def _stop_with_the_supervisor() -> None:
+    """A worker that outlived a killed supervisor would keep the port from its successor."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
 
 
 def tune_interpreter() -> None:

@@ -64,7 +64,14 @@ def test_workers_share_faults_counts_and_the_snapshot_and_are_replaced(site):
         assert from_each_worker(service, lambda each: lookups(each.score(1))) == [{"timeout"}] * 2
         with Client(service.url) as fresh:
             eventually(lambda: fresh.empties()["injected"] == {"timeout": 4})
-    assert service.process.returncode == 0
+
+        workers = workers_of(service)
+        service.process.kill()
+        with pytest.raises(ConnectionRefusedError):
+            eventually(
+                lambda: socket.create_connection(("127.0.0.1", client.base_url.port)).close()
+            )
+        psutil.wait_procs(workers, timeout=30)
 
 
 @pytest.mark.parametrize("workers", [1, 2])

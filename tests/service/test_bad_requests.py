@@ -39,6 +39,8 @@ BAD_BODIES = {
     '{"user_id": 1, "policy": ["constant"]}': "no value for recency",
     '{"user_id": 1, "policy": {"views": {"x": {}}}}': "no view 'x'",
     '{"user_id": 1, "policy": {"constants": {"spend": "a"}}}': "constant for spend",
+    '{"user_id": 1, "policy": "reject", "features": {"spend": null}}': "supplied feature is null",
+    f'{{"user_id": 1, "policy": "{"x" * 70_000}"}}': "64 KB",
     '{"user_id": 1, "explain": "yes"}': "explain",
     '{"user_id": 1, "features": {"spent": 1}}': "spent",
     '{"user_id": 1, "features": {"spend": "1"}}': "features.spend",

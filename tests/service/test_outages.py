@@ -1,7 +1,10 @@
 """A real Redis that is paused, killed, slow or rude."""
 
 import signal
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -12,7 +15,10 @@ from loadtest.topologies import command
 from tests.running import eventually
 from tests.service.site import (
     FEATURES,
+    NOW,
     ROWS,
+    SQLITE,
+    Site,
     expected_scores,
     lookups,
     redis_key,
@@ -148,3 +154,31 @@ def test_an_open_breaker_probes_on_one_connection_at_a_time(site, redis_server):
             before = proxy.connections
             assert {next(iter(lookups(client.score(1)))) for _ in range(100)} == {"circuit_open"}
             assert proxy.connections - before < 50
+
+
+def test_an_expired_snapshot_makes_it_ready_only_under_a_policy_with_stale(site, redis_server):
+    site.snapshot()
+    redis_server.kill()
+    for policy, status in {"auto": 200, "reject": 503}.items():
+        with site.serving(as_of=NOW + timedelta(days=99), policy=policy) as client:
+            assert client.get("/readyz").status_code == status
+
+
+def test_a_corrupt_value_in_sqlite_fails_alone_and_leaves_the_breaker(tmp_path):
+    site = Site.make(tmp_path, SQLITE)
+    with closing(sqlite3.connect(tmp_path / "feature_repo" / "online.db")) as database, database:
+        key = redis_key("5").removesuffix(b"site")
+        database.execute("UPDATE site_orders SET value = x'ffff' WHERE entity_key = ?", [key])
+    with site.serving(breaker_failures=1) as client:
+        results = client.batch(ROWS.index)
+        assert [each["user_id"] for each in results if each["degraded"]] == ["5"]
+        assert lookups(results[5]) == {"ok", "error"}
+        assert breaker(client) == "closed"
+
+
+def test_a_real_outage_during_a_drill_counts_as_real(site, redis_server):
+    with site.serving_chaos(deadline_ms=150) as client:
+        client.fault(kind="latency", delay_ms=1)
+        redis_server.process.send_signal(signal.SIGSTOP)
+        client.score(1)
+        assert client.empties() == {"lookups": 1, "empties": {"timeout": 1}, "injected": {}}

@@ -154,3 +154,14 @@ def test_a_moved_workspace_serves_and_only_the_state_dir_is_written(site, tmp_pa
     with moved.serving(state_dir=elsewhere / "state") as client:
         assert lookups(client.score(1)) == {"ok"}
     assert files() == before
+
+
+def test_a_new_store_is_taken_up_only_once_it_answers(site):
+    with site.serving() as client, PrivateRedis() as other:
+        other.kill()
+        site.configure(redis_store(other))
+        assert "does not answer" in eventually(lambda: refused(client))["store"]
+        assert lookups(client.score(1)) == {"ok"}
+        other.start()
+        eventually(lambda: lookups(client.score(1)) == {"not_found"})
+        assert refused(client) == {}

@@ -1,12 +1,16 @@
 """Redis as teams run it, each read from Feast's own configuration."""
 
+import asyncio
+import signal
 import subprocess
 from urllib.parse import quote
 
 import pytest
 from redis.crc import key_slot
 
-from failsoft.errors import SettingsError
+from failsoft.errors import SettingsError, StoreError
+from failsoft.store.redis_link import Link
+from failsoft.store.resp import packed
 from failsoft_offline.private_redis import PrivateRedis, free_port
 from loadtest.topologies import cluster, command, sentinel
 from tests.running import eventually
@@ -150,3 +154,56 @@ def test_a_wrong_connection_string_stops_the_start(site, redis_server, written):
     with pytest.raises(SettingsError, match="connection_string") as raised, site.serving():
         pass
     assert "top-secret" not in str(raised.value)
+
+
+def test_a_planned_sentinel_failover_is_followed_while_the_old_primary_still_answers(tmp_path):
+    with sentinel() as servers:
+        site = Site.make(tmp_path, servers.online_store)
+        servers.wait_until_replicated()
+        with site.serving() as client:
+            command(servers.sentinels[0], "SENTINEL", "FAILOVER", "features")
+            servers.wait_until_promoted()
+            command(servers.replica, "DEL", redis_key("1"))
+            eventually(lambda: lookups(client.score(1)) == {"not_found"})
+            assert command(servers.primary, "EXISTS", redis_key("1"))
+
+
+def test_slots_that_no_node_serves_degrade_only_their_own_customers(tmp_path):
+    with cluster() as nodes:
+        site = Site.make(tmp_path, nodes.online_store)
+        lost = nodes.holder_of(redis_key(""))  # Where the probes' key is.
+        lost_id = command(lost, "CLUSTER", "MYID")
+        lost.kill()
+        left = [node for node in nodes.servers if node is not lost]
+        for node in left:
+            command(node, "CLUSTER", "FORGET", lost_id)
+        with site.serving() as client:
+            degraded = [result["degraded"] for result in client.batch(ROWS.index)]
+    assert degraded == [nodes.holder_of(redis_key(user)) is lost for user in ROWS.index]
+
+
+def test_closing_a_link_fails_the_lookup_that_waits_for_its_handshake(redis_server):
+    async def close_while_connecting():
+        link = Link(("127.0.0.1", redis_server.port), {"db": 1})
+        lookup = asyncio.create_task(link.round_trip([packed(b"PING")]))
+        await asyncio.sleep(0.05)
+        await link.close()
+        with pytest.raises(StoreError):
+            await lookup
+
+    redis_server.process.send_signal(signal.SIGSTOP)
+    asyncio.run(close_while_connecting())
+
+
+def test_a_store_that_is_not_what_the_configuration_says_keeps_it_unready(site, redis_server):
+    site.snapshot()
+    with sentinel() as servers:
+        mistakes = {
+            "database": with_options(redis_server.port, "db=99"),
+            "sentinel_master": servers.online_store | {"sentinel_master": "another"},
+        }
+        for cause, online_store in mistakes.items():
+            site.configure(online_store)
+            with site.serving() as client:
+                ready = client.get("/readyz")
+            assert (ready.status_code, cause in ready.text) == (503, True)

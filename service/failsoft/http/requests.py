@@ -16,6 +16,7 @@ from failsoft.scoring.batch import Request
 from failsoft.scoring.scorer import Scorer
 
 MAX_IDS = 10_000
+_MAX_POLICY_BYTES = 2**16
 GivenId = str | int | float
 
 _FAULTS = TypeAdapter(Annotated[list[Fault], Field(max_length=MAX_FAULTS)])
@@ -51,6 +52,8 @@ class Parser:
         count = len(given[0])
         if self._key_count > 1 and any(len(each) != count for each in given):
             raise RequestError("The id fields must be lists of one length.")
+        if body.policy is not UNSET and len(body.policy) > _MAX_POLICY_BYTES:
+            raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
         plans = self._scorer.plans
         request = Request(
             list(map(canonical_ids, self._schema.keys, given)),

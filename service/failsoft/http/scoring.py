@@ -83,6 +83,8 @@ class ScoringRoute:
 
 def _rejection(report: Report) -> Response:
     lookups = {view: each.lookup for view, each in report.views.items() if each.source is None}
+    if "ok" in lookups.values():
+        return problem(422, "The policy gives no score when a supplied feature is null.")
     causes = ", ".join(f"{view} is {lookup}" for view, lookup in lookups.items())
     detail = f"The policy gives no score when {causes}."
     views = msgspec.to_builtins(report.views)

@@ -1,6 +1,7 @@
 """Reads any other online store through Feast's own driver for it, off the event loop."""
 
 import asyncio
+import sqlite3
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -10,13 +11,16 @@ from functools import partial
 from feast import FeatureView, Field, types
 from feast.infra.online_stores.helpers import get_online_store_from_config
 from feast.infra.online_stores.sqlite import SqliteOnlineStore
+from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
+from google.protobuf.message import DecodeError
 
-from failsoft.cells import cell_of
+from failsoft.cells import Cell, cell_of
 from failsoft.errors import StoreError
 from failsoft.schema import Ids, Schema, View
 from failsoft.store.guard import Guard, Terms
-from failsoft.store.protos import cell_from, entity_key
+from failsoft.store.protos import CORRUPT, cell_from, entity_key
 from failsoft.store.reader import Rows
 from failsoft.store.sqlite import ReadOnlySqlite
 
@@ -82,6 +86,8 @@ class FeastReader:
     async def _round_trip(self, ids: Ids) -> Rows:
         try:
             return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, ids)
+        except sqlite3.Error as error:
+            raise StoreError(f"SQLite says {error}; materialize again") from None
         except Exception as error:  # Each driver has its own errors, which may quote a password.
             raise StoreError(f"Feast's driver raised {type(error).__name__}") from None
 
@@ -95,19 +101,30 @@ class FeastReader:
             entity_keys = [entity_key(schema.views[views[0]], keys, row) for row in distinct]
             for position in views:
                 view = schema.views[position]
-                names = [feature.feast_name for feature in view.features]
-                read = self._driver.online_read(
-                    self._config, self._tables[position], entity_keys, names
-                )
+                read = self._read_view(self._tables[position], entity_keys)
                 by_id = dict(zip(distinct, read, strict=True))
                 found = [by_id[row] for row in wanted]
-                rows.times[position] = [cell_of(time if values else None) for time, values in found]
+                rows.times[position] = [time for time, _ in found]
                 for line, feature in enumerate(view.features, schema.spans[position].start):
                     rows.values[line] = [
-                        cell_from(values.get(feature.feast_name) if values else None, feature.type)
+                        cell_from(values.get(feature.feast_name), feature.type)
                         for _, values in found
                     ]
         return rows
+
+    def _read_view(
+        self, table: FeatureView, keys: list[EntityKey]
+    ) -> list[tuple[Cell, dict[str, Value]]]:
+        """Each row's event time and values."""
+        names = [feature.name for feature in table.features]
+        try:
+            read = self._driver.online_read(self._config, table, keys, names)
+        except DecodeError:  # One corrupt value fails the driver's whole call, so close in on it.
+            if len(keys) == 1:
+                return [(-CORRUPT, {})]
+            half = len(keys) // 2
+            return self._read_view(table, keys[:half]) + self._read_view(table, keys[half:])
+        return [(cell_of(time if values else None), values or {}) for time, values in read]
 
 
 def _table(view: View) -> FeatureView:

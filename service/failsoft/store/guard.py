@@ -2,12 +2,12 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from time import monotonic
 from typing import TypeVar
 
-from failsoft.chaos import Chaos, InjectedOutageError, suffer
-from failsoft.errors import CredentialsError, StoreError
+from failsoft.chaos import Chaos, InjectedOutageError, delay_of, suffer
+from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.log import log
 from failsoft.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
 from failsoft.store.deadline import Deadline
@@ -15,6 +15,7 @@ from failsoft.store.deadline import Deadline
 T = TypeVar("T")
 
 _PROBE_PAUSE_SECONDS = 0.2
+_BLIP_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class Failure:
     outcome: int
     cause: str
     injected: bool = False
-    refused_credentials: bool = False
+    misconfigured: bool = False
+    at: float = field(default_factory=monotonic)
 
     def code(self, outcome: int | None = None) -> int:
         return (outcome or self.outcome) + INJECTED * self.injected
@@ -55,18 +57,25 @@ class Guard:
         self._probe = probe
         self._connect = connect
         self._failures_in_a_row = 0
-        self._timed_out_at = 0.0
+        self._is_stopped = False
         self._probing: asyncio.Task[None] | None = None
 
     @property
     def is_open(self) -> bool:
         return self._probing is not None
 
+    @property
+    def present_failure(self) -> Failure | None:
+        """`failure`, unless it was a blip that no call has come since to disprove."""
+        is_old = self.failure and monotonic() - self.failure.at > _BLIP_SECONDS
+        return None if is_old and not self._probing else self.failure
+
     async def start(self) -> None:
         if not await self._probe_once():
             self._open()
 
     def stop(self) -> None:
+        self._is_stopped = True
         if self._probing:
             self._probing.cancel()
 
@@ -78,7 +87,7 @@ class Guard:
         """
         if self.failure and self._probing:
             return self.failure.code(CIRCUIT_OPEN)
-        if self.failure and arrived < self._timed_out_at:
+        if self.failure and self.failure.outcome == TIMEOUT and arrived < self.failure.at:
             return self.failure.code(TIMEOUT)
         return None
 
@@ -90,23 +99,25 @@ class Guard:
         if not isinstance(result, Failure):
             return result
         self._failures_in_a_row += 1
-        if result.outcome == TIMEOUT:
-            self._timed_out_at = monotonic()
         if self._failures_in_a_row >= self._terms.failures_to_open:
             self._open()
         return result.code()
 
     async def _attempt(self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
-        faults = self._terms.chaos.store_faults() if self._terms.chaos else None
+        faults = self._terms.chaos.store_faults() if self._terms.chaos else []
         try:
             with self._deadline:
                 if faults:
                     await suffer(faults)
                 result = await round_trip()
         except TimeoutError:
-            self.failure = Failure(TIMEOUT, "no reply within the deadline", injected=bool(faults))
+            injected = delay_of(faults) >= self._terms.deadline_seconds / 2
+            self.failure = Failure(TIMEOUT, "no reply within the deadline", injected)
         except StoreError as error:
             self.failure = _failure_from(error)
+        except Exception:  # A surprise from a store's client is no reason to stop answering.
+            log.exception("lookup_failed", store=self.name)
+            self.failure = Failure(ERROR, "its client raised an error, which is in the log")
         else:
             self.failure, self._failures_in_a_row, self.has_answered = None, 0, True
             return result
@@ -122,7 +133,7 @@ class Guard:
         return not isinstance(await self._attempt(self._probe), Failure)
 
     def _open(self) -> None:
-        if self.failure and not self._probing:
+        if self.failure and not self._probing and not self._is_stopped:
             cause, injected = self.failure.cause, self.failure.injected
             log.error("breaker_opened", store=self.name, cause=cause, injected=injected)
             self._probing = asyncio.create_task(self._probe_until_it_answers())
@@ -138,4 +149,4 @@ class Guard:
 
 def _failure_from(error: StoreError) -> Failure:
     injected = isinstance(error, InjectedOutageError)
-    return Failure(ERROR, str(error), injected, isinstance(error, CredentialsError))
+    return Failure(ERROR, str(error), injected, isinstance(error, MisconfiguredError))

@@ -7,16 +7,18 @@ from contextlib import suppress
 from typing import Any
 
 from redis.crc import REDIS_CLUSTER_HASH_SLOTS, key_slot
-from redis.exceptions import AskError, MovedError
+from redis.exceptions import AskError, ClusterDownError, MovedError
 
 from failsoft.errors import StoreError
 from failsoft.store.guard import Guard, Terms
-from failsoft.store.redis_node import CONNECT_SECONDS, Address, Node
+from failsoft.store.redis_link import Address, Link, name_of
+from failsoft.store.redis_node import Node
 from failsoft.store.resp import packed
 
 _ASKING = packed(b"ASKING")
 _CLUSTER_SLOTS = packed(b"CLUSTER", b"SLOTS")
 _SURVEY_PAUSE_SECONDS = 0.25
+_SURVEY_SECONDS = 1.0
 _CLUSTER_ONLY_OPTIONS = (
     "cluster_error_retry_attempts",
     "dynamic_startup_nodes",
@@ -90,9 +92,11 @@ class Cluster:
         """Where the keys are that have moved, or are on their way."""
         routes: dict[Node, list[int]] = defaultdict(list)
         for index, reply in enumerate(replies):
+            if isinstance(reply, list):
+                continue
             if isinstance(reply, AskError):
                 routes[self._node((reply.host or self._seeds[0][0], reply.port))].append(index)
-                self._map_is_stale |= isinstance(reply, MovedError)
+            self._map_is_stale |= isinstance(reply, MovedError | ClusterDownError)
         return routes
 
     async def _keep_the_map(self) -> None:
@@ -105,12 +109,10 @@ class Cluster:
         """Ask who owns which slots, on a connection of its own so that no lookup waits."""
         healthy = [address for address, node in self._nodes.items() if not node.guard.failure]
         for address in dict.fromkeys([*healthy, *self._seeds, *self._nodes]):
-            surveyor = self._new_node(address)
+            surveyor = Link(address, self._options)
             try:
-                with suppress(StoreError, TimeoutError):
-                    async with asyncio.timeout(CONNECT_SECONDS):
-                        (ranges,) = await surveyor.round_trip([_CLUSTER_SLOTS])
-                    if ranges:
+                with suppress(StoreError):
+                    if ranges := await surveyor.ask(_CLUSTER_SLOTS, _SURVEY_SECONDS):
                         return await self._redraw(ranges, asked=address)
             finally:
                 await surveyor.close()
@@ -130,8 +132,6 @@ class Cluster:
 
     def _node(self, address: Address) -> Node:
         if address not in self._nodes:
-            self._nodes[address] = self._new_node(address)
+            link = Link(address, self._options, in_cluster=True)
+            self._nodes[address] = Node(name_of(address), link, self._terms, self._probe_key)
         return self._nodes[address]
-
-    def _new_node(self, address: Address) -> Node:
-        return Node.at(address, self._options, self._terms, self._probe_key)

@@ -1,15 +1,10 @@
 """Reads Redis directly, in Feast's layout and by Feast's configuration."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig, RedisType
 from feast.repo_config import RepoConfig
-from redis.asyncio import Sentinel
-from redis.asyncio.retry import Retry
-from redis.asyncio.sentinel import MasterNotFoundError
-from redis.backoff import NoBackoff
-from redis.exceptions import ConnectionError as RedisConnectionError
 
 from failsoft.errors import SettingsError
 from failsoft.outcomes import ERROR, OK
@@ -18,11 +13,12 @@ from failsoft.store.guard import Guard, Terms
 from failsoft.store.reader import Rows
 from failsoft.store.redis_cluster import Cluster
 from failsoft.store.redis_layout import HashLayout
-from failsoft.store.redis_node import Address, Node
+from failsoft.store.redis_link import Link, name_of
+from failsoft.store.redis_node import Node
+from failsoft.store.redis_sentinel import SentinelPrimary
 
 _FIELDS_PER_ROUND_TRIP = 8000
 """A few milliseconds of Redis's time, so that a large batch does not miss the deadline."""
-_SENTINEL_SECONDS = 0.5
 
 
 class RedisReader:
@@ -93,28 +89,5 @@ def _servers(store: RedisOnlineStoreConfig, terms: Terms, probe_key: bytes) -> N
     if store.redis_type == RedisType.redis_cluster:
         return Cluster(addresses, options, terms, probe_key)
     if store.redis_type == RedisType.redis_sentinel:
-        return _sentinel_master(store.sentinel_master, addresses, options, terms, probe_key)
-    return Node.at(addresses[0], options, terms, probe_key)
-
-
-def _sentinel_master(
-    name: str, addresses: list[Address], options: Mapping[str, Any], terms: Terms, probe_key: bytes
-) -> Node:
-    for_master = dict(options)
-    for_sentinels = for_master.pop("sentinel_kwargs", {}) | {
-        "socket_timeout": _SENTINEL_SECONDS,
-        "retry": Retry(NoBackoff(), 0),
-    }
-    sentinel = Sentinel(addresses, for_master.pop("min_other_sentinels", 0), for_sentinels)
-
-    async def locate() -> Address:
-        try:
-            host, port = await sentinel.discover_master(name)
-        except MasterNotFoundError:  # Its message spells out each connection's options.
-            raise RedisConnectionError(f"no Sentinel names a live master for {name}") from None
-        finally:
-            for each in sentinel.sentinels:
-                await each.connection_pool.disconnect()
-        return host, port
-
-    return Node(name, locate, for_master, terms, probe_key)
+        return SentinelPrimary(store.sentinel_master, addresses, options, terms, probe_key)
+    return Node(name_of(addresses[0]), Link(addresses[0], options), terms, probe_key)

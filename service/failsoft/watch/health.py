@@ -40,8 +40,8 @@ class Health(msgspec.Struct, frozen=True):
         stores = {
             guard.name: StoreHealth(
                 "open" if guard.is_open else "closed",
-                guard.failure.cause if guard.failure else None,
-                bool(guard.failure and guard.failure.injected),
+                guard.present_failure.cause if guard.present_failure else None,
+                bool(guard.present_failure and guard.present_failure.injected),
             )
             for guard in scorer.reader.guards
         }

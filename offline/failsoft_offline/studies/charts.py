@@ -10,6 +10,7 @@ from failsoft_offline.reports.page import Plot, number
 from failsoft_offline.reports.plots import BLUE, INK, plot
 
 _ROW_INCHES = 0.3
+_APART = {"wspace": 0.08}
 
 
 class Bar(NamedTuple):
@@ -27,7 +28,7 @@ def bars(panels: Mapping[str, Sequence[Bar]], caption: str, least_reach: float =
     names = [bar.name for bar in next(iter(panels.values()))]
 
     def draw(figure: Figure) -> None:
-        row = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
+        row = figure.subplots(1, len(panels), sharey=True, squeeze=False, gridspec_kw=_APART)[0]
         for axes, (measured, own) in zip(row, panels.items(), strict=True):
             for line, bar in enumerate(own):
                 low, high = bar.interval or (bar.value, bar.value)
@@ -39,7 +40,7 @@ def bars(panels: Mapping[str, Sequence[Bar]], caption: str, least_reach: float =
                 )
             left, right = axes.get_xlim()
             right = max(right, least_reach)
-            axes.set(xlabel=measured, xlim=(left, right + (right - left) * 0.06 * len(panels)))
+            axes.set(xlabel=measured, xlim=(left, right + (right - left) * 0.08 * len(panels)))
             axes.set_yticks(range(len(names)), names)
             axes.tick_params(axis="y", length=0, labelcolor=INK)
             axes.grid(axis="y", visible=False)
@@ -56,15 +57,19 @@ def dots(
     *,
     joined: bool = False,
 ) -> Plot:
-    """One dot of each series at each tick. `labels` name the two axes."""
+    """A dot of each series at each tick. `labels` name the axes. Joined dots show their values."""
 
     def draw(figure: Figure) -> None:
         axes = figure.subplots()
         for (name, values), marker in zip(series.items(), "oD", strict=False):
             axes.plot(values, marker + "-" * joined, markersize=6, label=name)
+            for place, value in enumerate(values if joined else ()):
+                axes.annotate(
+                    number(value), (place, value), (0, 8), textcoords="offset points", ha="center"
+                )
         axes.set(xlabel=labels[0], ylabel=labels[1], xlim=(-0.5, len(ticks) - 0.5))
         axes.set_xticks(range(len(ticks)), ticks)
-        axes.margins(y=0.15)
+        axes.margins(y=0.18)
         if len(series) > 1:
             figure.legend(loc="outside upper left", ncols=len(series))
 

@@ -53,9 +53,9 @@ def run_pipeline(
                 f"{workspace.root} is a shop, which is studied on its own orders. "
                 "Leave out --data and --label."
             )
-        subject = shop_subject(Shop(workspace, load_settings(workspace)), effort.most_rows)
+        subject = shop_subject(Shop(workspace, load_settings(workspace)), effort.most_shop_rows)
     elif data:
-        subject = adopted_subject(workspace, data, label, effort.most_rows)
+        subject = adopted_subject(workspace, data, label, effort.most_file_rows)
     else:
         raise StudyError(
             f"{workspace.root} serves an adopted model, and keeps no copy of its training rows. "

@@ -26,11 +26,11 @@ _CONTESTANTS = {
     "most_recent_first": ("most recent first, no model", GREY),
     "raw_default": ("raw columns, default boosting", ORANGE),
     "raw_tuned": ("raw columns, tuned", ORANGE),
-    "logistic_on_logs": ("the features' logarithms, logistic regression", BLUE),
+    "logistic_on_logs": ("six features, logistic regression on logs", BLUE),
     "logistic": ("six features, logistic regression", BLUE),
     "features_default": ("six features, default boosting", BLUE),
     "features_tuned": ("six features, tuned", BLUE),
-    "raw_and_features": ("raw columns and features, default boosting", GREEN),
+    "raw_and_features": ("raw and features together, default boosting", GREEN),
 }
 _COMPARISONS = {
     "features": "The features, over raw columns",

@@ -23,7 +23,9 @@ class _KeepBest(SelectKBest):  # type: ignore[misc]
     """Lets empty cells through, for a model that takes them."""
 
     def fit(self, inputs: Any, labels: Any = None) -> Self:
-        super().fit(SimpleImputer(keep_empty_features=True).fit_transform(inputs), labels)
+        means = SimpleImputer(keep_empty_features=True)
+        means.set_output(transform="pandas" if hasattr(inputs, "columns") else "default")
+        super().fit(means.fit_transform(inputs), labels)
         return self
 
     def __sklearn_tags__(self) -> Any:

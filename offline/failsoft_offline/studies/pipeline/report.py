@@ -1,8 +1,9 @@
 """`report.html`: the score that may be claimed, then the evidence."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import groupby
+from textwrap import shorten
 
 from failsoft_offline.reports.page import (
     Block,
@@ -32,6 +33,7 @@ _CHANGES: dict[Change, str] = {
 }
 _BEST_SHOWN = 5
 _MOST_NAMED = 3
+_WIDEST_CELL = 52
 
 
 def page_of(results: Results) -> Page:
@@ -53,7 +55,7 @@ def finding(results: Results) -> str:
     claim += number(results.cross_validated.mean, 3)
     if math.isnan(results.gap_deviation):
         return f"{claim}. There are too few months to say how far a hold-out strays."
-    return f"{claim}. One hold-out strays by about {number(results.gap_deviation, 3)}."
+    return f"{claim}. One hold-out strays by about {number(results.typical_gap, 3)}."
 
 
 def headline(results: Results) -> Table:
@@ -77,11 +79,14 @@ def cautions(results: Results) -> Iterator[str]:
             )
     failed = [check for check in results.serving if not check.passed]
     for (change, result), checks in groupby(failed, lambda it: (it.change, it.result)):
-        names = [f"`{check.column}`" for check in checks if check.column]
-        more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-        where = f" ({', '.join(names[:_MOST_NAMED])}{more})" * bool(names)
         outcome = "raises an error" if result == "error" else "silently gives a wrong score"
-        yield f"With {_CHANGES[change]}{where}, the pipeline {outcome}."
+        yield f"With {_change(change, checks)}, the bare pipeline {outcome}."
+
+
+def _change(change: Change, checks: Iterable[Check]) -> str:
+    names = [f"`{check.column}`" for check in checks if check.column]
+    more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
+    return _CHANGES[change] + f" ({', '.join(names[:_MOST_NAMED])}{more})" * bool(names)
 
 
 def _lead(results: Results) -> Iterator[Block]:
@@ -102,7 +107,8 @@ def _hold_outs(results: Results) -> Iterator[Block]:
         yield Text(
             f"Over {len(splits) - 1} other hold-outs, the gap to cross-validation has a standard "
             f"deviation of {number(results.gap_deviation)}. The main hold-out's gap is "
-            f"{number(results.hold_out.gap)}."
+            f"{number(results.hold_out.gap)}, and the root mean square of all the gaps is "
+            f"{number(results.typical_gap)}."
         )
     yield dots(
         {
@@ -127,10 +133,11 @@ def _leaks(results: Results) -> Iterator[Block]:
         return
     yield Text(
         "The scores in this report fit every step within each fold. Here one step at a time is "
-        "fitted on all rows instead, as in a notebook that prepares its data first. It is flagged "
-        f"if that adds over {NEGLIGIBLE}, and over twice the standard error of the folds."
+        "fitted on all rows instead, as in a notebook that prepares its data first. Those that "
+        "feed it see all rows on both sides of the comparison. A step is flagged if it adds over "
+        f"{NEGLIGIBLE}, and over twice the standard error of the folds."
     )
-    added = [Bar(it.step, it.adds, RED if it.flagged else GREY) for it in results.leaks]
+    added = [Bar(_path(it.step), it.adds, RED if it.flagged else GREY) for it in results.leaks]
     flagged = sum(leak.flagged for leak in results.leaks)
     yield bars(
         {f"{NAMES[results.measure]} added": added},
@@ -138,13 +145,19 @@ def _leaks(results: Results) -> Iterator[Block]:
         least_reach=5 * NEGLIGIBLE,
     )
     rows = [
-        (it.step, it.kind, number(it.inside.mean), number(it.outside.mean), number(it.adds, 6))
+        (
+            _path(it.step),
+            it.kind,
+            number(it.inside.mean),
+            number(it.outside.mean),
+            number(it.adds, 6),
+        )
         for it in results.leaks
     ]
     yield Table(
         ("Step", "Kind", "Within folds", "On all rows", "Added"),
         rows,
-        "The figures of each step. Those that feed it are fitted on all rows in both columns",
+        "The figures of each step",
         text_columns=2,
         marked=[place for place, leak in enumerate(results.leaks) if leak.flagged],
         folded=True,
@@ -163,8 +176,8 @@ def _features_kept(results: Results) -> Iterator[Block]:
     yield Text(f"{few} within {NEGLIGIBLE} of the whole pipeline's score.")
     yield dots(
         {"score": list(scores.values())},
-        [f"{count}\n{number(score)}" for count, score in scores.items()],
-        ("Features kept, and the score", NAMES[results.measure]),
+        list(map(str, scores)),
+        ("Features kept", NAMES[results.measure]),
         "Within each fold, an F-test picks among the columns that reach the model.",
         joined=True,
     )
@@ -174,11 +187,11 @@ def _search(results: Results) -> Iterator[Block]:
     if not (search := results.search):
         return
     tried = len(search.candidates)
-    sample = f", a sample of the grid's {search.grid_size}" * (tried < search.grid_size)
+    sample = f" out of {search.grid_size}" * (tried < search.grid_size)
     yield Figures(
         [
             (number(search.nested.mean), "nested cross-validation: the score to quote"),
-            (number(search.winner), f"the winner's own score, of {tried} candidates{sample}"),
+            (number(search.winner), f"the winner's own score, among {tried} candidates{sample}"),
             (f"{search.winner_adds:+z.4f}", "what quoting the winner adds"),
         ]
     )
@@ -188,14 +201,25 @@ def _search(results: Results) -> Iterator[Block]:
         f"{number(max(rest))}. The best of them scores {number(search.held_out)} on that hold-out."
     )
     names = list(dict.fromkeys(name for each in search.candidates for name in each.settings))
-    header = ("Score", *(name.replace("__", "__\N{ZERO WIDTH SPACE}") for name in names))
-    rows = [
-        (number(each.on_all_rows), *(each.settings.get(name, "") for name in names))
-        for each in search.candidates
+    header = ("Score", *map(_path, names))
+    columns = [
+        _brief([each.settings.get(name, "") for each in search.candidates]) for name in names
     ]
+    scores = [number(each.on_all_rows) for each in search.candidates]
+    rows = list(zip(scores, *columns, strict=True))
     yield Table(header, rows[:_BEST_SHOWN], "The best, on all rows.", len(header), marked=[0])
     if tried > _BEST_SHOWN:
         yield Table(header, rows, "Every candidate", len(header), folded=True)
+
+
+def _brief(values: list[str]) -> list[str]:
+    """Estimators go by their class, where that tells them apart."""
+    classes = [value.partition("(")[0] for value in values]
+    return classes if len(set(classes)) == len(set(values)) else values
+
+
+def _path(parameter: str) -> str:
+    return parameter.replace("__", " / ")
 
 
 def _serving(results: Results) -> Iterator[Block]:
@@ -207,6 +231,9 @@ def _serving(results: Results) -> Iterator[Block]:
     by_cell = [it for it in results.serving if it.change in ("unseen_category", "nan")]
     notable = [it for it in results.serving if it not in by_cell or not it.passed]
     yield _checks(notable, "Whole-row checks, and any cell that failed.", folded=False)
+    errors = {it.error: it for it in notable if it.error and not it.passed}
+    for check in list(errors.values())[:_MOST_NAMED]:
+        yield Text(f"With {_change(check.change, [check])}: `{check.error}`")
     passed = sum(check.passed for check in by_cell)
     caption = f"An unseen category or NaN in each column: {passed} of {len(by_cell)} passed"
     yield _checks(by_cell, caption, folded=len(by_cell) > 2 * _BEST_SHOWN)
@@ -222,8 +249,10 @@ def _checks(checks: list[Check], caption: str, folded: bool) -> Table:
 
 
 def _result(check: Check) -> str:
+    if check.error:
+        return shorten(check.error, _WIDEST_CELL, placeholder="\N{HORIZONTAL ELLIPSIS}")
     is_same = check.result == "same" and check.change != "none"
-    return check.error or number(check.score) + ", the same to the last bit" * is_same
+    return number(check.score) + ", the same to the last bit" * is_same
 
 
 def _method(results: Results) -> Iterator[Block]:

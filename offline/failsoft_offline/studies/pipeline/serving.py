@@ -1,12 +1,11 @@
 """What a fitted pipeline does with the rows that production sends sooner or later."""
 
-import io
 import math
+import pickle
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-import joblib
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -93,7 +92,5 @@ def _outcome(
 
 
 def _saved_and_loaded(model: Any) -> Any:
-    file = io.BytesIO()
-    joblib.dump(model, file)
-    file.seek(0)
-    return joblib.load(file)
+    """Not by joblib: once Feast has imported dill, it saves what it would refuse elsewhere."""
+    return pickle.loads(pickle.dumps(model))

@@ -34,11 +34,18 @@ _KEPT = (1, 2, 3, 5, 8, 12, 20, 50, 100, 200, 500)
 class Effort:
     other_hold_outs: int
     most_candidates: int
-    most_rows: int
+    most_shop_rows: int
+    most_file_rows: int
+    """Fewer than a shop's, since its model is known to fit quickly."""
 
 
-FULL = Effort(other_hold_outs=8, most_candidates=MOST_CANDIDATES, most_rows=500_000)
-QUICK = Effort(other_hold_outs=3, most_candidates=6, most_rows=50_000)
+FULL = Effort(
+    other_hold_outs=8,
+    most_candidates=MOST_CANDIDATES,
+    most_shop_rows=500_000,
+    most_file_rows=200_000,
+)
+QUICK = Effort(other_hold_outs=3, most_candidates=6, most_shop_rows=130_000, most_file_rows=20_000)
 
 
 @dataclass(frozen=True)
@@ -65,7 +72,9 @@ class Results:
     hold_out: HoldOut
     other_hold_outs: list[HoldOut]
     gap_deviation: float
-    """The standard deviation of the other hold-outs' gaps."""
+    """The standard deviation of the other hold-outs' gaps. NaN for fewer than two."""
+    typical_gap: float
+    """The root mean square of all the gaps, so that a drift one way counts too."""
     leaks: list[Leak]
     features_kept: Selection
     search: Search | None
@@ -84,7 +93,7 @@ def study_pipeline(subject: Subject, effort: Effort, grid: Sequence[Settings] = 
         main = next(iter(splits.values()))
         with owners_code(
             "The pipeline cannot be fitted and scored on a part of these rows",
-            "Make it take any such part, for instance with handle_unknown='ignore' on encoders.",
+            "Study more rows, or let it meet new values, as with handle_unknown='ignore'.",
         ):
             score = _cross_validated(subject)
             hold_outs = [_hold_out(subject, *it) for it in track(splits.items(), "Holding out")]
@@ -92,12 +101,14 @@ def study_pipeline(subject: Subject, effort: Effort, grid: Sequence[Settings] = 
             serving = check_serving(subject, subject.fit(subject.pipeline, main.train), main.test)
         with owners_code("A candidate of the grid fails", "Correct the grid's values."):
             searched = search(subject, grid, main, effort.most_candidates) if grid else None
+        gaps = pd.Series([each.gap for each in hold_outs])
         return Results(
             measure=subject.measure,
             cross_validated=score,
             hold_out=hold_outs[0],
             other_hold_outs=hold_outs[1:],
-            gap_deviation=float(pd.Series([it.gap for it in hold_outs[1:]], dtype=float).std()),
+            gap_deviation=float(gaps[1:].std(ddof=0)) if gaps[1:].count() > 1 else math.nan,
+            typical_gap=math.sqrt((gaps**2).mean()),
             leaks=leaks,
             features_kept=_by_features_kept(subject, score),
             search=searched,

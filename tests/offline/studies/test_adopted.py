@@ -1,0 +1,56 @@
+import pandas as pd
+import pytest
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+from failsoft_offline.studies.errors import StudyError
+from failsoft_offline.studies.pipeline.sources import adopted_subject
+from failsoft_offline.studies.running import run_features, run_pipeline
+from tests.offline.adoption.repos import INPUTS, TRAINING, plain_owner, plain_pipeline
+from tests.offline.shop.shops import files_of
+
+
+@pytest.fixture(scope="module")
+def workspace(tmp_path_factory):
+    owner = plain_owner(tmp_path_factory.mktemp("owner"))
+    owner.adopt(plain_pipeline(), TRAINING)
+    return owner.workspace
+
+
+def saved(rows, folder):
+    rows.to_csv(folder / "rows.csv", index=False)
+    return folder / "rows.csv"
+
+
+def test_a_study_only_reads_the_workspace_and_the_repo(workspace, tmp_path):
+    before = files_of(workspace.root.parent)
+    results = run_pipeline(workspace, tmp_path / "out", quick=True, data=saved(TRAINING, tmp_path))
+    folds = StratifiedKFold(5, shuffle=True, random_state=42)
+    expected = cross_val_score(
+        plain_pipeline(), TRAINING[INPUTS], TRAINING["label"], cv=folds, scoring="roc_auc"
+    )
+    assert results.cross_validated.folds == pytest.approx(expected)
+    assert ("unseen_category", "plan") in {(it.change, it.column) for it in results.serving}
+    assert files_of(workspace.root.parent) == before
+
+
+def test_the_rows_of_one_id_stay_on_one_side(workspace, tmp_path):
+    rows = pd.concat([TRAINING] * 3, ignore_index=True)
+    subject = adopted_subject(workspace, saved(rows, tmp_path), None, most_rows=1000)
+    for train, test in [*subject.folds, *subject.folding.hold_outs(2).values()]:
+        assert set(rows["user_id"][train]).isdisjoint(rows["user_id"][test])
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [(TRAINING[:20], "at least 25 rows"), (TRAINING.assign(label="stays"), "'leaves' has 0")],
+)
+def test_too_few_rows_are_refused(workspace, tmp_path, rows, message):
+    with pytest.raises(StudyError, match=message):
+        run_pipeline(workspace, tmp_path, data=saved(rows, tmp_path))
+
+
+def test_what_an_adopted_workspace_lacks_is_named(workspace, tmp_path):
+    with pytest.raises(StudyError, match="Give --data"):
+        run_pipeline(workspace, tmp_path)
+    with pytest.raises(StudyError, match="needs a shop's order lines"):
+        run_features(workspace, tmp_path)

@@ -30,12 +30,15 @@ class Fault(BaseModel):
     views: Annotated[list[str], Field(min_length=1)] | None = None
     features: Annotated[list[str], Field(min_length=1)] | None = None
     ids: Annotated[list[_Given | dict[str, _Given]], Field(max_length=MAX_FAULT_IDS)] | None = (
-        Field(None, description="With several id fields, objects that give some or all of them.")
+        Field(
+            default=None,
+            description="With several id fields, objects that give some or all of them.",
+        )
     )
-    rate: float = Field(1.0, ge=0, le=1, description="The share of ids that it hits.")
-    seed: int = Field(0, ge=0, lt=2**32)
-    delay_ms: float | None = Field(None, gt=0, le=60_000)
-    duration_seconds: float = Field(300, gt=0, le=86_400)
+    rate: float = Field(default=1.0, ge=0, le=1, description="The share of ids that it hits.")
+    seed: int = Field(default=0, ge=0, lt=2**32)
+    delay_ms: float | None = Field(default=None, gt=0, le=60_000)
+    duration_seconds: float = Field(default=300, gt=0, le=86_400)
 
     @property
     def acts_on_store(self) -> bool:

@@ -65,7 +65,7 @@ class Settings(BaseSettings):
     max_queued_rows: PositiveInt = 5000
     log_interval_seconds: PositiveFloat = 5
     host: str = "127.0.0.1"
-    http_port: int = Field(8000, ge=0, le=65535)
+    http_port: int = Field(default=8000, ge=0, le=65535)
     allowed_hosts: list[str] = Field(default_factory=list)
     workers: PositiveInt = 1
     as_of: Moment | None = None

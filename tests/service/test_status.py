@@ -8,8 +8,14 @@ import pytest
 from failsoft.watch.health import Health, StoreHealth
 from failsoft.watch.periods import Period
 from failsoft.watch.verdict import verdict
+from tests.running import eventually
 from tests.service.site import ROWS, expected_scores, random_rows, sources
 from tests.service.test_watching import samples
+
+
+def status_with_counts(client):
+    eventually(lambda: client.get("/v1/status").json()["steps"])
+    return client.get("/v1/status").json()
 
 
 def test_the_page_is_public_and_its_data_is_not(shared_site):
@@ -35,7 +41,7 @@ def test_the_status_has_real_and_injected_empties_apart_and_what_stood_in(site):
     with site.serving_chaos() as client:
         assert client.get("/v1/status").json()["verdict"]["level"] == "idle"
         client.batch([1, 2, 3, "new"], faults=[{"kind": "error", "ids": [1], "views": ["orders"]}])
-        status = client.get("/v1/status").json()
+        status = status_with_counts(client)
     for scope in ("steps", "hours"):
         (period,) = (each for each in status[scope].values() if each["views"])
         assert period["views"]["orders"] == {
@@ -54,14 +60,14 @@ def test_the_status_has_real_and_injected_empties_apart_and_what_stood_in(site):
 def test_a_poll_leaves_out_the_steps_that_the_last_one_had_in_full(site, monkeypatch):
     with site.serving() as client:
         client.score(1)
-        first, clock = client.get("/v1/status").json(), time.time
+        first, clock = status_with_counts(client), time.time
         monkeypatch.setattr(time, "time", lambda: clock() + 60)
         late, prompt = (
             client.get("/v1/status", params={"since": int(since)}).json()
             for since in (first["time"], time.time())
         )
-    assert late["steps"] == first["steps"] != {}
-    assert prompt["steps"] == {}
+    assert first["steps"].keys() <= late["steps"].keys()
+    assert first["steps"].keys().isdisjoint(prompt["steps"])
 
 
 @pytest.mark.parametrize(

@@ -60,8 +60,8 @@ def status_routes(service: Service, access: Access) -> APIRouter:
         # Other workers' counts arrive late, so the step before the current one may still grow.
         recently = now - 2 * RECENT_STEP_SECONDS
         unsettled = min(since - 2 * RECENT_STEP_SECONDS, recently)
-        steps = await service.recorder.read("recent", unsettled)
-        hours = await service.recorder.read("hour", max(unsettled - _HOUR, now - _DAY))
+        steps = await service.recorder.read_saved("recent", unsettled)
+        hours = await service.recorder.read_saved("hour", max(unsettled - _HOUR, now - _DAY))
         latest = summed(counts for start, counts in steps.items() if start > recently)
         health = service.recorder.health()
         answer = {

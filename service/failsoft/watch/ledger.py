@@ -4,11 +4,12 @@ import json
 import os
 import sqlite3
 import time
-from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Literal
+
+import msgspec
 
 from failsoft.errors import WorkspaceError
 from failsoft.formats import check_format
@@ -24,6 +25,8 @@ Scope = Literal["run", "recent", "hour", "unlogged"]
 
 Only the hours outlive a restart, and they hold lookups and sources alone.
 """
+
+_decode_pairs = msgspec.json.Decoder(list[tuple[tuple[str, ...], float]]).decode
 
 _TABLES = f"""
     PRAGMA journal_mode = WAL;
@@ -89,11 +92,13 @@ class Ledger:
 
     def read(self, scope: Scope, since: float = 0) -> dict[int, Counts]:
         """Counts by the start of their period, in seconds since 1970, oldest first."""
-        periods: dict[int, Counts] = defaultdict(dict)
-        query = "SELECT start, key, count FROM counts WHERE scope = ? AND start >= ? ORDER BY start"
-        for start, key, count in self._database.execute(query, [scope, since]):
-            periods[start][tuple(json.loads(key))] = count
-        return dict(periods)
+        # One row a period: each row that is fetched takes the interpreter from the event loop.
+        query = (
+            "SELECT start, json_group_array(json_array(json(key), count)) FROM counts "
+            "WHERE scope = ? AND start >= ? GROUP BY start ORDER BY start"
+        )
+        rows = self._database.execute(query, [scope, since])
+        return {start: dict(_decode_pairs(pairs)) for start, pairs in rows}
 
     def take_unlogged(self, older_than: float) -> Counts:
         """All that is not yet logged, once its oldest count is that many seconds old.

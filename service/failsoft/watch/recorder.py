@@ -41,6 +41,10 @@ class Recorder:
     async def read(self, scope: Scope, since: float = 0) -> dict[int, Counts]:
         """As `Ledger.read`, with this worker's latest counts included."""
         await self.save()
+        return await self.read_saved(scope, since)
+
+    async def read_saved(self, scope: Scope, since: float = 0) -> dict[int, Counts]:
+        """Cheaper, and up to one save behind."""
         return await self._aside(lambda: self._ledger.read(scope, since))
 
     async def close(self) -> None:

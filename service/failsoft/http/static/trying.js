@@ -119,7 +119,8 @@ function showSeen(result, title) {
   };
   const stored = setup.views.flatMap(({ name, features }) => {
     const { lookup, source, age_seconds: age } = result.views[name];
-    const origin = () => [swatch(sourceName(source)), sourceName(source), age != null && `, ${span(age)} old`];
+    const detail = age != null ? `, ${span(age)} old` : lookup === "null" && source === "fill" && ", if it was empty";
+    const origin = () => [swatch(sourceName(source)), sourceName(source), detail];
     return features.map((feature) => line(feature, origin(), [lookup], [name]));
   });
   const others = Object.keys(result.features)

@@ -1,0 +1,100 @@
+"""`python -m loadtest.open_page`: what an open status page costs scoring."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from statistics import median
+from typing import Annotated
+
+import httpx
+from typer import Option
+
+from loadtest import servers, shop
+from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, run
+from loadtest.cores import pick_cores
+from loadtest.report import at_most, none_of, print_checks, print_table
+from loadtest.scenarios import CROWD
+from loadtest.wrk import Runs, wrk_for
+
+_MANY = 20
+"""One page costs less than two runs differ by, so many are measured too."""
+_MOST_COST = 0.03
+
+
+@contextmanager
+def open_pages(url: str, pages: int) -> Iterator[None]:
+    """Poll as each page does, once a second. A browser would take the load's core."""
+    closed = threading.Event()
+
+    def keep_polling() -> None:
+        with httpx.Client(base_url=url, trust_env=False) as client:
+            due = time.monotonic()
+            while not closed.wait(max(due - time.monotonic(), 0)):
+                client.get("/v1/status", params={"since": int(time.time()) - 1}).raise_for_status()
+                due += 1 / pages
+
+    with ThreadPoolExecutor(1) as pool:
+        polling = [pool.submit(keep_polling)] if pages else []
+        try:
+            yield
+        finally:
+            closed.set()
+    for each in polling:
+        each.result()
+
+
+def open_page(
+    seconds: Annotated[int, Option(min=1, max=60, help="The length of one run.")] = 2,
+    rounds: Annotated[int, Option(min=1, help="Runs with each number of pages.")] = 12,
+    customers: Customers = 100_000,
+    cache: Cache = None,
+) -> None:
+    """Score at full speed with no page, one and many open in turn, and fail if one costs 3%."""
+    cores = pick_cores()
+    runs = {pages: Runs(CROWD, []) for pages in (1, 0, _MANY)}
+    with cache_folder(cache) as folder:
+        workload = shop.prepare(folder, customers)
+        cores.confine_load()
+        with (
+            workload.on_own_redis() as (deployment, _),
+            servers.failsoft(deployment, cores) as server,
+            wrk_for(workload, CROWD) as wrk,
+        ):
+            wrk.run(server, 1)
+            for _ in range(rounds):
+                for pages, measured in runs.items():
+                    measured.each.append(wrk.run(server, seconds, open_pages(server.url, pages)))
+
+    def cost(pages: int) -> float:
+        """Each run is set against its neighbour with no page, so that drift cancels out."""
+        pairs = zip(runs[pages].rates, runs[0].rates, strict=True)
+        return median(1 - watched / alone for watched, alone in pairs)
+
+    print_table(
+        ["open pages", "requests/s", "slowest to fastest run", "throughput lost"],
+        (
+            [
+                str(pages),
+                f"{measured.rate:,.0f}",
+                f"{min(measured.rates):,.0f} to {max(measured.rates):,.0f}",
+                f"{cost(pages):.1%}",
+            ]
+            for pages, measured in sorted(runs.items())
+        ),
+    )
+    checks = [
+        at_most("cost of one page", cost(1), _MOST_COST, "{:.2%}"),
+        at_most(f"cost of each of {_MANY} pages", cost(_MANY) / _MANY, _MOST_COST, "{:.2%}"),
+        *(
+            none_of(f"{count} requests", sum(each.total(count) for each in runs.values()))
+            for count in ("failed", "wrong", "degraded")
+        ),
+    ]
+    print_checks(checks)
+    fail_on_a_miss(checks)
+
+
+if __name__ == "__main__":
+    run(open_page)

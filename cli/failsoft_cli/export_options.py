@@ -17,7 +17,8 @@ Columns = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The header of a column that is not recognized. Roles: customer, time, order, "
-        "product, quantity, price, amount, status, refund. ROLE= alone leaves a role unused.",
+        "product, quantity, price, amount, status, refund, refunded (its date), currency. "
+        "ROLE= alone leaves a role unused.",
         rich_help_panel=_PANEL,
     ),
 ]

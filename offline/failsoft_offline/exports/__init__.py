@@ -6,7 +6,7 @@
 |---|---|
 | `part` | the sheet or zip member, counted from 0 |
 | `customer` | text; case-folded if the ids are e-mail addresses |
-| `time`, `day` | a timestamp in UTC, without a zone; the date in the shop's time zone |
+| `time`, `day` | a timestamp in UTC, without a zone; its order's date in the shop's time zone |
 | `order` | text, never null |
 | `product`, `quantity`, `price`, `country` | null where the export does not say |
 | `amount` | negative for a return; an order's total stands on one of its lines |

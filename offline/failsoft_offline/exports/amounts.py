@@ -14,11 +14,13 @@ ORDER_KEY = 'part, "order", customer, day'
 _MULTI_LINE_ORDERS = f"""
     SELECT min(line) AS line, CASE
         WHEN min(amount) <> max(amount) THEN 'differs'
-        WHEN bool_and(abs(amount - price * coalesce(quantity, 1)) < 0.011) THEN 'is the price'
         WHEN count(amount) < count(*) THEN 'given once'
+        -- Tax or a discount leaves a line's amount nearer to its price than to the order's sum.
+        WHEN max(listed) - min(listed) < 0.011
+            AND max(amount) < (max(listed) + sum(listed)) / 2 THEN 'is the price'
         WHEN count(price) > 0 THEN 'is not the price'
         ELSE 'repeats' END AS finding
-    FROM lines
+    FROM (SELECT *, price * coalesce(quantity, 1) AS listed FROM lines)
     WHERE treatment <> 'left out' AND coalesce(amount, 0) >= 0 AND coalesce(quantity, 0) >= 0
     GROUP BY {ORDER_KEY} HAVING count(*) > 1 AND max(amount) > 0
 """

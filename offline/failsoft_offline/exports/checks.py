@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import duckdb
 
 from failsoft.ids import MAX_ID_BYTES
+from failsoft_offline.exports.currencies import codes
 from failsoft_offline.exports.errors import ExportError
-from failsoft_offline.exports.headers import spelled
-from failsoft_offline.exports.staging import NUMBER_ROLES, Staged
+from failsoft_offline.exports.staging import NUMBER_ROLES, UTC_MARK, Staged
 from failsoft_offline.exports.values import WRITTEN_TIME
 
 MAX_NUMBER = 1e15
@@ -17,17 +17,13 @@ _ROUNDED = r"contains({0}, '+') AND regexp_full_match({0}, '\d[.,]\d+[eE]\+\d+')
 _ROUNDED_ID = (
     "is an id that a spreadsheet has rounded. Use the original export, or keep the column as text."
 )
+_NO_DATE = "is not a date like the others. Correct it, or see --date-order."
+_AHEAD = "is more than a day ahead. Correct it, or check --timezone and --date-order."
 _FAULTS = [
-    (
-        "time",
-        f"time IS NULL AND {_COUNTS}",
-        "is not a date like the others. Correct it, or see --date-order.",
-    ),
-    (
-        "time",
-        f"time > $latest AND {_COUNTS}",
-        "is more than a day ahead. Correct it, or check --timezone and --date-order.",
-    ),
+    ("time", f"time IS NULL AND {_COUNTS}", _NO_DATE),
+    ("time", f"time > $latest AND {_COUNTS}", _AHEAD),
+    ("refunded", f"refunded = 'infinity' AND {_COUNTS}", _NO_DATE),
+    ("refunded", f"refunded > $latest AND {_COUNTS}", _AHEAD),
     *[
         (
             role,
@@ -63,17 +59,26 @@ def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
         raise _fault(db, staged, line, role, complaint)
 
 
-def check_currency(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+def check_currency(
+    db: duckdb.DuckDBPyConnection, staged: Staged, earlier: str | None
+) -> str | None:
+    """The most exact name for the one currency of these lines and of the earlier ones."""
     found = db.execute(f"""
         SELECT currency, min(line) FROM lines WHERE currency IS NOT NULL AND {_COUNTS}
         GROUP BY currency ORDER BY 2
     """).fetchall()
-    if others := [(name, line) for name, line in found if spelled(name) != spelled(found[0][0])]:
-        raise ExportError(
-            f"{staged.place(others[0][1])}: {others[0][0]!r} cannot be added to {found[0][0]!r}. "
-            "Export one currency. If the amounts are already in one, say so with "
-            "--column currency= (and nothing after it)."
-        )
+    currency = earlier
+    for name, line in found:
+        if currency and codes(name).isdisjoint(codes(currency)):
+            whose = ", the currency of the orders already ingested" if currency == earlier else ""
+            raise ExportError(
+                f"{staged.place(line)}: {name!r} cannot be added to {currency!r}{whose}. "
+                "Keep a workspace for each currency. If the amounts are already in one, say so "
+                "with --column currency= (and nothing after it)."
+            )
+        if not currency or codes(name) < codes(currency):
+            currency = name
+    return currency
 
 
 def check_customers(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
@@ -102,7 +107,7 @@ def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
 def _fault(
     db: duckdb.DuckDBPyConnection, staged: Staged, line: int, role: str, complaint: str
 ) -> ExportError:
-    column = WRITTEN_TIME if role == "time" else f'"{role}"'
+    column = WRITTEN_TIME if role == "time" else f"""rtrim("{role}", '{UTC_MARK}')"""
     [(text,)] = db.execute(f"SELECT {column} FROM filled WHERE line = ?", [line]).fetchall()
     place = f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}"
     if text is None:

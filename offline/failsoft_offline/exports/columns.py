@@ -12,6 +12,8 @@ from failsoft_offline.exports.tables import Table
 
 _NEEDED = ({"customer"}, {"time"}, {"amount", "price"})
 _CLOCK = re.compile(r"\s*\d{1,2}:\d\d")
+_COUNT = re.compile(r"\s*-?\d{1,4}([.,]0+)?\s*")
+_PER_UNIT = re.compile("unit|each|einzel|qty|quantit", re.IGNORECASE)
 _WOOCOMMERCE = {"billingemail", "emailbilling", "customeruser", "customeruserid"}
 _LISTED_HEADERS = 30
 
@@ -26,9 +28,8 @@ class Columns:
     """What the amount's header says that it holds."""
     zero_is_guest: bool
 
-    @property
-    def times_are_utc(self) -> bool:
-        return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", folded(self.headers["time"])))
+    def is_utc(self, role: str) -> bool:
+        return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", folded(self.headers.get(role, ""))))
 
     def are_like(self, other: "Columns") -> bool:
         same_ids = spelled(self.headers["customer"]) == spelled(other.headers["customer"])
@@ -80,6 +81,8 @@ class ColumnChooser:
                     f"Name it with --column {min(needed)}=NAME, or if there is no header, give "
                     f"each role its column's number. {_listing(table)}"
                 )
+        if chosen.keys().isdisjoint({"amount", "quantity"}) and "quantity" not in unused:
+            _refuse_unknown_quantity(table, chosen)
         in_order = sorted(chosen, key=lambda role: (*ROLES, role).index(role))
         return Columns(
             {role: table.headers[chosen[role]].strip() for role in in_order},
@@ -168,6 +171,19 @@ def _in_context(table: Table, chosen: dict[str, int]) -> dict[str, int]:
     found = {role: positions[name] for role, name in names.items() if name in positions}
     clocks = [at for at in _ranked(table, "time", taken=chosen) if _is_clock(table, at)]
     return found | {"clock": clocks[0]} if clocks else found
+
+
+def _refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
+    """A price alone counts once, which is wrong if a column that is not known says how many."""
+    price = table.headers[chosen["price"]]
+    for at, header in enumerate(table.headers):
+        if at in chosen.values() or not header.strip() or not _PER_UNIT.search(price + header):
+            continue
+        if (cells := _cells(table, at)) and all(map(_COUNT.fullmatch, cells)):
+            raise ExportError(
+                f"{table.name}: {header.strip()!r} may be the quantity for {price.strip()!r}. Name "
+                "it with --column quantity=NAME, or give --column quantity= if there is none."
+            )
 
 
 def _amounts(table: Table, chosen: dict[str, int]) -> Amounts | None:

@@ -8,7 +8,7 @@ _NAMES = {
     "customer": """
         billing email, email billing, billing email address
         customer id, customer number, customer no, customer code, customer key, cust id, cust no
-        client id, client number, buyer id, customer user id, kundennummer
+        client id, client number, buyer id, customer user id, kundennummer, kunden nr
         user id, member id, account id, account number
         customer email, customer email address, buyer email
         email, email address
@@ -26,6 +26,7 @@ _NAMES = {
         order id
         order number, order no, order, order name, order ref, order reference, bestellnummer
         invoice, invoice no, invoice number, invoice id
+        bestell nr, rechnungsnummer, rechnungs nr
         transaction id, receipt number, receipt no, receipt id, receipt, sale id
     """,
     "product": """
@@ -37,7 +38,8 @@ _NAMES = {
     """,
     "quantity": """
         quantity, qty, lineitem quantity, item quantity, quantity refund, quantity ordered, menge
-        order quantity, product quantity, units, number of cds
+        order quantity, product quantity, units, number of cds, qty ordered
+        quantity sold, qty sold, units sold, anzahl
     """,
     "price": """
         unit price, lineitem price, item price, item cost, price each, price per unit, einzelpreis
@@ -47,7 +49,7 @@ _NAMES = {
         converted amount
         order total, order total amount, grand total, order amount, order value
         line total, line amount, item total, lineitem total
-        total, amount, total amount, total price, betrag
+        total, amount, total amount, total price, betrag, gesamtbetrag, gesamtpreis
         net sales, net revenue, n revenue, net amount
         sales, revenue, total sales, sales amount, purchase amount, transaction amount, amount paid
         gross, gross sales, dollar value, value, spend
@@ -55,14 +57,21 @@ _NAMES = {
     "refund": """
         converted amount refunded
         refunded amount, amount refunded, order refund amount, refunded total, total refunded
-        refund amount, refund total, refunds, refund
+        refund amount, refund total, refunds, refund, refunded
+    """,
+    "refunded": """
+        refunded date, refund date, refunded at, date refunded, refunded on, order refund date
+        return date, returned at, date returned, erstattungsdatum
     """,
     "status": """
         order status
         status, post status
     """,
     "payment": "financial status, payment status",
-    "cancelled": "cancelled at, canceled at, cancelled date, date cancelled",
+    "cancelled": """
+        cancelled at, canceled at, cancelled date, canceled date, date cancelled
+        cancelled, canceled, is cancelled, is canceled
+    """,
     "currency": """
         converted currency
         currency, order currency, currency code

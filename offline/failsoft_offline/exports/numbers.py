@@ -8,11 +8,12 @@ from failsoft_offline.exports.options import DecimalMark
 
 MARKS: tuple[DecimalMark, ...] = ("point", "comma")
 
-_SIGN = re.compile("[$£¥\u20a0-\u20c0฿円元]")
+_SIGN = "[$£¥\u20a0-\u20c0฿円元]"
 _UNIT = (
-    rf"(?:[A-Z]{{0,3}}{_SIGN.pattern}|[A-Z]{{3}}|usd|eur|gbp|[Ee]uros?"
+    rf"(?:[A-Z]{{0,3}}{_SIGN}|[A-Z]{{3}}|usd|eur|gbp|[Ee]uros?"
     r"|(?:[Kk]r|Fr|Rs|Rp|RM|R|TL|Ft|Kč|zł|lei|pcs|ea)\.?)"
 )
+_UNITS = re.compile(_UNIT)
 _CELL = re.compile(
     rf"(?P<before>[-+(]? ?(?:{_UNIT})? ?[-+(]?) ?"
     r"(?P<digits>[\d.,](?:[\d.,' ]*[\d.,])?)(?P<exponent>[eE][-+]?\d+)?"
@@ -32,8 +33,9 @@ def _grammar(mark: str, other: str) -> re.Pattern[str]:
 _GRAMMARS = {"point": _grammar(".", ","), "comma": _grammar(",", ".")}
 
 
-def currency_sign(text: str) -> str | None:
-    return sign[0] if (sign := _SIGN.search(text)) else None
+def currency_of(text: str) -> str | None:
+    unit = _UNITS.search(unicodedata.normalize("NFKC", text))
+    return unit[0] if unit and not unit[0].startswith(("pcs", "ea")) else None
 
 
 def read_number(text: str) -> tuple[float | None, ...]:

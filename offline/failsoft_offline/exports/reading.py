@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 import msgspec
+from chardet.registry import lookup_encoding
 
 from failsoft.atomic import replacing
 from failsoft.errors import SettingsError
@@ -66,7 +67,7 @@ def _read(
         scratch,
         chooser.recognize,
         encoding=options.encoding,
-        code_page=options.earlier.encoding or "cp1252",
+        code_page=lookup_encoding(options.earlier.encoding or "") or "cp1252",
         has_header=not chooser.by_number,
     )
     staged = stage(db, reader.tables(path), chooser, scratch, progress)
@@ -80,7 +81,8 @@ def _read(
         if not options.earlier.last_used:  # Later, it is a night of guests only.
             checks.check_customers(db, staged)
         if (options.earlier.columns | options.columns).get("currency") != "":
-            checks.check_currency(db, staged)
+            currency = checks.check_currency(db, staged, options.earlier.currency)
+            settled = msgspec.structs.replace(settled, currency=currency)
         advance(1)
         settled = msgspec.structs.replace(settled, amounts=settle_amounts(db, staged, options))
         price_lines(db, staged, settled.amounts)
@@ -95,7 +97,7 @@ def _read(
 def _encoding(name: str) -> str:
     try:
         "a".encode(name)  # Refuses codecs such as hex, which are not for text.
-        return codecs.lookup(name).name.replace("-", "_")
+        return codecs.lookup(name).name
     except LookupError as cause:
         raise SettingsError(
             f"{name!r} is not an encoding. Give --encoding a name such as cp1251 or shift_jis."

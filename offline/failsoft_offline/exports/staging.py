@@ -17,6 +17,7 @@ import pyarrow as pa
 
 from failsoft_offline.exports.cells import hours_and_minutes, tidied, trimmed, with_clock
 from failsoft_offline.exports.columns import ColumnChooser, Columns
+from failsoft_offline.exports.currencies import in_header
 from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.headers import ROLES
 from failsoft_offline.exports.tables import Batch, Table
@@ -25,7 +26,7 @@ Progress = Callable[[str, float | None], AbstractContextManager[Callable[[float]
 
 ROW_BITS = 32
 UTC_MARK = "|"
-"""Ends each `hour` of a column whose header says that it is in UTC."""
+"""Ends each time in a column whose header says that it is in UTC."""
 NUMBER_ROLES = ("quantity", "price", "amount", "refund")
 TOTAL_LABEL = r"'(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt)\b'"
 
@@ -42,6 +43,8 @@ _CELLS = f"""
             WHEN coalesce("order", product, quantity, price, amount) IS NOT NULL THEN customer
         END AS customer,
         hour || $mark AS hour,
+        CASE WHEN regexp_matches(refunded, '[1-9]') THEN refunded || $refund_mark END AS refunded,
+        coalesce(currency, $currency) AS currency,
         coalesce(product, "product name") AS product)
     FROM batch
     WHERE coalesce(time, customer, "order", product, quantity, price, amount) IS NOT NULL
@@ -112,7 +115,9 @@ def _copy(
     positions = sorted(set(columns.positions.values()))
     values = {
         "header": columns.headers["time"],
-        "mark": UTC_MARK if columns.times_are_utc else "",
+        "mark": UTC_MARK if columns.is_utc("time") else "",
+        "refund_mark": UTC_MARK if columns.is_utc("refunded") else "",
+        "currency": in_header(columns.headers.get("amount") or columns.headers["price"]),
         "guests": ["guest", "0"] if columns.zero_is_guest else ["guest"],
     }
 

@@ -16,6 +16,7 @@ _AWAITING_PAYMENT = re.compile(
     r"(wc )?(pending|on hold|incomplete|uncaptured|requires \w+( \w+)?"
     r"|(pending|awaiting) payment|payment (pending|due))"
 )
+_PAID = {"paid", "succeeded", "successful", "captured", "settled", "bezahlt"}
 _RETURNED = re.compile(r"\b(refund(ed)?|return(ed)?|reversed|charged ?back|erstattet)\b")
 _NOT_WHOLLY = re.compile(r"\b(part\w*|not|no|request\w*)\b")
 
@@ -28,6 +29,6 @@ def treatment(status: str) -> Treatment:
         return "left out"
     if any(map(_RETURNED.search, wholly)):
         return "return"
-    if "paid" not in parts and any(map(_AWAITING_PAYMENT.fullmatch, parts)):
+    if _PAID.isdisjoint(parts) and any(map(_AWAITING_PAYMENT.fullmatch, parts)):
         return "left out"
     return "purchase"

@@ -60,6 +60,7 @@ def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
         date_order=settled.date_order or earlier.date_order,
         decimal=settled.decimal or earlier.decimal,
         amounts=settled.amounts or earlier.amounts,
+        currency=settled.currency or earlier.currency,
         encoding=settled.encoding or earlier.encoding,
         remembered=None,
     )

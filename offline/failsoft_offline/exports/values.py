@@ -1,7 +1,7 @@
 """Reading the text of each cell as a time, a number or a status.
 
 This turns the view `filled` into the view `lines`, of the lines that have a customer. An
-unreadable time is null there, and an unreadable number is NaN.
+unreadable time is null there, an unreadable refund date is infinity, and such a number is NaN.
 """
 
 import math
@@ -16,7 +16,7 @@ import msgspec
 from failsoft_offline.exports import statuses
 from failsoft_offline.exports.cells import BLANKS
 from failsoft_offline.exports.distinct import DistinctTexts
-from failsoft_offline.exports.numbers import MARKS, currency_sign, read_number
+from failsoft_offline.exports.numbers import MARKS, currency_of, read_number
 from failsoft_offline.exports.options import DateOrder, DecimalMark, ExportOptions
 from failsoft_offline.exports.spellings import settle_date_order, settle_decimal
 from failsoft_offline.exports.staging import NUMBER_ROLES, ROW_BITS, UTC_MARK, Staged
@@ -24,8 +24,9 @@ from failsoft_offline.exports.times import ORDERS, read_time
 
 WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minutes, ':00'))"
 
+_DATE_OR_YES = "'(?i)[1-9]|^(y|yes|ja|t|true|x|cancell?ed)$'"
 _STATUS = f"""nullif(concat_ws('{statuses.SEPARATOR}', status, payment,
-    CASE WHEN regexp_matches(cancelled, '[1-9]') THEN 'cancelled' END), '')"""
+    CASE WHEN regexp_matches(cancelled, {_DATE_OR_YES}) THEN 'cancelled' END), '')"""
 _NOT_ASCII = "strlen(customer) <> length(customer)"
 
 
@@ -60,6 +61,7 @@ def read_values(
         SELECT line, (line >> {ROW_BITS})::INTEGER AS part,
             {"coalesce(folded.id, lower(customer))" if email_ids else "customer"} AS customer,
             hours.utc + past AS time, (hours.local + past)::DATE AS day,
+            CASE WHEN refunded IS NOT NULL THEN coalesce(refunds.utc, 'infinity') END AS refunded,
             coalesce("order", (hours.utc + past)::VARCHAR) AS "order",
             product, country, {values}, coalesce(currency, {money}_number.sign) AS currency,
             statuses.text AS status, coalesce(treatment, 'purchase') AS treatment
@@ -69,6 +71,7 @@ def read_values(
             FROM filled WHERE customer IS NOT NULL
         ) filled
         LEFT JOIN hours ON hours.text = hour
+        LEFT JOIN hours refunds ON refunds.text = refunded
         LEFT JOIN statuses ON statuses.text = whole_status
         LEFT JOIN folded ON folded.text = customer
         {joins}
@@ -83,9 +86,10 @@ def _read_hours(
     db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
 ) -> DateOrder | None:
     zone = options.zone
-    texts = DistinctTexts.of(db, "hours", "SELECT hour FROM cells")
+    query = "SELECT hour FROM cells UNION SELECT refunded FROM cells"
+    texts = DistinctTexts.of(db, "hours", query)
     read = partial(_read_hour, zone=zone)
-    locate = partial(_locate, db, staged, ["hour"])
+    locate = partial(_locate, db, staged, ["hour", "refunded"])
     order = options.date_order or settle_date_order(texts, options.earlier.date_order, read, locate)
     reading = ORDERS.index(order or "dmy")
 
@@ -114,7 +118,7 @@ def _read_numbers(
         number = read_number(text)[reading]
         if number is None and text.lower() not in BLANKS:
             number = math.nan
-        return number, currency_sign(text)
+        return number, currency_of(text)
 
     texts.translate("value DOUBLE, sign VARCHAR", value_and_sign)
     return mark
@@ -131,7 +135,7 @@ def _has_email_ids(db: duckdb.DuckDBPyConnection, remembered: bool | None) -> bo
 
 
 def _locate(db: duckdb.DuckDBPyConnection, staged: Staged, columns: list[str], text: str) -> str:
-    shown = WRITTEN_TIME if columns == ["hour"] else "$text"
+    shown = f"CASE WHEN hour = $text THEN {WRITTEN_TIME} ELSE rtrim($text, '{UTC_MARK}') END"
     [(line, written)] = db.execute(
         f"SELECT line, {shown} FROM cells WHERE $text IN ({', '.join(columns)}) "
         "ORDER BY line LIMIT 1",

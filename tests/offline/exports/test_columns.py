@@ -41,6 +41,14 @@ def test_doubt_about_a_column_names_the_remedy(read, export, columns, message):
         read(export, columns=columns)
 
 
+def test_a_unit_price_is_not_counted_once_beside_an_unknown_quantity(read):
+    export = "Customer,Date,Stuks,Unit price\na,2024-01-05,3,5\n"
+    with pytest.raises(ExportError, match=r"'Stuks' may be the quantity.* --column quantity=NAME"):
+        read(export)
+    assert read(export, columns={"quantity": "Stuks"}).money == {"a": 15}
+    assert read(export, columns={"quantity": ""}).money == {"a": 5}
+
+
 def test_named_columns_are_remembered_and_yield_to_other_headers(read):
     first = read(DUTCH, columns=NAMED)
     other = read("Customer,Date,Amount\nb,2024-01-06,7\n", after=first)

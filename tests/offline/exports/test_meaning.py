@@ -6,7 +6,7 @@ import pytest
 
 from failsoft.ids import canonical_id
 from failsoft.schema import Key
-from failsoft_offline.exports import ExportError
+from failsoft_offline.exports import ExportError, ExportOptions
 from failsoft_offline.exports.statuses import treatment
 
 
@@ -63,6 +63,7 @@ def test_a_refund_counts_once(read, rows, money, returns):
         ("Order total", ["10", "10", "20"], 40),
         ("Line total", ["10", "10", "10"], 30),
         ("Price,Total", ["10,10", "10,10", "10,10"], 30),
+        ("Price,Total", ["10,9", "10,9", "10,9"], 27),
         ("Price,Amount", ["10,35", "10,35", "10,35"], 35),
     ],
 )
@@ -163,6 +164,68 @@ def test_currency_signs_that_differ_stop_the_run(read):
         read("Customer,Date,Amount\na,2024-01-05,€3\nb,2024-01-05,¥300\n")
 
 
+@pytest.mark.parametrize(
+    ("columns", "cells", "clash"),
+    [
+        ("Amount,Currency", ["3,usd", "3,EUR"], "'EUR' cannot be added to 'usd'"),
+        ("Amount", ["CHF 3", "3 kr"], "'kr' cannot be added to 'CHF'"),
+        ("Amount", ["$3", "3 USD", "$3", "3", "CA$3"], r"'CA\$' cannot be added to 'USD'"),
+    ],
+)
+def test_a_later_file_in_another_currency_is_refused(read, columns, cells, clash):
+    *fitting, other = (f"Customer,Date,{columns}\na,2024-01-05,{each}\n" for each in cells)
+    earlier = None
+    for export in fitting:
+        earlier = read(export, after=earlier)
+    with pytest.raises(ExportError, match=f"row 2: {clash}, the currency of the orders already"):
+        read(other, after=earlier)
+    assert read(other, after=earlier, columns={"currency": ""}).money == {"a": 3}
+    replacing = ExportOptions().remembering(earlier.report.to_remember, replacing=True)
+    assert replacing.earlier.currency is None
+
+
+def test_a_header_may_name_the_currency(read):
+    euros = read("Customer,Date,Amount (EUR)\na,2024-01-05,3\n")
+    assert read("Customer,Date,Amount (net)\na,2024-01-05,3 €\n", after=euros).money == {"a": 3}
+    with pytest.raises(ExportError, match="'£' cannot be added to 'EUR'"):
+        read("Customer,Date,Amount (£)\na,2024-01-05,3\n", after=euros)
+
+
+@pytest.mark.parametrize(
+    ("rows", "money"),
+    [(["30,refunded,", "-30,refunded,"], 0), (["30,paid,10", "-10,,"], 20)],
+)
+def test_a_refund_with_a_row_of_its_own_on_a_later_day_counts_once(read, rows, money):
+    export = "Order,Customer,Date,Total,Status,Refunds\n1,a,2024-01-05,{}\n1,a,2024-01-09,{}\n"
+    result = read(export.format(*rows))
+    assert (result.money, result.report.returns) == ({"a": money}, 1)
+
+
+def test_a_refund_is_dated_by_its_own_date_and_stays_with_its_order(read):
+    export = """
+        Order,Customer,Date,Total,Refunded amount,Refunded date (UTC)
+        1,a,05/01/2024 09:00,30,10,20/01/2024 08:30
+        2,a,06/01/2024 09:00,30,10,
+        3,a,07/01/2024 19:00,30,10,07/01/2024
+        4,a,08/01/2024 09:00,30,0,0000-00-00
+    """
+    returns = [line for line in read(export, timezone="Asia/Tokyo").lines if line["is_return"]]
+    assert [(f"{line['time']:%d %H:%M}", line["day"].day) for line in returns] == [
+        ("20 08:30", 5),
+        ("06 00:00", 6),
+        ("07 10:00", 7),
+    ]
+    for date, complaint in [("soon 1", "not a date"), ("20/01/2999", "more than a day ahead")]:
+        with pytest.raises(ExportError, match=f"row 2, column 'Refunded .*{date}' is {complaint}"):
+            read(export.replace("20/01/2024 08:30", date), date_order="dmy")
+
+
+def test_an_order_may_be_cancelled_by_a_flag(read):
+    flags = ["Yes", "TRUE", "1", "No", "false", "0", ""]
+    rows = "".join(f"{flag or 'blank'},2024-01-05,1,{flag}\n" for flag in flags)
+    assert set(read("Customer,Date,Amount,Cancelled\n" + rows).money) == {*flags[3:6], "blank"}
+
+
 def test_a_clock_that_is_hours_ahead_is_no_fault(read):
     soon = datetime.now(UTC) + timedelta(hours=23)
     assert read(f"Customer,Date,Amount\na,{soon.isoformat()},1\n").report.last == soon
@@ -172,6 +235,7 @@ def test_a_clock_that_is_hours_ahead_is_no_fault(read):
     ("meaning", "statuses"),
     [
         ("left out", "Cancelled|canceled.|VOIDED|wc-failed|Unpaid|not paid|pending|paid / void"),
+        ("purchase", "pending / Succeeded"),
         ("return", "Refunded|wc-refunded|Returned|completed / refunded"),
         ("purchase", "paid|Partially refunded|pending / paid|Return requested|Shipped|Bezahlt"),
     ],

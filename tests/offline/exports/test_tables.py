@@ -5,6 +5,7 @@ import io
 import zipfile
 from datetime import datetime
 from decimal import Decimal
+from pathlib import Path
 
 import openpyxl
 import pandas as pd
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from failsoft_offline.exports import ExportError
-from failsoft_offline.exports.tables import TableReader, separated
+from failsoft_offline.exports.tables import TableReader, separated, text
 
 CSV = """\
 Order ID,Customer ID,Order Date,Product,Quantity,Price
@@ -204,8 +205,62 @@ def test_a_damaged_file_is_explained_and_leaves_the_last_result(read, tmp_path, 
     assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [before]
 
 
+@pytest.mark.parametrize("before", [1, 249, 250, 600])
+@pytest.mark.parametrize(
+    ("header_end", "row_end"), [("", ""), (",", ","), (",", ""), ("", ","), (",Note", ",")]
+)
+def test_an_unquoted_thousands_mark_is_refused_however_rows_end(read, header_end, row_end, before):
+    export = f"Customer,Date,Amount{header_end}\n" + f"a,2024-01-05,5{row_end}\n" * before
+    with pytest.raises(ExportError, match=f"row {before + 2}: there are more cells"):
+        read(f"{export}a,2024-01-05,1,200.50{row_end}\n")
+
+
+@pytest.mark.parametrize("row_end", ["", ","])
+def test_a_nights_only_row_is_not_shifted_either(read, row_end):
+    with pytest.raises(ExportError, match="row 2: there are more cells"):
+        read(f"Customer,Date,Amount,\na,2024-01-05,1,200.50{row_end}\n")
+
+
+def test_a_note_may_stand_in_a_column_without_a_header(read):
+    export = "Customer,Date,Amount,\na,2024-01-05,5,\na,2024-01-06,7,call back\n"
+    assert read(export).money == {"a": 12}
+
+
+def with_notes(at, *notes):
+    rows = [["Customer", "Date", "Amount"], *[["a", "2024-01-05", "5"] for _ in notes]]
+    cells = zip(rows, ["Note", *notes], strict=True)
+    return "".join(",".join([*row[:at], note, *row[at:]]) + "\n" for row, note in cells)
+
+
+@pytest.mark.parametrize("at", [0, 1, 3])
+@pytest.mark.parametrize("later", [['12" pot', ""], ["", '"red, tall"'], ["", ""]], ids=str)
+def test_a_stray_quote_in_an_unused_column_swallows_no_rows(read, at, later):
+    with pytest.raises(ExportError, match="row 3: a quotation mark is never closed"):
+        read(with_notes(at, "", '"big', *later))
+
+
+@pytest.mark.parametrize("at", [0, 1, 3])
+def test_a_note_of_several_lines_is_one_cell(read, at):
+    notes = ['"Hello,\nFlat 2, 5 High St, Leeds, UK\nthanks"', '12" pot', '"Ring\n"']
+    assert read(with_notes(at, *notes)).money == {"a": 15}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+def test_the_first_accent_may_come_late(read, monkeypatch, encoding):
+    monkeypatch.setattr(text, "_SAMPLE_BYTES", 1000)
+    export = "Customer,Date,Amount\r\n" + "Ann,2024-01-05,1\r\n" * 500 + "Zoë,2024-01-05,£2\r\n"
+    assert read(export.encode(encoding)).money == {"Ann": 500, "Zoë": 2}
+
+
+@pytest.mark.parametrize("kind", ["xls", "ods"])
+def test_other_kinds_of_workbook(read, kind):
+    """Each holds a title and the lines of `CSV`, with dates and numbers as such."""
+    assert read(Path(__file__).with_name(f"orders.{kind}")).lines == read(CSV).lines
+
+
 def test_rows_keep_their_order_and_numbers_across_batches(read, monkeypatch):
-    monkeypatch.setattr(separated, "BATCH_CELLS", 42)
+    monkeypatch.setattr(separated, "BATCH_ROWS", 8)
+    monkeypatch.setattr(separated, "_STEP_ROWS", 4)
     rows = [f"{n // 3},{'' if n % 3 else f'c{n}'},2024-01-05,{n}\n" for n in range(30)]
     export = "Order,Customer,Date,Line total\n" + "".join(rows)
     result = read(export)

@@ -11,7 +11,6 @@ from pathlib import Path, PurePosixPath
 from tempfile import NamedTemporaryFile
 from typing import IO
 
-import pandas as pd
 import pyarrow as pa
 from python_calamine import CalamineError
 
@@ -31,7 +30,7 @@ _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
 _TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".gz", ""}
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _DAMAGE = (
-    *(CalamineError, pa.ArrowException, pd.errors.ParserError, csv.Error),
+    *(CalamineError, pa.ArrowException, csv.Error),
     *(zipfile.BadZipFile, OSError, zlib.error, EOFError, NotImplementedError),
 )
 

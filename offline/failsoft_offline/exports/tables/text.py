@@ -1,14 +1,13 @@
 """Text files: finding their header, and whether separators or spaces part their cells."""
 
-import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
 
-import charset_normalizer
+import chardet
 
 from failsoft_offline.exports.tables.aligned import column_slices
 from failsoft_offline.exports.tables.separated import SeparatedRows, split_rows
@@ -22,7 +21,7 @@ from failsoft_offline.exports.tables.table import (
     find_header,
 )
 
-_ENCODING_SAMPLE_BYTES = 2**26
+_SAMPLE_BYTES = 2**20
 _HEAD_CHARACTERS = 100_000
 _ALIGNED = ""
 _SEPARATORS = ("\t", ";", "|", ",", _ALIGNED, " ")
@@ -72,43 +71,40 @@ class TextFile:
         skipped = top + has_header
 
         def read(positions: Sequence[int]) -> Iterator[Batch]:
-            if separator == _ALIGNED:
-                return self._read_aligned([slices[at] for at in positions], skipped)
-            return self._read_separated(best, skipped, positions)
+            with self._open() as file:
+                if separator == _ALIGNED:
+                    yield from _read_aligned(file, [slices[at] for at in positions], skipped)
+                else:
+                    yield from SeparatedRows(self.name, separator, head).read(
+                        file, skipped, positions
+                    )
 
         numbers = [str(number + 1) for number in range(len(rows[0]))]
-        headers = rows[0] if has_header else numbers
-        return Table(self.name, headers, rows[has_header:], read, self.encoding)
+        head = rows if has_header else [numbers, *rows]
+        return Table(self.name, head[0], head[1:], read, self.encoding)
 
     def _open(self) -> TextIO:
-        return self.path.open(encoding="utf_8_sig" if self.encoding == "utf_8" else self.encoding)
+        return self.path.open(encoding="utf-8-sig" if self.encoding == "utf-8" else self.encoding)
 
-    def _read_aligned(self, slices: list[slice], skipped: int) -> Iterator[Batch]:
-        with self._open() as file:
-            last_row = sum(1 for _ in file)
-        with self._open() as file:
-            rows = (_cut(line, slices) for line in islice(file, skipped, None))
-            yield from batches_of(rows, skipped + 1, last_row)
 
-    def _read_separated(
-        self, layout: _Layout, skipped: int, positions: Sequence[int]
-    ) -> Iterator[Batch]:
-        with self._open() as file:
-            rows = SeparatedRows(self.name, layout.separator, layout.rows)
-            yield from rows.read(file, skipped, positions)
+def _read_aligned(file: TextIO, slices: list[slice], skipped: int) -> Iterator[Batch]:
+    last_row = sum(1 for _ in file)
+    file.seek(0)
+    rows = (_cut(line, slices) for line in islice(file, skipped, None))
+    return batches_of(rows, skipped + 1, last_row)
 
 
 def encoding_of(path: Path, code_page: str) -> str:
     with path.open("rb") as file:
-        sample = file.read(_ENCODING_SAMPLE_BYTES)
-    if len(sample) == _ENCODING_SAMPLE_BYTES:
-        sample = sample[: (sample.rfind(b"\n") + 1) // 2 * 2]  # Not in the middle of a character.
-    encodings = ["utf_8", "utf_16", code_page]
-    matches = charset_normalizer.from_bytes(
-        sample, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+        blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
+        sample = next(filterfalse(bytes.isascii, blocks), b"")  # ASCII reads alike in all.
+    encodings = ["utf-8", "utf-8-sig", "utf-16", code_page]
+    found = chardet.detect(
+        sample, max_bytes=2 * _SAMPLE_BYTES, include_encodings=encodings, compat_names=False
     )
-    # Matches are ranked by how much they look like prose, which a table does not.
-    return min((match.encoding for match in matches), key=encodings.index, default="utf_8")
+    if not found["encoding"]:
+        raise UnicodeError
+    return found["encoding"]
 
 
 def _layout(lines: list[str], separator: str, recognize: Recognizer | None) -> _Layout:
@@ -118,7 +114,7 @@ def _layout(lines: list[str], separator: str, recognize: Recognizer | None) -> _
             for top, line in enumerate(lines[:TITLE_ROWS])
         ]
     else:
-        rows = list(split_rows(iter(lines), separator))
+        rows = list(split_rows(lines, separator))
     if not recognize or not rows:
         return _Layout(separator, 0, rows, 0)
     top = find_header(rows, recognize)

@@ -34,7 +34,7 @@ def test_pipeline_with_a_grid(shop, tmp_path):
     results = json.loads((tmp_path / "results.json").read_text())
     assert len(results["search"]["candidates"]) == 4
     assert [leak["step"] for leak in results["leaks"]] == ["scale"]
-    assert list(results["features_kept"]["scores"]) == ["1", "2", "3", "5", "6"]
+    assert list(results["features_kept"]["scores"]) == [*"123456"]
     assert f"may claim AP {results['cross_validated']['mean']:.3f}" in done.stdout
     assert not done.stderr
 

@@ -65,7 +65,7 @@ def dots(
             axes.plot(values, marker + "-" * joined, markersize=6, label=name)
             for place, value in enumerate(values if joined else ()):
                 axes.annotate(
-                    number(value), (place, value), (0, 8), textcoords="offset points", ha="center"
+                    number(value), (place, value), (6, 8), textcoords="offset points", ha="right"
                 )
         axes.set(xlabel=labels[0], ylabel=labels[1], xlim=(-0.5, len(ticks) - 0.5))
         axes.set_xticks(range(len(ticks)), ticks)

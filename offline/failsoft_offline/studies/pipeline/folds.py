@@ -85,7 +85,8 @@ class ByTime:
         return (
             f"Folds go by time: the later half of the months is cut into up to {FOLDS} runs, and "
             "each is judged by a model of all the months before it. The main hold-out is the "
-            "test months of `failsoft train`, and each other one ends a month earlier."
+            "test months of `failsoft train`, here judged by a model that also learns from the "
+            "validation months. Each other hold-out ends a month earlier."
         )
 
     def folds(self, rows: Rows) -> list[Fold]:

@@ -93,8 +93,8 @@ def _lead(results: Results) -> Iterator[Block]:
     measure, checks = NAMES[results.measure], results.serving[1:]
     yield Figures(
         [
-            (number(results.cross_validated.mean), f"{measure}, cross-validated on all rows"),
-            (number(results.hold_out.held_out), f"on the hold-out ({results.hold_out.name})"),
+            (number(results.cross_validated.mean), f"{measure}, cross-validated"),
+            (number(results.hold_out.held_out), "on the main hold-out"),
             (f"{sum(it.passed for it in checks)} of {len(checks)}", "serving checks passed"),
         ]
     )
@@ -129,7 +129,7 @@ def _hold_outs(results: Results) -> Iterator[Block]:
 
 def _leaks(results: Results) -> Iterator[Block]:
     if not results.leaks:
-        yield Text("No step before the model learns from the rows, so none can leak.")
+        yield Text("No step before the model learns from the rows, so there is none to try.")
         return
     yield Text(
         "The scores in this report fit every step within each fold. Here one step at a time is "

@@ -27,7 +27,7 @@ from failsoft_offline.studies.pipeline.subject import Score, Subject
 
 FORMAT = 1
 
-_KEPT = (1, 2, 3, 5, 8, 12, 20, 50, 100, 200, 500)
+_KEPT = (1, 2, 3, 4, 5, 8, 12, 20, 50, 100, 200, 500)
 
 
 @dataclass(frozen=True)

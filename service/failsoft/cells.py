@@ -64,8 +64,8 @@ def cells_of(column: Feature, series: "pd.Series[Any]") -> NDArray[Any]:
     """The cells for a pandas column, rounded as Feast rounds them for its store."""
     if column.type == "timestamp":
         return np.floor(seconds_of(series))
-    if column.type in ("string", "bytes", "int64"):
-        spell = {"string": str, "int64": _whole}.get(column.type, cell_of)
+    if column.type in _EXACT_CELLS:
+        spell = _EXACT_CELLS[column.type]
         known = series.notna().tolist()
         cells = [spell(each) if ok else math.nan for each, ok in zip(series, known, strict=True)]
         return np.array(cells, dtype=object)
@@ -76,7 +76,8 @@ def cells_of(column: Feature, series: "pd.Series[Any]") -> NDArray[Any]:
 
 
 def seconds_of(times: "pd.Series[Any]") -> NDArray[np.float64]:
-    return (pd.to_datetime(times, utc=True) - _EPOCH).dt.total_seconds().to_numpy()
+    elapsed = pd.to_datetime(times, utc=True) - _EPOCH
+    return np.asarray(elapsed.dt.total_seconds(), dtype=np.float64)
 
 
 def pandas_column(column: Feature, cells: NDArray[Any]) -> Any:
@@ -120,6 +121,11 @@ def _int_if_whole(cell: float) -> int | float:
     return cell if cell % 1 else int(cell)
 
 
+_EXACT_CELLS: dict[FeatureType, Callable[[Any], Cell]] = {
+    "string": str,
+    "bytes": cell_of,
+    "int64": _whole,
+}
 _PYTHON_VALUES: dict[FeatureType, Callable[[Any], object]] = {
     "float64": float,
     "float32": float,

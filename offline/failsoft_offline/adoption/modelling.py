@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from failsoft.model.manifest import Manifest, Model
 from failsoft.model.runner import Runner
+from failsoft_offline.adoption.errors import AdoptionError
 from failsoft_offline.adoption.inputs import missing_sources, model_inputs
 from failsoft_offline.adoption.labelled import Labelled
 from failsoft_offline.adoption.pipelines import (
+    has_names,
     known_categories,
     refittable,
     was_fitted_on_array,
@@ -47,7 +49,14 @@ def build_model(
         takes_array=was_fitted_on_array(pipeline),
         training=provenance,
     )
-    trials = Trials(Model(manifest, pipeline))
+    try:
+        trials = Trials(Model(manifest, pipeline))
+    except AdoptionError:
+        if has_names(pipeline) or manifest.takes_array:
+            raise
+        # A first step of the owner's making keeps no record of what it was fitted on.
+        manifest = replace(manifest, takes_array=True)
+        trials = Trials(Model(manifest, pipeline))
     trials.check_rows_are_independent(profile)
     candidates = [column.name for column in schema.columns if column.has_nulls or not training]
     manifest = replace(manifest, nullable=tuple(filter(trials.takes_null, candidates)))

@@ -53,7 +53,7 @@ class _Transformation:
         sources = zip(self._view.reads, self._sources, read, strict=True)
         if self._definition.mode == "python":
             lists = {name: python_column(column, cells) for name, column, cells in sources}
-            return self._definition.transform_dict(lists)
+            return dict(self._definition.transform_dict(lists))
         arrays = {name: _arrow(pandas_column(column, cells)) for name, column, cells in sources}
         table = self._definition.transform_arrow(pa.table(arrays))
         return {name: table[name].to_pandas() for name in table.column_names}

@@ -1,5 +1,7 @@
 """Feast repos as their owners have them, and the check that failsoft serves one rightly."""
 
+import subprocess
+import sys
 from contextlib import chdir, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -107,6 +109,11 @@ class Owner:
             httpx.Client(base_url=url, timeout=60) as client,
         ):
             yield client
+
+
+def feast(folder, *arguments):
+    command = [Path(sys.executable).with_name("feast"), *arguments]
+    subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
 def on_redis(server, options=""):

@@ -10,6 +10,7 @@ import pytest
 import sklearn
 from feast import Entity, FeatureService, ValueType
 from feast.types import Float64
+from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.cluster import KMeans
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.impute import SimpleImputer
@@ -52,6 +53,17 @@ def centred(rows):
 
 def as_text(rows):
     return rows.astype(str)
+
+
+class Picking(TransformerMixin, BaseEstimator):
+    def __init__(self, key):
+        self.key = key
+
+    def fit(self, rows, labels):
+        return self
+
+    def transform(self, rows):
+        return rows[self.key]
 
 
 def linear(*steps, rows=NUMBERS):
@@ -194,6 +206,16 @@ def test_a_filled_row_does_not_turn_its_neighbours_integers_into_floats(owner):
         results = batch(client, pd.DataFrame({"user_id": [1, 999, 2, 3]}), policy="mean")
     assert sources([results.pop(1)]) == {"fill"}
     assert scores(results) == pytest.approx(pipeline.predict_proba(USERS[["visits"]][:3])[:, 1])
+
+
+@pytest.mark.parametrize(
+    ("key", "rows"), [(["visits"], NUMBERS), (np.s_[:, 1:], NUMBERS.to_numpy())]
+)
+def test_a_first_step_that_keeps_no_names_gets_what_it_was_fitted_on(owner, key, rows):
+    pipeline = linear(Picking(key), rows=rows)
+    owner.adopt(pipeline, features=["spend", "visits"])
+    with owner.serving() as client:
+        assert scores(batch(client, IDS)) == pytest.approx(pipeline.predict_proba(rows)[:, 1])
 
 
 def test_a_column_that_was_always_null_in_training_is_no_obstacle(owner):

@@ -1,10 +1,7 @@
 """Four repos that have little in common, each held to Feast's SDK and its own pipeline."""
 
-import subprocess
-import sys
 import uuid
 from decimal import Decimal
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,12 +19,16 @@ from xgboost import XGBClassifier
 
 from failsoft.errors import FailsoftError
 from failsoft_offline.doctor.examining import examine
-from tests.offline.adoption.repos import NOW, WEEK, Owner, batch, check_served, on_redis, scores
-
-
-def feast(folder, *arguments):
-    command = [Path(sys.executable).with_name("feast"), *arguments]
-    subprocess.run(command, cwd=folder, check=True, capture_output=True)
+from tests.offline.adoption.repos import (
+    NOW,
+    WEEK,
+    Owner,
+    batch,
+    check_served,
+    feast,
+    on_redis,
+    scores,
+)
 
 
 def check_healthy_and_untouched(owner, before, ids, features=None, server=None):
@@ -42,7 +43,7 @@ def test_the_repo_that_feast_init_makes(tmp_path):
     owner = Owner(tmp_path)
     (tmp_path / "drivers" / "feature_repo").rename(owner.repo)
     feast(owner.repo, "apply")
-    owner.materialize("driver_hourly_stats")
+    owner.materialize("driver_hourly_stats", "driver_hourly_stats_fresh")
     ids = pd.DataFrame({"driver_id": range(1001, 1006)})
     given = pd.DataFrame({"val_to_add": [1, 2, 3, 4, 5], "val_to_add_2": [9, 0, 7, 1, 5]})
     values = owner.sdk_values("driver_activity_v2", ids.join(given))
@@ -56,6 +57,10 @@ def test_the_repo_that_feast_init_makes(tmp_path):
     of_a_map = values[["conv_rate"]].assign(driver_metadata=1)
     with pytest.raises(FailsoftError, match=r"driver_metadata of driver_hourly_stats is a Map"):
         owner.adopt(LogisticRegression().fit(of_a_map, labels), service="driver_activity_v2")
+    owner.adopt(pipeline, service="driver_activity_v3")
+    with owner.serving() as client:
+        expected = pipeline.predict_proba(values[inputs])[:, 1]
+        assert scores(batch(client, ids, given)) == pytest.approx(expected, rel=0, abs=1e-9)
     owner.adopt(pipeline, values[inputs].assign(label=labels), service="driver_activity_v2")
 
     check_healthy_and_untouched(owner, before, ids, given)
@@ -66,7 +71,7 @@ def test_the_repo_that_feast_init_makes(tmp_path):
         median = pytest.approx(values["conv_rate"].median() + 1)
         assert (result["degraded"], result["features"]["conv_rate_plus_val1"]) == (True, median)
         assert client.post("/v1/score", json={"driver_id": 1001}).status_code == 422
-    check_served(owner, ids, pipeline.predict_proba(values[inputs])[:, 1], given)
+    check_served(owner, ids, expected, given)
 
 
 def test_payments_between_accounts_with_xgboost(tmp_path, redis_server):

@@ -99,16 +99,15 @@ def _call(
     if not settings.admin_token:
         raise SettingsError("Set FAILSOFT_ADMIN_TOKEN to the token that the service was given.")
     host = "127.0.0.1" if settings.host in ("0.0.0.0", "::") else settings.host
+    token = settings.admin_token.get_secret_value()
     try:
-        base = (
-            httpx.URL(url) if url else httpx.URL(scheme="http", host=host, port=settings.http_port)
-        )
+        base = httpx.URL(url or httpx.URL(scheme="http", host=host, port=settings.http_port))
         shown = str(base.copy_with(userinfo=b"")).rstrip("/")
         response = httpx.request(
             method,
             f"{shown}/v1/chaos{path}",
             content=None if body is None else json.dumps(body),
-            headers={"Authorization": f"Bearer {settings.admin_token.get_secret_value()}".encode()},
+            headers={b"Authorization": f"Bearer {token}".encode()},
             trust_env=url is not None,  # A proxy has no business seeing the token on its way here.
         )
         answer = response.json()

@@ -4,4 +4,5 @@ from hiredis import pack_command
 
 
 def packed(*words: bytes) -> bytes:
-    return pack_command(words)  # type: ignore[arg-type]  # The stub allows one word only.
+    command: bytes = pack_command(words)  # type: ignore[arg-type]  # The stub allows one word.
+    return command

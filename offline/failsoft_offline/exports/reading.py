@@ -10,7 +10,6 @@ from chardet.registry import lookup_encoding
 
 from failsoft.atomic import replacing
 from failsoft.errors import SettingsError
-from failsoft_offline import progress as bars
 from failsoft_offline.exports import checks
 from failsoft_offline.exports.amounts import price_lines, settle_amounts
 from failsoft_offline.exports.clean import clean_lines
@@ -20,10 +19,11 @@ from failsoft_offline.exports.headers import spelled
 from failsoft_offline.exports.inheriting import inherit
 from failsoft_offline.exports.options import ExportOptions
 from failsoft_offline.exports.report import ExportReport
-from failsoft_offline.exports.staging import Progress, Staged, stage
+from failsoft_offline.exports.staging import Staged, stage
 from failsoft_offline.exports.summary import summarize
 from failsoft_offline.exports.tables import TableReader
 from failsoft_offline.exports.values import read_values
+from failsoft_offline.progress import progress
 
 _ENGINE_SETTINGS = """
     SET memory_limit = '1500MB';  -- Past this it spills to the scratch directory.
@@ -35,9 +35,7 @@ _ENGINE_SETTINGS = """
 """
 
 
-def read_export(
-    path: Path, options: ExportOptions, destination: Path, progress: Progress = bars.progress
-) -> ExportReport:
+def read_export(path: Path, options: ExportOptions, destination: Path) -> ExportReport:
     """Write the export's clean lines to `destination`, or raise and leave it as it was."""
     encoding = options.encoding and _encoding(options.encoding)
     options = msgspec.structs.replace(options, timezone=options.zone.key, encoding=encoding)
@@ -46,7 +44,7 @@ def read_export(
         try:
             with duckdb.connect(config={"temp_directory": scratch}) as db:
                 db.execute(_ENGINE_SETTINGS)
-                return _read(db, path, options, destination, Path(scratch), progress)
+                return _read(db, path, options, destination, Path(scratch))
         except (duckdb.IOException, duckdb.OutOfMemoryException) as cause:
             raise ExportError(
                 f"Reading {path.name} needs more room in {destination.parent} "
@@ -60,7 +58,6 @@ def _read(
     options: ExportOptions,
     destination: Path,
     scratch: Path,
-    progress: Progress,
 ) -> ExportReport:
     chooser = ColumnChooser(options)
     reader = TableReader(
@@ -70,7 +67,7 @@ def _read(
         code_page=lookup_encoding(options.earlier.encoding or "") or "cp1252",
         has_header=not chooser.by_number,
     )
-    staged = stage(db, reader.tables(path), chooser, scratch, progress)
+    staged = stage(db, reader.tables(path), chooser, scratch)
     options = _forgetting_other_layouts(options, staged)
 
     with progress("Cleaning order lines", 4) as advance:

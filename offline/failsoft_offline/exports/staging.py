@@ -6,7 +6,6 @@ role. A time is split into its `hour` and the `minutes` past it.
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -21,8 +20,7 @@ from failsoft_offline.exports.currencies import in_header
 from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.headers import ROLES
 from failsoft_offline.exports.tables import Batch, Table
-
-Progress = Callable[[str, float | None], AbstractContextManager[Callable[[float], None]]]
+from failsoft_offline.progress import progress
 
 ROW_BITS = 32
 UTC_MARK = "|"
@@ -78,7 +76,6 @@ def stage(
     tables: Iterable[Table],
     chooser: ColumnChooser,
     scratch: Path,
-    progress: Progress,
 ) -> Staged:
     staged = Staged()
     others: list[Table] = []

@@ -9,9 +9,8 @@ from pathlib import Path
 import httpx
 
 from failsoft.atomic import replacing
-from failsoft_offline import progress as bars
 from failsoft_offline.exports.errors import ExportError
-from failsoft_offline.exports.staging import Progress
+from failsoft_offline.progress import progress
 
 URL = "https://archive.ics.uci.edu/static/public/502/online+retail+ii.zip"
 
@@ -20,7 +19,7 @@ _SIZE_BYTES = 46e6
 _TIMEOUT_SECONDS = 30
 
 
-def download(directory: Path, progress: Progress = bars.progress, url: str = URL) -> Path:
+def download(directory: Path, url: str = URL) -> Path:
     """The path of the archive, which is fetched unless `directory` has it already."""
     path = directory / "online_retail_ii.zip"
     if zipfile.is_zipfile(path):

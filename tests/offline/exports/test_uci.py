@@ -53,14 +53,15 @@ def server(archive):
         http.shutdown()
 
 
-def test_the_download_shows_progress_and_is_kept(server, archive, read, tmp_path):
+def test_the_download_shows_progress_and_is_kept(server, archive, read, tmp_path, monkeypatch):
     steps = []
 
     @contextmanager
     def progress(_, total):
         yield lambda size: steps.append(size / total)
 
-    path = uci.download(tmp_path, progress, f"{server}/moved")
+    monkeypatch.setattr(uci, "progress", progress)
+    path = uci.download(tmp_path, url=f"{server}/moved")
     assert (path.read_bytes(), sum(steps)) == (archive, pytest.approx(1))
     assert uci.download(tmp_path, url=f"{server}/gone") == path
 

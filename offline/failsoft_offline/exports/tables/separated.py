@@ -44,8 +44,9 @@ class SeparatedRows:
         self._name, self._separator = name, separator
         header, *rows = head
         self._named = max((at + 1 for at, cell in enumerate(header) if cell.strip()), default=0)
-        self._usual = min(multimode(len(row) for row in rows if any(row)), default=len(header))
-        ends = [row[self._named :] for row in rows if any(row) and len(row) == len(header)]
+        rows = [row for row in rows if sum(map(bool, row)) > 1]  # Not a note under the table.
+        self._usual = min(multimode(map(len, rows)), default=len(header))
+        ends = [row[self._named :] for row in rows if len(row) == len(header)]
         if self._usual == len(header) and not all(map(any, ends)):
             self._named = len(header)  # Rows end as the header does, so a filled end is a note.
         self._width = max(self._named, self._usual)
@@ -93,7 +94,8 @@ class SeparatedRows:
         if "\n" in "".join(row) and any(self._swallows(row, at) for at in range(len(row))):
             raise self._error(number, _OPEN_QUOTE)
         # An unquoted separator pushes the last cell out, and that one may well be empty.
-        if any(map(str.strip, row[0 if len(row) > self._width else self._named :])):
+        unexpected = row if len(row) > self._width else row[self._named :]
+        if any(map(str.strip, unexpected)):
             raise self._error(number, _TOO_MANY_CELLS)
         row.extend([""] * (self._width - len(row)))
 

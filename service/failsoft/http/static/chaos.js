@@ -23,7 +23,10 @@ export function listenForChaos(refresh) {
 }
 
 export function setUpChaos({ views }) {
-  byId("view").replaceChildren(new Option("all views", ""), ...views.map(({ name }) => new Option(name, name)));
+  byId("view").replaceChildren(
+    new Option("all views", ""),
+    ...views.map(({ name }) => new Option(name, name)),
+  );
 }
 
 export function showChaos({ setup, faults, time }) {

@@ -33,7 +33,13 @@ export class Chart {
   /** `top` is the least that the y axis reaches, and `nothing` the legend of an empty chart. */
   constructor(caption, options) {
     this.#options = options;
-    this.node = element("figure", {}, element("figcaption", {}, caption), this.#frame, this.#legend);
+    this.node = element(
+      "figure",
+      {},
+      element("figcaption", {}, caption),
+      this.#frame,
+      this.#legend,
+    );
   }
 
   /** Each series has a `label`, a `colour`, `values` and `figure(index)`, and may be `hatched`. */
@@ -44,7 +50,10 @@ export class Chart {
       this.#frame.clientWidth,
       darkness.matches,
     ]);
-    const data = [times, ...(this.#options.stacked ? stack(series) : series.map((each) => each.values))];
+    const data = [
+      times,
+      ...(this.#options.stacked ? stack(series) : series.map((each) => each.values)),
+    ];
     if (!series.length) data.push(times.map(() => null));
     if (look === this.#look) {
       this.#plot.setData(data);
@@ -105,7 +114,8 @@ export class Chart {
           space: 70,
           incrs: TICK_SECONDS,
           grid: { show: false },
-          values: (_, ticks, __, ___, step) => ticks.map((at) => clock(at, step < 60 ? "medium" : "short")),
+          values: (_, ticks, __, ___, step) =>
+            ticks.map((at) => clock(at, step < 60 ? "medium" : "short")),
         },
         {
           ...axis,

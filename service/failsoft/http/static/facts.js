@@ -18,11 +18,19 @@ export function showFacts(status) {
     byId("facts"),
     tile("Requests", `${perSecond(step?.requests)}/s`, `${perSecond(rows)} rows/s`),
     step?.requests
-      ? tile("Latency, median", milliseconds(step.p50_seconds), `p99 ${milliseconds(step.p99_seconds)}`)
+      ? tile(
+          "Latency, median",
+          milliseconds(step.p50_seconds),
+          `p99 ${milliseconds(step.p99_seconds)}`,
+        )
       : tile("Latency, median", "–", "no requests"),
     breakerTile(health.stores),
     snapshotTile(health.snapshot, setup),
-    tile("Model", health.model, `made ${span(status.time - Date.parse(setup.model_created) / 1000)} ago`),
+    tile(
+      "Model",
+      health.model,
+      `made ${span(status.time - Date.parse(setup.model_created) / 1000)} ago`,
+    ),
     tile("Policy", policy.name, chain(policy.steps)),
   );
 }
@@ -40,15 +48,26 @@ function breakerTile(stores) {
     const value = names.length > 1 ? `${open.length} of ${names.length} open` : "Open";
     return tile("Breaker", value, open.join(", "), "failing");
   }
-  return tile("Breaker", "Closed", names.length === 1 ? names[0] : counted(names.length, "server"), "healthy");
+  return tile(
+    "Breaker",
+    "Closed",
+    names.length === 1 ? names[0] : counted(names.length, "server"),
+    "healthy",
+  );
 }
 
 function snapshotTile(snapshot, { views, as_of: asOf }) {
   if (!snapshot?.rows) return tile("Snapshot", "None", "run failsoft snapshot", "degraded");
   const ages = snapshot.age_seconds;
-  const used = Math.max(...views.map(({ name, ttl_seconds: ttl }) => (ttl && ages[name] / ttl) || 0));
+  const used = Math.max(
+    ...views.map(({ name, ttl_seconds: ttl }) => (ttl && ages[name] / ttl) || 0),
+  );
   const [warning, level] =
-    used > 1 ? ["past its ttl", "failing"] : used > CLOSE_TO_TTL ? ["close to its ttl", "degraded"] : [];
+    used > 1
+      ? ["past its ttl", "failing"]
+      : used > CLOSE_TO_TTL
+        ? ["close to its ttl", "degraded"]
+        : [];
   const details = [warning, counted(snapshot.rows, "row"), bytes(snapshot.bytes)].filter(Boolean);
   const age = `${span(Math.max(...Object.values(ages)))} old`;
   const pinned = asOf ? `\nas of ${asOf.slice(0, 10)}` : "";

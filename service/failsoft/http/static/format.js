@@ -1,7 +1,16 @@
 // Numbers and times as people read them.
 
-const SPANS = [["day", 86400], ["hour", 3600], ["minute", 60], ["second", 1]];
-const SIZES = [["GB", 1e9], ["MB", 1e6], ["kB", 1e3]];
+const SPANS = [
+  ["day", 86400],
+  ["hour", 3600],
+  ["minute", 60],
+  ["second", 1],
+];
+const SIZES = [
+  ["GB", 1e9],
+  ["MB", 1e6],
+  ["kB", 1e3],
+];
 
 export const whole = (value) => Math.round(value).toLocaleString("en");
 

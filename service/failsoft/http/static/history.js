@@ -24,10 +24,19 @@ export function setUpViews(setup) {
   views = setup.views.map(({ name, ttl_seconds: ttl }) => {
     const shares = { stacked: true, format: percent };
     const empties = new Chart("Empty lookups", { ...shares, top: 0.1, nothing: "None" });
-    const sources = new Chart("Where the values came from", { ...shares, top: 1, nothing: "No lookups" });
+    const sources = new Chart("Where the values came from", {
+      ...shares,
+      top: 1,
+      nothing: "No lookups",
+    });
     const life = element("span", { className: "note" }, ttl ? `ttl ${span(ttl)}` : "no ttl");
     const charts = element("div", { className: "pair" }, empties.node, sources.node);
-    const node = element("article", { className: "card" }, element("h3", {}, name, " ", life), charts);
+    const node = element(
+      "article",
+      { className: "card" },
+      element("h3", {}, name, " ", life),
+      charts,
+    );
     return { name, empties, sources, node };
   });
   byId("views").replaceChildren(...views.map((view) => view.node));
@@ -36,7 +45,8 @@ export function setUpViews(setup) {
 export function showHistory(status) {
   for (const [scope, kept] of Object.entries(periods)) {
     for (const [start, period] of Object.entries(status[scope])) kept.set(Number(start), period);
-    for (const start of kept.keys()) if (start < status.time - KEPT_SECONDS[scope]) kept.delete(start);
+    for (const start of kept.keys())
+      if (start < status.time - KEPT_SECONDS[scope]) kept.delete(start);
   }
   latest = status;
   draw();
@@ -56,7 +66,8 @@ function starts(seconds, step) {
 function draw() {
   if (!latest) return;
   const seconds = Number(byId("range").querySelector(":checked").value);
-  const [kept, step] = seconds > KEPT_SECONDS.steps ? [periods.hours, HOUR] : [periods.steps, latest.step_seconds];
+  const [kept, step] =
+    seconds > KEPT_SECONDS.steps ? [periods.hours, HOUR] : [periods.steps, latest.step_seconds];
   const times = starts(seconds, step);
   for (const { name, empties, sources } of views) {
     const counts = times.map((start) => kept.get(start)?.views[name]);

@@ -20,7 +20,9 @@ let polls = 0;
 async function poll() {
   clearTimeout(timer);
   const own = ++polls;
-  const answer = await call("GET", `v1/status?since=${Math.floor(heardAt)}`).catch((error) => error);
+  const answer = await call("GET", `v1/status?since=${Math.floor(heardAt)}`).catch(
+    (error) => error,
+  );
   if (own !== polls) return; // A later poll has overtaken this one.
   if (answer.status === 401) return askForKey();
   timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
@@ -49,7 +51,11 @@ function showLoss(error) {
 function askForKey() {
   const wasGiven = secrets.key || secrets.token;
   secrets.key = secrets.token = "";
-  announce("idle", "Locked", wasGiven ? "The service refused that key." : "This service needs its API key.");
+  announce(
+    "idle",
+    "Locked",
+    wasGiven ? "The service refused that key." : "This service needs its API key.",
+  );
   byId("live").hidden = true;
   byId("key-form").hidden = false;
   byId("key").focus();

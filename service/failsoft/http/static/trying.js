@@ -25,29 +25,48 @@ export function setUpTrying(latest) {
   if (shape(latest) !== shape(setup)) {
     fields = { keys: latest.keys.map(keyField), inputs: latest.request_inputs.map(inputField) };
     const all = [...fields.keys, ...fields.inputs];
-    byId("try-fields").replaceChildren(...all.map(({ name, node }) => element("label", {}, name, node)));
+    byId("try-fields").replaceChildren(
+      ...all.map(({ name, node }) => element("label", {}, name, node)),
+    );
   }
   setup = latest;
 }
 
 /** Ids go as text, which every type of key takes, and which loses no digit. */
 function keyField(name) {
-  const node = element("input", { required: true, placeholder: "such as 12349", autocapitalize: "off" });
+  const node = element("input", {
+    required: true,
+    placeholder: "such as 12349",
+    autocapitalize: "off",
+  });
   return { name, node, read: () => node.value.trim() };
 }
 
 function inputField({ name, type, typical }) {
   if (type === "bool") {
-    const node = element("select", {}, new Option("false"), new Option("true", "true", typical, typical));
+    const node = element(
+      "select",
+      {},
+      new Option("false"),
+      new Option("true", "true", typical, typical),
+    );
     return { name, node, read: () => node.value === "true" };
   }
   const isText = TEXT_TYPES.includes(type);
-  const node = element("input", { ...(!isText && { type: "number", step: "any" }), value: typical ?? "" });
-  return { name, node, read: () => (node.value === "" ? null : isText ? node.value : node.valueAsNumber) };
+  const node = element("input", {
+    ...(!isText && { type: "number", step: "any" }),
+    value: typical ?? "",
+  });
+  return {
+    name,
+    node,
+    read: () => (node.value === "" ? null : isText ? node.value : node.valueAsNumber),
+  };
 }
 
 const row = (...cells) => element("tr", {}, ...cells);
-const head = (...names) => element("thead", {}, row(...names.map((name) => element("th", { scope: "col" }, name))));
+const head = (...names) =>
+  element("thead", {}, row(...names.map((name) => element("th", { scope: "col" }, name))));
 const sourceName = (source) => source ?? "reject";
 const scoreText = (score) => (Math.abs(score) < 10 ? score.toFixed(3) : number(score, 5));
 
@@ -62,20 +81,31 @@ function showScores({ lost, policies }) {
   const [actual] = ordered[0].results;
   const rows = ordered.map((policy) =>
     row(
-      element("th", { scope: "row" }, policy.name, isDefault(policy) && element("small", {}, "default")),
+      element(
+        "th",
+        { scope: "row" },
+        policy.name,
+        isDefault(policy) && element("small", {}, "default"),
+      ),
       ...policy.results.map((result, at) => {
         const title = `${caseName(lost[at])}, under ${policy.name}`;
         return element("td", {}, scoreButton(result, actual, title));
       }),
     ),
   );
-  byId("scores").replaceChildren(head("Policy", ...lost.map(caseName)), element("tbody", {}, ...rows));
+  byId("scores").replaceChildren(
+    head("Policy", ...lost.map(caseName)),
+    element("tbody", {}, ...rows),
+  );
   byId("tried").hidden = false;
   byId("scores").querySelector("button").click();
 }
 
 function likeliestClass({ scores }) {
-  return scores && Object.keys(scores).reduce((best, name) => (scores[name] > scores[best] ? name : best));
+  return (
+    scores &&
+    Object.keys(scores).reduce((best, name) => (scores[name] > scores[best] ? name : best))
+  );
 }
 
 function scoreButton(result, actual, title) {
@@ -97,7 +127,8 @@ function scoreButton(result, actual, title) {
   }
   button.append(element("small", {}, ...sources));
   button.onclick = () => {
-    for (const each of byId("scores").querySelectorAll("button")) each.ariaPressed = each === button;
+    for (const each of byId("scores").querySelectorAll("button"))
+      each.ariaPressed = each === button;
     showSeen(result, title);
   };
   return button;
@@ -107,8 +138,15 @@ function showSeen(result, title) {
   const id = setup.keys.map((key) => result[key]).join(", ");
   fill(byId("seen-title"), `What the model saw for ${id}`);
   const classes = Object.entries(result.score === null ? {} : (result.scores ?? {}));
-  const notes = [title, classes.map(([name, score]) => `${name} ${scoreText(score)}`).join(", "), result.error];
-  fill(byId("seen-note"), [...notes.filter(Boolean), "Choose a score above to see its values."].join(". "));
+  const notes = [
+    title,
+    classes.map(([name, score]) => `${name} ${scoreText(score)}`).join(", "),
+    result.error,
+  ];
+  fill(
+    byId("seen-note"),
+    [...notes.filter(Boolean), "Choose a score above to see its values."].join(". "),
+  );
   const shown = new Set();
   const line = (feature, ...story) => {
     shown.add(feature);
@@ -119,13 +157,23 @@ function showSeen(result, title) {
   };
   const stored = setup.views.flatMap(({ name, features }) => {
     const { lookup, source, age_seconds: age } = result.views[name];
-    const detail = age != null ? `, ${span(age)} old` : lookup === "null" && source === "fill" && ", if it was empty";
+    const detail =
+      age != null
+        ? `, ${span(age)} old`
+        : lookup === "null" && source === "fill" && ", if it was empty";
     const origin = () => [swatch(sourceName(source)), sourceName(source), detail];
     return features.map((feature) => line(feature, origin(), [lookup], [name]));
   });
   const others = Object.keys(result.features)
     .filter((feature) => !shown.has(feature))
-    .map((feature) => line(feature, [fields.inputs.some(({ name }) => name === feature) ? "request" : "computed"], [], []));
+    .map((feature) =>
+      line(
+        feature,
+        [fields.inputs.some(({ name }) => name === feature) ? "request" : "computed"],
+        [],
+        [],
+      ),
+    );
   byId("seen").replaceChildren(
     head("Feature", "Value", "Source", "Lookup", "View"),
     element("tbody", {}, ...stored, ...others),

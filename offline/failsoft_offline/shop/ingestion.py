@@ -59,7 +59,9 @@ def ingest(
         earlier = _earlier_reading(shop, choices)
         remembered = msgspec.convert(earlier.options, ExportOptions) if earlier else None
         lines = scratch / "export.parquet"
-        report = read_export(export, options.remembering(remembered), lines)
+        report = read_export(
+            export, options.remembering(remembered, replacing=choices.replace), lines
+        )
         reading = Reading(report.email_ids, msgspec.to_builtins(report.to_remember))
         if earlier and not choices.replace and earlier.email_ids != report.email_ids:
             if report.lines:

@@ -11,6 +11,14 @@ from failsoft_offline.replay.selection import at_usual_rate, by_failure, main_ar
 from failsoft_offline.reports.page import Block, Page, Section, Text, number, percent
 
 _MOST_PANELS = 3
+_OTHER_FAILURES = {
+    ("new",): "when customers of under 30 days have no row yet.",
+    ("shard", "burst", "best"): (
+        "when failures are not random. A dead shard takes the same customers every time, and a "
+        "burst an unbroken stretch of a job that scores them in order."
+    ),
+    ("column",): "with a null in one feature, to which only a policy's last step applies.",
+}
 
 
 def page_of(results: Results) -> Page:
@@ -115,17 +123,13 @@ def _gaps(results: Results) -> Iterator[Block]:
 
 def _others(results: Results) -> Iterator[Block]:
     usual = at_usual_rate(results.arms)
-    others = [arm for arm in usual if arm.scenario not in ("row", "view", "outage")]
-    if others and len(others) < len(usual):
-        if any(arm.scenario in ("shard", "burst", "column") for arm in others):
-            yield Text(
-                "A dead shard takes the same customers every time, and a burst an unbroken stretch "
-                "of a job that scores them in order. A lost column is a null in a row that is "
-                "there, so only a policy's last step applies."
-            )
-        yield tables.overview(
-            others, f"{wording.LOSSES[results.measure]} in other kinds of failure."
+    for scenarios, meaning in _OTHER_FAILURES.items():
+        table = tables.overview(
+            [arm for arm in usual if arm.scenario in scenarios],
+            f"{wording.LOSSES[results.measure]} {meaning}",
         )
+        if table.header[1:]:
+            yield table
     if models := [arm for arm in usual if arm.trained not in (CLEAN, GAPS)]:
         caption = "Logistic models, and gap rates in training unlike the failure's"
         yield tables.every_arm(results, caption, models, folded=True)

@@ -52,14 +52,13 @@ _MOST_LINES = 20
 
 
 def page_of(results: Results) -> Page:
-    parts = {
-        "What features add, and what tuning adds": _gains,
-        "From lines to six numbers": _example,
-        "Each feature alone, and each left out": _single_features,
-        "What losing a feature view costs": _views,
-        "How this was measured": _method,
-    }
-    sections = [Section(heading, list(part(results))) for heading, part in parts.items()]
+    sections = [
+        Section("What features add, and what tuning adds", [*_gains(results)]),
+        Section("From lines to six numbers", [*_example(results)]),
+        Section("Each feature alone, and each left out", [*_single_features(results)]),
+        Section("What losing a feature view costs", [*_views(results)]),
+        Section("How this was measured", [*_method(results)]),
+    ]
     return Page("failsoft study features", finding(results), list(_lead(results)), sections)
 
 

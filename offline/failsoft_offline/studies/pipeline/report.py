@@ -37,15 +37,14 @@ _WIDEST_CELL = 52
 
 
 def page_of(results: Results) -> Page:
-    parts = {
-        "Cross-validation against the hold-out": _hold_outs,
-        "What fitting a step on all rows would add": _leaks,
-        "How many features it needs": _features_kept,
-        "What a search's winner may claim": _search,
-        "Serving checks": _serving,
-        "How this was measured": _method,
-    }
-    sections = [Section(heading, list(part(results))) for heading, part in parts.items()]
+    sections = [
+        Section("Cross-validation against the hold-out", [*_hold_outs(results)]),
+        Section("What fitting a step on all rows would add", [*_leaks(results)]),
+        Section("How many features it needs", [*_features_kept(results)]),
+        Section("What a search's winner may claim", [*_search(results)]),
+        Section("Serving checks", [*_serving(results)]),
+        Section("How this was measured", [*_method(results)]),
+    ]
     shown = [section for section in sections if section.blocks]
     return Page("failsoft study pipeline", finding(results), list(_lead(results)), shown)
 

@@ -95,8 +95,8 @@ def replay(
     )
     table, advice = tables.headline(results), results.recommendation
     echo(f"{table.caption}\n\n{table.as_markdown()}\n")
-    for name, why in results.refused.items():
-        echo(f"`{name}` was left out. {why}")
+    for why in results.refused.values():
+        echo(why)
     echo(f"{lead.finding(results)}\n{advice.reason}\n")
     if advice.train_command:
         echo(f"Run `{advice.train_command}` first.")

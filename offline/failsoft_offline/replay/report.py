@@ -160,8 +160,7 @@ def _method(results: Results) -> Iterator[Block]:
             f"Some rows got no score under {', '.join(f'`{each}`' for each in sorted(unscored))}. "
             f"They were {charged[results.measure]}."
         )
-    for policy, why in results.refused.items():
-        yield Text(f"`{policy}` was left out. {why}")
+    yield from map(Text, results.refused.values())
     yield tables.every_arm(results, f"All {len(results.arms)} arms", folded=True)
 
 

@@ -160,7 +160,7 @@ class _Round:
     def _measure(self, position: int, job: Job, healthy: Floats) -> None:
         """Only the failed rows are asked for again: no policy touches the others."""
         policy = self.plan.policies[job.setup.policy]
-        if refusal := self.stage.refusal(policy):
+        if refusal := self.stage.refusal(job.setup.policy, policy):
             self.measured.refused[position] = refusal
             return
         rows, hit = self._rows(job), self.hit[job.failure]

@@ -22,6 +22,7 @@ from failsoft.model.manifest import Model
 from failsoft.model.shelf import publish
 from failsoft.outcomes import Mask
 from failsoft.policy import Policy
+from failsoft.scoring.plans import Plans
 from failsoft.server import embedded
 from failsoft.service import Service
 from failsoft.snapshot import Snapshot, write_snapshot
@@ -73,10 +74,10 @@ class Stage:
     def use(self, model: Model) -> None:
         self._service.scorer = self._service.scorer.with_model(_for_private_store(model))
 
-    def refusal(self, policy: Policy) -> str | None:
-        """Why the model in use cannot take a policy, if it cannot."""
+    def refusal(self, name: str, policy: Policy) -> str | None:
+        """Why `serve` would not start with the model in use and this default policy, if so."""
         try:
-            self._service.scorer.plans.written_out(policy.model_dump_json().encode())
+            Plans(self._service.scorer.runner, {name: policy}, default=name)
         except PolicyError as error:
             return str(error)
         return None

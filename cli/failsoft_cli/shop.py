@@ -1,5 +1,6 @@
 """`failsoft ingest`, `materialize` and `score`: a shop's orders on their way to scores."""
 
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -67,6 +68,8 @@ def materialize(directory: Dir = DEFAULT_DIR, force: ForceSnapshot = False) -> N
 
     done = materializing.materialize(Shop.at(directory), force=force)
     echo(f"Wrote {counted(done.customers, 'customer')} to {done.store} and to the snapshot.")
+    if done.added_views:
+        echo(f"Wrote your own views to {done.store}: {', '.join(done.added_views)}.")
     if done.removed:
         echo(f"Removed {counted(done.removed, 'customer')} without orders.")
 
@@ -78,12 +81,16 @@ def score(
         str | None, Option(metavar="20%|N", help="Only the first share or number of customers.")
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="FILE", help="The CSV to write.", show_default="the terminal")
+        Path | None,
+        Option(
+            metavar="FILE", dir_okay=False, help="The CSV to write.", show_default="the terminal"
+        ),
     ] = None,
 ) -> None:
     """Rank every customer, as a CSV with score and features. No server is needed."""
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise BadParameter("the ranking is a CSV, so end its name in .csv.", param_hint="--out")
+    from failsoft.atomic import replacing
     from failsoft_offline.ranking import ranked, write_csv
     from failsoft_offline.shop.layout import Shop
     from failsoft_offline.shop.scoring import score_customers
@@ -98,9 +105,14 @@ def score(
     else:
         scored = score_customers(shop)
     rows = ranked(scored, top)
-    if out is None:
+    if out is None or out == Path("-"):
         write_csv(rows, sys.stdout.buffer)
-        return
-    with out.open("wb") as file:
-        write_csv(rows, file)
-    echo(f"Wrote {counted(len(rows), 'row')} to {out}.")
+    elif out.exists() and not out.is_file():  # A pipe or a device.
+        with out.open("wb") as stream:
+            write_csv(rows, stream)
+    else:
+        with replacing(out.resolve()) as draft, draft.open("wb") as file:
+            if out.exists():
+                shutil.copymode(out, draft)
+            write_csv(rows, file)
+        echo(f"Wrote {counted(len(rows), 'row')} to {out}.")

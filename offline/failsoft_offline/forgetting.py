@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from failsoft.errors import RequestError
+from failsoft.errors import FailsoftError, RequestError
 from failsoft.ids import canonical_id
 from failsoft.model.shelf import current_manifest
 from failsoft.schema import Id, Schema
@@ -41,12 +41,29 @@ def forget(
     with locked(workspace):
         if is_adopted:
             return _forget_in_adopted(workspace, settings, given, force)
-        shop = Shop(workspace, settings)
-        ids = _by_join_key(load_definitions(shop).schema, given)
-        customers, lines = erase_from_files(shop, _remember(workspace, ids))
-        _replace_snapshots(workspace, settings, lambda: snapshot_shop(shop, force=True))
-        erase_from_store(shop, [str(each) for each in ids[KEY]])
-        return Erased(len(ids[KEY]), customers, lines)
+        return _forget_in_shop(Shop(workspace, settings), given)
+
+
+def _forget_in_shop(shop: Shop, given: Sequence[str]) -> Erased:
+    # As `ingest` does. A list saved on Windows and passed by xargs has a return on every id.
+    ids = _by_join_key(load_definitions(shop).schema, [each.strip() for each in given])[KEY]
+    # `ingest --replace` may yet turn this into a shop of e-mail ids.
+    folded = {str(each).casefold() for each in ids if "@" in str(each)}
+    customers, lines = erase_from_files(shop, _remember(shop.workspace, {KEY: ids | folded}))
+    try:
+        _replace_snapshots(shop.workspace, shop.settings, lambda: _snapshot_or_none(shop))
+    finally:
+        erase_from_store(shop, [str(each) for each in ids])
+    return Erased(len(ids), customers, lines)
+
+
+def _snapshot_or_none(shop: Shop) -> None:
+    """If a new snapshot cannot be written, the old one must still go."""
+    try:
+        snapshot_shop(shop, force=True)
+    except FailsoftError:
+        shop.workspace.snapshot_file.unlink()
+        raise
 
 
 def _forget_in_adopted(

@@ -22,7 +22,7 @@ def locked(workspace: Workspace) -> Iterator[Path]:
     The same thread may take it again. The system frees it when its holder is killed, and the
     next holder clears away what that one left half written.
     """
-    scratch = workspace.root / ".scratch"
+    scratch = workspace.root / ".failsoft-scratch"
     lock = FileLock(workspace.root.resolve() / ".lock", is_singleton=True)
     if lock.is_locked:
         yield scratch
@@ -32,6 +32,8 @@ def locked(workspace: Workspace) -> Iterator[Path]:
     except Timeout:
         with progress(f"Waiting for another command on {workspace.root}"):
             lock.acquire()
+    except OSError as error:
+        raise unwritable(workspace, error) from error
     try:
         shutil.rmtree(scratch, ignore_errors=True)
         model_drafts = workspace.model_dir.rglob(DRAFT_PATTERN)
@@ -49,3 +51,10 @@ def locked(workspace: Workspace) -> Iterator[Path]:
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
         lock.release()
+
+
+def unwritable(workspace: Workspace, error: OSError) -> WorkspaceError:
+    return WorkspaceError(
+        f"This command writes in {workspace.root}, and cannot: {error.strerror}. "
+        "Run it as a user who may write there, or name another folder with --dir."
+    )

@@ -20,7 +20,7 @@ from failsoft_offline.progress import track
 Frames = Mapping[str, pd.DataFrame]
 """By view, as `write_snapshot` takes them."""
 
-_DAWN = datetime(1970, 1, 1, tzinfo=UTC)
+DAWN = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def registry_file(config: RepoConfig) -> Path | None:
@@ -42,7 +42,7 @@ def latest_rows(
     frames = {}
     for view in track(schema.views, "Reading the offline store"):
         try:
-            rows = _pull_latest(config, definitions[view.name], view, clock)
+            rows = pull_latest(config, definitions[view.name], view, clock)
             rows = rows.dropna(subset=list(view.keys))
             for name, join_key in zip(view.keys, view.join_keys, strict=True):
                 rows[name] = _canonical(keys[name], rows[name])
@@ -72,7 +72,7 @@ def check_losses(workspace: Workspace, frames: Frames, *, leaving: int = 0) -> N
             )
 
 
-def _pull_latest(
+def pull_latest(
     config: RepoConfig, definition: FeatureView, view: View, clock: datetime
 ) -> pd.DataFrame:
     """The rows under the schema's names, which a field mapping and a projection may both change."""
@@ -98,7 +98,7 @@ def _pull_latest(
         feature_name_columns=[column for column in features.values() if column not in others],
         timestamp_field=time,
         created_timestamp_column=created or None,
-        start_date=_DAWN,
+        start_date=DAWN,
         end_date=clock,
     )
     # As objects, whole numbers with nulls among them stay exact.

@@ -107,3 +107,14 @@ def test_a_missing_workspace_is_reported_and_not_made(tmp_path, command):
     with pytest.raises(WorkspaceError, match="failsoft ingest"):
         run(tmp_path / "typo", *command.split())
     assert not (tmp_path / "typo").exists()
+
+
+def test_score_replaces_a_list_whole_and_keeps_who_may_read_it(root):
+    out = root / "lists" / "call.csv"
+    run(root, "score", "--top", 3, "--out", out)
+    out.chmod(0o600)
+    with out.open() as being_read:
+        run(root, "score", "--top", 1, "--out", out)
+        assert len(being_read.readlines()) == 4
+    assert out.stat().st_mode & 0o777 == 0o600
+    assert out.read_bytes() == run(root, "score", "--top", 1, "--out", "-").stdout_bytes

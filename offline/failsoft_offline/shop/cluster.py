@@ -25,7 +25,8 @@ def mapper_at(scheduler: str | None) -> Iterator[Mapper]:
         from distributed import Client
     except ImportError:
         raise SettingsError(
-            "--scheduler needs Dask's client. Run `pip install 'failsoft[cluster]'`."
+            "--scheduler needs Dask's client. "
+            "Run `pip install '.[cluster]'` in your checkout of failsoft."
         ) from None
     try:
         client = Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)

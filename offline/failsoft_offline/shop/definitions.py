@@ -1,29 +1,33 @@
 """What a shop's Feast definitions say, and putting them in the registry."""
 
 import runpy
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 
-from feast import Entity, FeatureService, FeatureStore, FeatureView
+from feast import FeatureStore, FeatureView
 from feast.protos.feast.core.Registry_pb2 import Registry
 from feast.repo_config import RepoConfig
+from feast.repo_contents import RepoContents
+from feast.repo_operations import parse_repo
 from google.protobuf.message import DecodeError
 
 from failsoft.atomic import replacing
 from failsoft.errors import WorkspaceError
+from failsoft.model.owners_code import allow_owners_code
 from failsoft.schema import Feature, Key, Schema, View
 from failsoft_offline.shop.features import FEATURES, KEY
 from failsoft_offline.shop.layout import DEFINITIONS, SHIPPED_REPO, Shop
+from failsoft_offline.shop.online_store import STORE_ERRORS
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.snapshots import registry_file
 
 
 @dataclass(frozen=True)
 class Definitions:
-    entity: Entity
     views: dict[str, FeatureView]
-    service: FeatureService
     schema: Schema
 
 
@@ -32,13 +36,17 @@ def load_definitions(shop: Shop | None = None) -> Definitions:
     path = (shop.repo if shop else SHIPPED_REPO) / DEFINITIONS
     email_ids = bool(shop and Orders(shop.orders_file).summary.reading.email_ids)
     try:
-        defined = runpy.run_path(str(path))
-        entity, service = defined["customer"], defined["repurchase"]
+        with _importing_from(path.parent.resolve()):
+            defined = runpy.run_path(str(path))
+        service = defined["repurchase"]
         views = {each.name: defined[each.name] for each in service.feature_view_projections}
         keys = (Key(KEY, "string", case_folded=email_ids),)
         schema = Schema(keys, tuple(map(_view, views.values())), FEATURES)
         if set(schema.column_index) != set(FEATURES):
-            raise ValueError(f"the service must have exactly {', '.join(FEATURES)}")
+            raise ValueError(
+                f"the views of repurchase must have exactly {', '.join(FEATURES)}, which ingest "
+                "computes. Other features go in a view and a service of their own"
+            )
         if len({view.batch_source.path for view in views.values()}) > 1:
             raise ValueError("its views must share the source that ingest writes")
     except Exception as cause:  # The file is the user's to edit, and may raise anything.
@@ -46,11 +54,24 @@ def load_definitions(shop: Shop | None = None) -> Definitions:
             f"{path} cannot be used: {cause!r}. Correct it, or delete it and run "
             "`failsoft ingest` to get the original back."
         ) from cause
-    return Definitions(entity, views, service, schema)
+    return Definitions(views, schema)
+
+
+def repo_contents(shop: Shop) -> RepoContents:
+    """All that `feast apply` would find, in any file, with what the owner has added."""
+    repo = shop.repo.resolve()
+    try:
+        with _importing_from(repo), chdir(repo):
+            return parse_repo(repo)
+    except Exception as cause:  # As above.
+        raise WorkspaceError(
+            f"A Python file in {shop.repo} cannot be run: {cause!r}. Correct it, or name it in "
+            "a .feastignore there."
+        ) from cause
 
 
 @contextmanager
-def registering(config: RepoConfig, definitions: Definitions) -> Iterator[FeatureStore]:
+def registering(config: RepoConfig, contents: RepoContents) -> Iterator[FeatureStore]:
     """`feast apply`, and yield the store. A damaged registry is built again.
 
     Feast rewrites a registry file in place, so it is given a copy, which replaces the registry
@@ -58,8 +79,30 @@ def registering(config: RepoConfig, definitions: Definitions) -> Iterator[Featur
     """
     with _registry_copy(config):
         store = FeatureStore(repo_path=str(config.repo_path), config=config)
-        store.apply([definitions.entity, *definitions.views.values(), definitions.service])
+        try:
+            store.apply([each for kind in contents for each in kind])
+        except (OSError, *STORE_ERRORS):
+            raise
+        except Exception as cause:  # Feast's checks share no type of error.
+            raise WorkspaceError(
+                f"Feast refuses the definitions in {config.repo_path}: {cause!r}. Correct them."
+            ) from cause
         yield store
+
+
+@contextmanager
+def _importing_from(repo: Path) -> Iterator[None]:
+    """A repo's files may import each other. Another repo's files may have the same names."""
+    allow_owners_code()
+    known = set(sys.modules)
+    sys.path.insert(0, str(repo))
+    try:
+        yield
+    finally:
+        sys.path.remove(str(repo))
+        for name in sys.modules.keys() - known:
+            if Path(getattr(sys.modules[name], "__file__", None) or "").is_relative_to(repo):
+                del sys.modules[name]
 
 
 @contextmanager
@@ -71,8 +114,6 @@ def _registry_copy(config: RepoConfig) -> Iterator[None]:
     with replacing(path) as draft:
         with suppress(FileNotFoundError, DecodeError):
             content = Registry.FromString(path.read_bytes())
-            # The feast command notes SQLite's absolute path there, and trips on it after a move.
-            content.ClearField("infra")
             if content.feature_views:
                 draft.write_bytes(content.SerializeToString())
         registry.path = str(draft)

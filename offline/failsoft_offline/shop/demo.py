@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from failsoft.errors import WorkspaceError
+from failsoft_offline.locking import unwritable
 from failsoft_offline.private_redis import PrivateRedis, redis_is_installed
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop, store_at
@@ -46,6 +47,8 @@ def demo_at(root: Path, redis_url: str | None) -> Iterator[Demo]:
             raise WorkspaceError(
                 f"A demo is running in {root}. Stop it, or name another folder with --dir."
             ) from None
+        except OSError as error:
+            raise unwritable(shop.workspace, error) from error
         for number in (signal.SIGTERM, signal.SIGHUP):
             earlier = signal.signal(number, lambda number, _: sys.exit(128 + number))
             stack.callback(signal.signal, number, earlier)

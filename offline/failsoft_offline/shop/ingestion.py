@@ -97,6 +97,8 @@ def move_as_of(shop: Shop, as_of: datetime) -> Ingested:
 
 
 def _earlier_reading(shop: Shop, choices: Choices) -> Reading | None:
+    if choices.kind == "demo":  # Each demo may be of another shop.
+        return None
     try:
         return Orders(shop.orders_file).summary.reading
     except WorkspaceError:

@@ -1,5 +1,6 @@
 """What a shop's workspace holds beyond any other, and the making of its Feast repo."""
 
+import hashlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +20,7 @@ from failsoft_offline.locking import locked
 SHIPPED_REPO = Path(__file__).parents[1] / "feature_repo"
 DEFINITIONS = "definitions.py"
 _CONFIGURATION = "feature_store.yaml"
+_SHIPPED_PROJECT = "failsoft_shop"
 _DEMO_PROJECT = "failsoft_demo"
 
 _INSTEAD = {
@@ -36,6 +38,8 @@ class Shop:
     @classmethod
     def at(cls, root: Path, **flags: Any) -> Self:
         """The shop in a folder, which need not exist yet. `flags` are fields of `Settings`."""
+        if root.is_file():
+            raise WorkspaceError(f"{root} is a file. Name the workspace's folder with --dir.")
         return cls(Workspace(root), load_settings(Workspace(root), **flags))
 
     @property
@@ -86,27 +90,40 @@ class Shop:
             yield scratch
 
     def complete_repo(self) -> None:
-        """Add what the Feast repo lacks. The demo has a Feast project of its own."""
+        """Add what the Feast repo lacks."""
         if not (self.repo / DEFINITIONS).exists():
             replace_bytes(self.repo / DEFINITIONS, (SHIPPED_REPO / DEFINITIONS).read_bytes())
         if not (self.repo / _CONFIGURATION).exists():
-            is_demo = self.workspace.facts().kind == "demo"
-            own = {"project": _DEMO_PROJECT} if is_demo else {}
-            self._configure(_configuration(SHIPPED_REPO) | own)
+            shipped = (SHIPPED_REPO / _CONFIGURATION).read_text()
+            own = shipped.replace(_SHIPPED_PROJECT, self._new_project())
+            replace_bytes(self.repo / _CONFIGURATION, own.encode())
 
     def use_store(self, online_store: dict[str, str]) -> None:
+        """A store of the same type keeps its other options, such as `key_ttl_seconds`."""
         configuration = _configuration(self.repo)
-        if configuration.get("online_store") != online_store:
-            self._configure(configuration | {"online_store": online_store})
+        earlier = configuration.get("online_store")
+        if isinstance(earlier, dict) and earlier.get("type") == online_store["type"]:
+            online_store = earlier | online_store
+        if online_store != earlier:
+            configuration["online_store"] = online_store
+            text = yaml.safe_dump(configuration, sort_keys=False, width=1000)
+            replace_bytes(self.repo / _CONFIGURATION, text.encode())
 
-    def _configure(self, configuration: dict[str, Any]) -> None:
-        text = yaml.safe_dump(configuration, sort_keys=False, width=1000)
-        replace_bytes(self.repo / _CONFIGURATION, text.encode())
+    def _new_project(self) -> str:
+        """Redis keys end in the project, so shops that share a Redis must not share that.
+
+        A workspace that is made again in the same place finds its own rows again.
+        """
+        if self.workspace.facts().kind == "demo":
+            return _DEMO_PROJECT
+        place = hashlib.sha256(bytes(self.workspace.root.resolve())).hexdigest()
+        return f"{_SHIPPED_PROJECT}_{place[:6]}"
 
     def _check_vacant(self) -> None:
-        for path in (self.repo, self.workspace.model_dir, self.orders_file):
+        workspace = self.workspace
+        for path in (self.repo, self.orders_file, workspace.model_dir, workspace.snapshot_file):
             # Another first run may have made it just now, and then it has recorded its facts.
-            if path.exists() and not self.workspace.exists():
+            if path.exists() and not workspace.exists():
                 raise WorkspaceError(
                     f"{path} is not failsoft's, and would be overwritten. "
                     "Name another folder with --dir."

@@ -11,7 +11,8 @@ from failsoft.schema import Schema
 from failsoft.snapshot import Header, write_snapshot
 from failsoft.store.config import load_feast_config
 from failsoft_offline.forgotten import Forgotten
-from failsoft_offline.shop.definitions import load_definitions, registering
+from failsoft_offline.shop.added_views import materialize_added
+from failsoft_offline.shop.definitions import load_definitions, registering, repo_contents
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.offline_store import departed
 from failsoft_offline.shop.online_store import delete_customers, write_rows, writing_to
@@ -24,6 +25,8 @@ class Materialized:
     """Feast's name for its type."""
     customers: int
     removed: int
+    added_views: list[str]
+    """The owner's own, which went to the store and not to the snapshot."""
 
 
 def materialize(shop: Shop, *, force: bool = False) -> Materialized:
@@ -31,19 +34,28 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
     with shop.changing("materialize"):
         as_of, leaving = shop.as_of, departed(shop)
         config = load_feast_config(shop.workspace, shop.settings)
-        definitions = load_definitions(shop)
+        own, contents = load_definitions(shop).views, repo_contents(shop)
         # The files are written first and take over last, so a full disk leaves the store alone.
         with writing_to(config), replacing(shop.workspace.snapshot_file) as draft:
             schema, frames = _rows(shop, force)
             header = write_snapshot(draft, schema, frames)
-            with registering(config, definitions) as store:
-                for view in definitions.views.values():
+            with registering(config, contents) as store:
+                for view in own.values():
                     store.registry.apply_materialization(view, store.project, as_of, as_of)
                 write_rows(store, schema, frames)
             delete_customers(config, leaving)
         shop.departed_file.unlink(missing_ok=True)
         _match_key(shop, schema)
-    return Materialized(config.online_store.type, max(header.rows.values()), len(leaving))
+        added = {
+            view.name: view
+            for view in contents.feature_views
+            if view.name not in own and view.online and view.enabled and view.batch_source
+        }
+        if added:
+            with writing_to(config), registering(config, contents) as store:
+                materialize_added(shop, store, added.values())
+    customers = max(header.rows.values())
+    return Materialized(config.online_store.type, customers, len(leaving), list(added))
 
 
 def snapshot_shop(shop: Shop, *, force: bool = False) -> Header:

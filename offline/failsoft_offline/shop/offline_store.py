@@ -52,7 +52,11 @@ def note_departures(shop: Shop, next_features: Path) -> int:
 
 def erase(shop: Shop, forgotten: Forgotten) -> None:
     for path in filter(Path.exists, (shop.features_file, shop.departed_file)):
-        table = pq.read_table(path)
+        try:
+            table = pq.read_table(path)
+        except (OSError, ValueError):
+            path.unlink()  # It may still hold the ids, and is of no other use.
+            continue
         with replacing(path) as draft:
             pq.write_table(table.filter(~forgotten.among(KEY, table[KEY].to_pandas())), draft)
 

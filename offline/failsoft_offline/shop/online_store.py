@@ -20,7 +20,7 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from failsoft.errors import CredentialsError, StoreError
+from failsoft.errors import CredentialsError, SettingsError, StoreError
 from failsoft.schema import Schema
 from failsoft.snapshot import EVENT_TIME
 from failsoft_offline.progress import track
@@ -32,6 +32,8 @@ _BATCH_ROWS = 1000
 _TIMEOUTS = "socket_connect_timeout=5,socket_timeout=10"
 _TABLES_OF_ROWS = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%entity_key%'"
 
+STORE_ERRORS = (redis.RedisError, redis.exceptions.RedisClusterException, sqlite3.Error)
+
 
 @contextmanager
 def writing_to(config: RepoConfig) -> Iterator[None]:
@@ -42,21 +44,33 @@ def writing_to(config: RepoConfig) -> Iterator[None]:
         if store.type == "redis":
             # Feast sets no timeout, and would wait for ever on a Redis that hangs.
             store.connection_string = f"{_TIMEOUTS},{store.connection_string}"
-            nodes = [each for each in store.connection_string.split(",") if "=" not in each]
-            place = f"Redis at {nodes[0]}"
-            with _redis(config) as client:
-                client.ping()
+            nodes = (each for each in store.connection_string.split(",") if "=" not in each)
+            place = f"Redis at {next(nodes, 'no address')}"
+            _ping(config, place)
         yield
     except redis.AuthenticationError:
         raise CredentialsError(
             f"{place} refused the user name or the password. "
             "Set FAILSOFT_REDIS_PASSWORD, or the whole address in FAILSOFT_REDIS_URL."
         ) from None
-    except (redis.RedisError, redis.exceptions.RedisClusterException, sqlite3.Error) as cause:
+    except STORE_ERRORS as cause:
         # A pipeline's error quotes the command, and so a customer's id.
         reason = str(cause).rpartition("caused error: ")[2].rstrip(".")
         raise StoreError(
             f"{place} cannot be written to: {reason}. Put that right, and run the command again."
+        ) from None
+
+
+def _ping(config: RepoConfig, place: str) -> None:
+    try:
+        with _redis(config) as client:
+            client.ping()
+    except (TypeError, ValueError, LookupError, redis.DataError):
+        # The cause may quote a piece of the password.
+        raise SettingsError(
+            f"{place} has an address or an option that the Redis client does not take. Correct "
+            f"connection_string in {config.repo_path}/feature_store.yaml. A password with "
+            "punctuation can go in FAILSOFT_REDIS_URL, percent-encoded."
         ) from None
 
 

@@ -40,6 +40,8 @@ def split_months(months: Sequence[datetime], known_until: datetime) -> Split:
 
 def _too_short(months: Sequence[datetime], known_until: datetime) -> str:
     needed = WARM_UP_MONTHS + _PARTS
+    if not months:
+        return f"Training needs {needed} months of orders, and this shop has none. Ingest them."
     last_cutoff = months[-1] + pd.DateOffset(months=needed - len(months))
     return (
         f"Training needs {needed} months of orders: {WARM_UP_MONTHS} to warm up, then one each to "

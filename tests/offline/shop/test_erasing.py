@@ -2,14 +2,24 @@ import io
 import shutil
 
 import pandas as pd
+import pytest
 
+from failsoft.errors import ModelError, WorkspaceError
+from failsoft_offline.exports import ExportOptions
 from failsoft_offline.forgetting import Erased, forget
-from failsoft_offline.shop.ingestion import Choices, ingest_frame
+from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import store_at
 from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.training import train
-from tests.offline.shop.shops import features_of, files_of, in_snapshot, online, redis_contents
+from tests.offline.shop.shops import (
+    features_of,
+    files_of,
+    in_snapshot,
+    lines_of,
+    online,
+    redis_contents,
+)
 
 GONE = "zq-distinctive-7731"
 
@@ -33,8 +43,8 @@ def test_no_trace_is_left_even_after_the_same_export(shop, simulated, store_url,
     served = shop.workspace.state_dir / "serve-0" / "run" / "snapshot-1.arrow"
     served.parent.mkdir(parents=True)
     shutil.copy(shop.workspace.snapshot_file, served)
-    (shop.workspace.root / ".scratch").mkdir()
-    for left_by_a_kill in (".scratch/export.parquet", ".order_lines.parquet.1.draft"):
+    (shop.workspace.root / ".failsoft-scratch").mkdir()
+    for left_by_a_kill in (".failsoft-scratch/export.parquet", ".order_lines.parquet.1.draft"):
         shutil.copy(shop.orders_file, shop.workspace.root / left_by_a_kill)
     assert ("redis" if store_url else "online.db") in traces(shop, redis_server)
 
@@ -65,3 +75,25 @@ def test_the_last_customer_can_be_forgotten(shop, simulated):
     assert forget(shop.workspace, shop.settings, ["12349"]).customers == 1
     assert in_snapshot(shop, ["12349"]).empty
     assert materialize(shop).customers == 0
+    with pytest.raises(ModelError, match="has none"):
+        train(shop)
+
+
+def test_an_id_is_forgotten_as_an_export_would_spell_it(shop, tmp_path):
+    ingest_frame(shop, lines_of(*[(each, "2024-01-05", "1", 1.0) for each in "12"]))
+    assert forget(shop.workspace, shop.settings, ["1\r", "Ann@Example.com"]).customers == 1
+    export = tmp_path / "orders.csv"
+    export.write_text(
+        "Email,Date,Amount\nANN@example.com,2024-01-05,5\nbo@example.com,2024-01-05,5"
+    )
+    ingest(shop, export, ExportOptions(), Choices(replace=True))
+    assert list(features_of(shop).index) == ["bo@example.com"]
+
+
+def test_damaged_features_do_not_keep_a_customer_in_the_store(shop, redis_server):
+    lines = lines_of((GONE, "2024-01-05", "1", 1.0))
+    shop = make_shop(shop.workspace.root, lines, redis_url=redis_server.url, model=None)
+    shop.features_file.write_text(GONE)
+    with pytest.raises(WorkspaceError, match="failsoft ingest"):
+        forget(shop.workspace, shop.settings, [GONE])
+    assert not traces(shop, redis_server)

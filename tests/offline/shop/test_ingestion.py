@@ -177,3 +177,48 @@ def test_no_password_is_written(shop, url):
     everything = b"".join(files_of(shop.workspace.root).values())
     assert b"password=${FAILSOFT_REDIS_" in everything
     assert b"hunter" not in everything
+
+
+def test_only_replace_accepts_another_currency(shop, tmp_path):
+    def ingest_in(currency, **choices):
+        export = tmp_path / "orders.csv"
+        export.write_text(f"Customer,Date,Amount,Currency\na,2024-01-05,10,{currency}\n")
+        ingest(shop, export, ExportOptions(), Choices(**choices))
+
+    ingest_in("EUR")
+    with pytest.raises(ExportError, match="USD"):
+        ingest_in("USD")
+    ingest_in("USD", replace=True)
+    ingest_in("USD")
+    with pytest.raises(ExportError, match="EUR"):
+        ingest_in("EUR")
+
+
+def test_a_demo_remembers_nothing_of_the_last_export(shop, tmp_path):
+    export = tmp_path / "orders.csv"
+    export.write_text("Customer,Date,Amount\na,2024-01-05 18:00,10\n")
+    for options in (ExportOptions(timezone="Asia/Tokyo"), ExportOptions()):
+        ingest(shop, export, options, Choices(replace=True, kind="demo"))
+    assert features_of(shop)["recency_days"].tolist() == [0.25]
+
+
+def test_other_files_in_the_folder_are_left_alone(shop):
+    notes = shop.workspace.root / ".scratch" / "notes.txt"
+    notes.parent.mkdir(parents=True)
+    notes.write_text("mine")
+    shop.workspace.snapshot_file.write_text("mine too")
+    with pytest.raises(WorkspaceError, match=r"snapshot\.arrow is not failsoft's"):
+        ingest_frame(shop, ONE)
+    shop.workspace.snapshot_file.unlink()
+    ingest_frame(shop, ONE)
+    assert notes.read_text() == "mine"
+
+
+def test_a_folder_that_cannot_be_written_to_is_named(shop, tmp_path):
+    (tmp_path / "file").touch()
+    with pytest.raises(WorkspaceError, match=r"is a file.*--dir"):
+        Shop.at(tmp_path / "file")
+    # Unlike a mode, this stops root too.
+    (shop.workspace.root / ".lock").mkdir(parents=True)
+    with pytest.raises(WorkspaceError, match="a user who may write there"):
+        ingest_frame(shop, ONE)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from failsoft.errors import CredentialsError, SnapshotError, StoreError
+from failsoft.errors import CredentialsError, SettingsError, SnapshotError, StoreError
 from failsoft.model.shelf import current_manifest
 from failsoft.snapshot import Snapshot
 from failsoft_offline.exports import ExportOptions
@@ -18,6 +18,7 @@ from failsoft_offline.shop.materializing import materialize, snapshot_shop
 from failsoft_offline.shop.offline_store import read_features
 from loadtest.topologies import cluster, sentinel
 from tests.offline.shop.shops import (
+    feast_of,
     features_of,
     in_snapshot,
     lines_of,
@@ -152,3 +153,56 @@ def test_a_full_redis_is_reported_without_an_id(shop):
             make_shop(shop.workspace.root, lines, redis_url=server.url, model=None)
     assert "somebody" not in str(refusal.value)
     assert not shop.workspace.snapshot_file.exists()
+
+
+def test_the_registry_notes_each_materialization(small):
+    move_as_of(small, utc("2024-01-08"))
+    materialize(small)
+    for view in feast_of(small).list_feature_views():
+        ends = [end for _, end in view.materialization_intervals]
+        assert ends == [utc("2024-01-06"), utc("2024-01-08")]
+    ingest_frame(small, lines_of(("a", "2024-01-09", "2", 1.0)))
+    feast_of(small).materialize_incremental(utc("2024-02-01"))
+    assert online(small, "abcde").equals(features_of(small))
+
+
+def test_keys_expire_as_configured_even_after_redis_is_named_again(shop, redis_server):
+    store = store_at(redis_server.url)
+    for online_store in (store | {"key_ttl_seconds": 600}, store):
+        ingest_frame(shop, LINES, Choices(online_store=online_store))
+    materialize(shop)
+    with redis.Redis(port=redis_server.port) as client:
+        assert [500 < client.ttl(key) <= 600 for key in client.scan_iter()] == [True] * 5
+
+
+def test_shops_that_share_a_redis_keep_their_own_rows(tmp_path, redis_server):
+    shops = [
+        make_shop(
+            tmp_path / name, LINES.assign(amount=amount), redis_url=redis_server.url, model=None
+        )
+        for name, amount in (("one", 1.0), ("two", 2.0))
+    ]
+    for each in shops:
+        assert_in_step(each)
+
+
+def test_feast_apply_in_a_copy_leaves_the_original_alone(shop, tmp_path):
+    def apply(repo):
+        feast = Path(sys.executable).with_name("feast")
+        subprocess.run([feast, "-c", repo, "apply"], check=True, capture_output=True)
+
+    shop = make_shop(shop.workspace.root, LINES, model=None)
+    apply(shop.repo)
+    copy = Shop.at(shutil.copytree(shop.workspace.root, tmp_path / "copy"))
+    apply(copy.repo)
+    assert_in_step(shop)
+    assert_in_step(copy)
+
+
+@pytest.mark.parametrize("address", ["127.0.0.1:{},hunter=2", "127.0.0.1:{},password=true", "db=1"])
+def test_an_address_that_the_client_does_not_take_is_not_quoted(shop, redis_server, address):
+    store = {"type": "redis", "connection_string": address.format(redis_server.port)}
+    ingest_frame(shop, LINES, Choices(online_store=store))
+    with pytest.raises(SettingsError, match="connection_string") as refusal:
+        materialize(shop)
+    assert "hunter" not in str(refusal.value)

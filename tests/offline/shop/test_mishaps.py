@@ -121,7 +121,7 @@ def test_kills_cost_no_answer_and_a_rerun_gives_what_an_unbroken_run_does(night,
     assert shop.orders_file.read_bytes() == unbroken.orders_file.read_bytes()
     models = [current_manifest(each.workspace.model_dir) for each in (shop, unbroken)]
     assert (models[0].id, models[0].previous) == (models[1].id, models[1].previous)
-    assert not [*root.rglob("*.draft"), *root.glob(".scratch")]
+    assert not [*root.rglob("*.draft"), *root.glob(".failsoft-scratch")]
 
 
 def test_a_full_disk_leaves_the_previous_state(night):

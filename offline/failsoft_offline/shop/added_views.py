@@ -1,0 +1,46 @@
+"""Materializing the feature views that a shop's owner has added to its Feast repo."""
+
+import io
+from collections.abc import Iterable
+from contextlib import redirect_stdout
+from datetime import UTC, datetime
+
+from feast import FeatureStore, FeatureView
+
+from failsoft.errors import SnapshotError
+from failsoft.schema import View
+from failsoft_offline.forgotten import Forgotten
+from failsoft_offline.shop.features import KEY
+from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.online_store import STORE_ERRORS, delete_customers
+from failsoft_offline.snapshots import DAWN, pull_latest
+
+
+def materialize_added(shop: Shop, store: FeatureStore, views: Iterable[FeatureView]) -> None:
+    """They may hold any type and entity, so Feast writes them."""
+    for view in views:
+        try:
+            _materialize(shop, store, view)
+        except STORE_ERRORS:
+            raise
+        except Exception as cause:  # Each source has errors of its own.
+            raise SnapshotError(
+                f"Feast cannot materialize {view.name}: {cause!r}. The shop's own views are up to "
+                f"date. Correct that view or its source in {shop.repo}, or give it online=False."
+            ) from cause
+
+
+def _materialize(shop: Shop, store: FeatureStore, view: FeatureView) -> None:
+    config, source = store.config, getattr(view.batch_source, "path", "")
+    from_ingest = (shop.repo / source).resolve() == shop.features_file.resolve()
+    until = shop.as_of if from_ingest else datetime.now(UTC)
+    if config.online_store.type == "redis":
+        # A correction is no newer than the stored row. Other sources' rows may have been pushed.
+        config.online_store.skip_dedup = from_ingest
+    with redirect_stdout(io.StringIO()):
+        store.materialize(DAWN, until, [view.name])
+
+    forgotten = Forgotten.of(shop.workspace)
+    if forgotten.hashes and view.join_keys == [KEY] and not from_ingest:
+        ids = pull_latest(config, view, View(view.name, (KEY,), ()), until)[KEY].astype(str)
+        delete_customers(config, ids[forgotten.among(KEY, ids)].tolist(), scrub=True)

@@ -25,7 +25,7 @@ from failsoft_offline.studies.pipeline.subject import Subject, for_study
 CsvFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 
 
-class LabelMeans(TransformerMixin, BaseEstimator):
+class LabelMeans(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """Each value's mean label, with neither the target encoder's shrinking nor its inner folds."""
 
     def fit(self, column: pd.DataFrame, labels: Any) -> Self:

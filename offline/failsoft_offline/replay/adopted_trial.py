@@ -15,6 +15,7 @@ from failsoft.outcomes import Mask
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.labelled import read_for
 from failsoft_offline.adoption.pipelines import classes_of
+from failsoft_offline.evaluation.choosing import fixed_sample
 from failsoft_offline.replay.arms import ReplayError, Training
 from failsoft_offline.replay.trial import Evidence, Measure
 from failsoft_offline.shop.models import Kind
@@ -40,7 +41,7 @@ class AdoptedTrial:
         nullable = (*manifest.nullable, *unused)
         self._model = replace(model, manifest=msgspec.structs.replace(manifest, nullable=nullable))
 
-        kept = np.sort(np.random.default_rng(0).permutation(len(labelled.rows))[:_MOST_ROWS])
+        kept = fixed_sample(len(labelled.rows), _MOST_ROWS)
         rows = labelled.rows.iloc[kept].reset_index(drop=True).assign(**dict.fromkeys(unused))
         classes = classes_of(model.pipeline) or []
         labels = np.asarray(labelled.labels)[kept]

@@ -13,6 +13,7 @@ from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
 from failsoft_offline.replay.judges import TOP_SHARE
 from failsoft_offline.replay.results import ArmResult
 from failsoft_offline.replay.selection import by_failure, main_arms
+from failsoft_offline.reports.bars import LINE_INCHES, THICKNESS, Bar, draw_bars, name_lines, note
 from failsoft_offline.reports.page import Plot, number
 from failsoft_offline.reports.plots import (
     BLUE,
@@ -32,17 +33,12 @@ Panels = dict[Failure, list[ArmResult]]
 
 _COLOURS = {"auto": BLUE, "reduced": GREEN, "nan": ORANGE, "mean": RED, "median": PINK}
 _STYLES = {"zero": "s-", "sentinel": "x:", GAPS: "D--"}
-_ROW_INCHES = 0.27
 
 
 def loss_by_policy(panels: Panels, loss_name: str, caption: str) -> Plot:
     def draw(figure: Figure) -> None:
         for axes, arms in _stacked(figure, panels, loss_name):
-            for line, arm in enumerate(arms):
-                low, high = arm.interval or (arm.loss, arm.loss)
-                axes.barh(line, arm.loss, 0.62, color=_colour(arm))
-                axes.plot([low, high], [line, line], color=INK, linewidth=1)
-                _note(axes, number(arm.loss), max(high, arm.loss, 0), line)
+            draw_bars(axes, [*map(_bar, arms)])
             axes.margins(x=0.1)
 
     return plot(draw, caption, _height(panels))
@@ -81,7 +77,7 @@ def landings(failure: Failure, arms: list[ArmResult], caption: str) -> Plot:
                 place = arm.figures["block_rank"] or 0
                 axes.plot(place, line, "o", color=_colour(arm), markersize=8, clip_on=False)
                 score = f"scores {number(arm.figures['block_score'], 3)}"
-                _note(axes, score, place, line, before=place > 0.85)
+                note(axes, score, place, line, before=place > 0.85)
             axes.set_xlim(0, 1)
             axes.set_xticks([0, 0.2, 0.4, 0.6, 0.8, 1], ["top", "20%", "40%", "60%", "80%", "last"])
 
@@ -98,13 +94,13 @@ def top_fifth(panels: Panels, positives: str, caption: str) -> Plot:
             for line, arm in enumerate(arms):
                 for name, sign, colour in sides:
                     moved, good = (arm.figures[each] or 0 for each in (name, f"buyers_{name}"))
-                    axes.barh(line, sign * moved, 0.62, color=colour, alpha=0.3)
-                    axes.barh(line, sign * good, 0.62, color=colour)
+                    axes.barh(line, sign * moved, THICKNESS, color=colour, alpha=0.3)
+                    axes.barh(line, sign * good, THICKNESS, color=colour)
                     counts = f"{moved:,.0f} ({good:,.0f} {positives})" if round(moved) else "0"
-                    _note(axes, counts, sign * moved, line, before=sign < 0)
+                    note(axes, counts, sign * moved, line, before=sign < 0)
             axes.axvline(0, color=INK, linewidth=0.8)
             axes.use_sticky_edges = False
-            axes.margins(x=0.36)
+            axes.margins(x=0.42)
             axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
             axes.xaxis.set_major_formatter(lambda count, _: f"{abs(count):,.0f}")
 
@@ -130,17 +126,14 @@ def _stacked(figure: Figure, panels: Panels, label: str) -> list[tuple[Axes, lis
     heights = list(map(len, panels.values()))
     column = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (failure, arms) in zip(column, panels.items(), strict=True):
-        axes.set_yticks(range(len(arms)), list(map(wording.setup_name, arms)))
-        axes.set(title=wording.failure_name(failure), ylim=(len(arms) - 0.4, -0.6))
-        axes.tick_params(axis="y", length=0, labelcolor=INK)
-        axes.grid(axis="y", visible=False)
-        axes.spines["left"].set_visible(False)
+        name_lines(axes, [*map(wording.setup_name, arms)])
+        axes.set_title(wording.failure_name(failure))
     column[-1].set_xlabel(label)
     return list(zip(column, panels.values(), strict=True))
 
 
 def _height(panels: Panels) -> float:
-    return 0.6 + sum(0.4 + _ROW_INCHES * len(arms) for arms in panels.values())
+    return 0.6 + sum(0.4 + LINE_INCHES * len(arms) for arms in panels.values())
 
 
 def _band(
@@ -155,10 +148,8 @@ def _band(
     return line
 
 
-def _note(axes: Axes, text: str, x: float, y: float, before: bool = False) -> None:
-    offset, side = (-7, "right") if before else (7, "left")
-    style: dict[str, Any] = {"ha": side, "va": "center", "color": MUTED, "fontsize": 8.5}
-    axes.annotate(text, (x, y), (offset, 0), textcoords="offset points", **style)
+def _bar(arm: ArmResult) -> Bar:
+    return Bar(wording.setup_name(arm), arm.loss, _colour(arm), arm.interval)
 
 
 def _colour(arm: ArmResult) -> str:

@@ -6,7 +6,16 @@ from failsoft_offline.replay import tables, wording
 from failsoft_offline.replay.arms import CLEAN, GAPS
 from failsoft_offline.replay.results import ArmResult, Results
 from failsoft_offline.replay.selection import best_fill, by_failure
-from failsoft_offline.reports.page import Block, Code, Figures, Text, number, span
+from failsoft_offline.reports.page import (
+    Block,
+    Code,
+    Figures,
+    Text,
+    listed,
+    month_range,
+    number,
+    span,
+)
 
 
 def finding(results: Results) -> str:
@@ -36,20 +45,19 @@ def lead(results: Results) -> Iterator[Block]:
         figures.append(_cost(results, fill, "under the best fill alone,"))
     yield Figures(figures)
 
-    caption = "Put this at the top of `failsoft.toml`, in place of any `policy`:"
+    caption = "Put this at the top of `failsoft.toml`, in place of any earlier choice:"
     yield Code(advice.toml.strip(), caption)
     if advice.train_command:
         yield Code(advice.train_command, "Train its model first:")
 
-    steps = ", ".join(f"`{step}`" for step in advice.steps)
     failures = ", ".join(f"“{wording.failure_name(each.failure)}”" for each in advice.arms)
     where = "the rows that it is reported on"
     if advice.chosen_on == "validation":
-        months = wording.month_range(results.data["months"]["validation"])
+        months = month_range(results.data["months"]["validation"])
         where = f"the validation months, {months}"
     yield Text(
-        f"Its steps are {steps}. It was chosen on {where}, by its mean loss over these failures: "
-        f"{failures}. {advice.reason}"
+        f"Its steps are {listed(advice.steps)}. It was chosen on {where}, by its mean loss "
+        f"over these failures: {failures}. {advice.reason}"
     )
     yield tables.rivals(results, f"Every choice, on {where}")
 

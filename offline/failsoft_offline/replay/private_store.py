@@ -51,8 +51,8 @@ def dated(rows: pd.DataFrame, age_days: int = 0) -> pd.DataFrame:
 
 
 @contextmanager
-def private_store(repo: Path, schema: Schema, rows: pd.DataFrame) -> Iterator[str]:
-    """Write the rows through Feast, to a Redis of our own or else SQLite, and yield which."""
+def private_store(repo: Path, schema: Schema, rows: pd.DataFrame) -> Iterator[None]:
+    """Write the rows through Feast, to a Redis of our own or else SQLite."""
     with ExitStack() as stack:
         online_store = store_at(None)
         if redis_is_installed():
@@ -70,7 +70,7 @@ def private_store(repo: Path, schema: Schema, rows: pd.DataFrame) -> Iterator[st
         (repo / "data").mkdir(parents=True)
         (repo / "feature_store.yaml").write_text(yaml.safe_dump(configuration))
         _write(FeatureStore(str(repo), fs_yaml_file=repo / "feature_store.yaml"), schema, rows)
-        yield online_store["type"]
+        yield
 
 
 def _write(store: FeatureStore, schema: Schema, rows: pd.DataFrame) -> None:

@@ -1,4 +1,4 @@
-"""`report.html`: the recommendation first, then the evidence. Empty sections are left out."""
+"""`report.html`: the recommendation first, then the evidence."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
 from failsoft_offline.replay.lead import finding, lead
 from failsoft_offline.replay.results import ArmResult, Results
 from failsoft_offline.replay.selection import at_usual_rate, by_failure, main_arms
-from failsoft_offline.reports.page import Block, Page, Section, Text, number, percent
+from failsoft_offline.reports.page import Block, Page, Text, listed, month_range, number, percent
 
 _MOST_PANELS = 3
 _OTHER_FAILURES = {
@@ -22,18 +22,16 @@ _OTHER_FAILURES = {
 
 
 def page_of(results: Results) -> Page:
-    parts = {
-        "What each failure costs": _costs,
-        "Where each fill's block lands": _landings,
-        "Who enters and leaves the top fifth": _top_fifth,
-        "How old a snapshot may be": _ages,
-        "What training with gaps costs": _gaps,
-        "Other failures and models": _others,
-        "How this was measured": _method,
+    sections = {
+        "What each failure costs": _costs(results),
+        "Where each fill's block lands": _landings(results),
+        "Who enters and leaves the top fifth": _top_fifth(results),
+        "How old a snapshot may be": _ages(results),
+        "What training with gaps costs": _gaps(results),
+        "Other failures and models": _others(results),
+        "How this was measured": _method(results),
     }
-    sections = [Section(heading, list(part(results))) for heading, part in parts.items()]
-    shown = [section for section in sections if section.blocks]
-    return Page("failsoft replay", finding(results), list(lead(results)), shown)
+    return Page("failsoft replay", finding(results), lead(results), sections)
 
 
 def _costs(results: Results) -> Iterator[Block]:
@@ -104,7 +102,8 @@ def _ages(results: Results) -> Iterator[Block]:
         "customers who came later. Past the views' ttl, only the step `stale` uses it."
     )
     loss = wording.LOSSES[results.measure]
-    caption = f"{loss} by the snapshot's age under `{policies[0]}`, with 95% intervals."
+    shown = dict.fromkeys(f"`{arm.policy}`" for arms in lines.values() for arm in arms)
+    caption = f"{loss} by the snapshot's age under {', then '.join(shown)}, with 95% intervals."
     yield charts.loss_by_age(lines, loss, caption)
 
 
@@ -140,7 +139,7 @@ def _method(results: Results) -> Iterator[Block]:
     if "months" in data:
         model = (
             f"Each seed's {results.model} models were fitted on "
-            f"{wording.month_range(data['months']['train'])}. Figures are worked out within each "
+            f"{month_range(data['months']['train'])}. Figures are worked out within each "
             "month and averaged; counts are added up over the months."
         )
     else:
@@ -157,7 +156,7 @@ def _method(results: Results) -> Iterator[Block]:
     if unscored := {arm.policy for arm in results.arms if arm.figures["unscored_rows"]}:
         charged = {"ap": "ranked last", "rmse": "given the mean", "error_rate": "counted as wrong"}
         yield Text(
-            f"Some rows got no score under {', '.join(f'`{each}`' for each in sorted(unscored))}. "
+            f"Some rows got no score under {listed(sorted(unscored))}. "
             f"They were {charged[results.measure]}."
         )
     yield from map(Text, results.refused.values())

@@ -3,7 +3,7 @@
 from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, Results
 from failsoft_offline.replay.trial import Measure
-from failsoft_offline.reports.page import number, percent
+from failsoft_offline.reports.page import month_range, number, over_seeds, percent
 
 MEASURES: dict[Measure, str] = {"ap": "AP", "rmse": "RMSE", "error_rate": "error rate"}
 LOSSES: dict[Measure, str] = {"ap": "AP lost", "rmse": "RMSE added", "error_rate": "Errors added"}
@@ -42,23 +42,18 @@ def positives(results: Results) -> str:
     return "positives" if results.model == "adopted" else "buyers"
 
 
-def test_rows(results: Results) -> str:
+def _rows_judged(results: Results) -> str:
     if "months" not in results.data:
         return f"{results.rows:,} rows of {results.data['file']}"
     months = results.data["months"]["test"]
     return f"{results.rows:,} rows of {month_range(months)}"
 
 
-def month_range(months: list[str]) -> str:
-    return f"{months[0]} to {months[-1]}" if months[1:] else months[0]
-
-
 def standard(results: Results) -> str:
     """What losses are counted from."""
     healthy = number(results.healthy[results.measure])
-    seeds = f"mean of {results.seeds} seeds" if results.seeds > 1 else "one seed"
     return (
-        f"{LOSSES[results.measure]} on {test_rows(results)}, {seeds}. "
+        f"{LOSSES[results.measure]} on {_rows_judged(results)}, {over_seeds(results.seeds)}. "
         f"Healthy {MEASURES[results.measure]}: {healthy}."
     )
 

@@ -3,8 +3,10 @@
 All text is shown as text, whatever it holds. In `Text`, backticks mark code.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+import pandas as pd
 
 from failsoft_offline.evaluation.bootstrap import Interval
 
@@ -51,37 +53,26 @@ class Table:
 
     def as_markdown(self) -> str:
         """Aligned, so that it reads as well in a terminal as it pastes into a document."""
-        lines = [self.header, *self.rows]
-        widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
-        is_text = [place < self.text_columns for place in range(len(widths))]
-        columns = list(zip(widths, is_text, strict=True))
-        rule = ["-" * width if text else "-" * (width - 1) + ":" for width, text in columns]
-
-        def aligned(cells: Sequence[str]) -> str:
-            pairs = zip(cells, columns, strict=True)
-            padded = (f"{cell:{'<' if text else '>'}{width}}" for cell, (width, text) in pairs)
-            return f"| {' | '.join(padded)} |"
-
-        return "\n".join(map(aligned, [self.header, rule, *self.rows]))
+        numbers = len(self.header) - self.text_columns
+        sides = ["left"] * self.text_columns + ["right"] * numbers
+        frame = pd.DataFrame(self.rows, columns=list(self.header))
+        return frame.to_markdown(index=False, colalign=sides, disable_numparse=True)
 
 
 Block = Text | Code | Figures | Plot | Table
 
 
 @dataclass(frozen=True)
-class Section:
-    heading: str
-    blocks: Sequence[Block]
-
-
-@dataclass(frozen=True)
 class Page:
+    """Its blocks are read once, so they may come from generators."""
+
     command: str
     """Such as `failsoft replay`."""
     finding: str
     """The headline. Backticks mark code."""
-    lead: Sequence[Block]
-    sections: Sequence[Section]
+    lead: Iterable[Block]
+    sections: Mapping[str, Iterable[Block]]
+    """By heading. One without a block is left out."""
 
 
 def number(value: float | None, digits: int = 4) -> str:
@@ -96,3 +87,15 @@ def span(interval: Interval | None, digits: int = 4) -> str:
 
 def percent(share: float) -> str:
     return f"{share * 100:.3g}%"
+
+
+def month_range(months: Sequence[str]) -> str:
+    return " to ".join(dict.fromkeys([months[0], months[-1]]))
+
+
+def over_seeds(count: int) -> str:
+    return f"mean of {count} seeds" if count > 1 else "one seed"
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)

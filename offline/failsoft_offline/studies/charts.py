@@ -1,23 +1,14 @@
 """The two kinds of plot that the studies draw."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from matplotlib.figure import Figure
 
-from failsoft_offline.evaluation.bootstrap import Interval
+from failsoft_offline.reports.bars import LINE_INCHES, Bar, draw_bars
 from failsoft_offline.reports.page import Plot, number
-from failsoft_offline.reports.plots import BLUE, INK, plot
+from failsoft_offline.reports.plots import plot
 
-_ROW_INCHES = 0.3
 _APART = {"wspace": 0.08}
-
-
-class Bar(NamedTuple):
-    name: str
-    value: float
-    colour: str = BLUE
-    interval: Interval | None = None
 
 
 def bars(panels: Mapping[str, Sequence[Bar]], caption: str, least_reach: float = 0) -> Plot:
@@ -25,28 +16,16 @@ def bars(panels: Mapping[str, Sequence[Bar]], caption: str, least_reach: float =
 
     An axis goes at least to `least_reach`, so that what is negligible looks it.
     """
-    names = [bar.name for bar in next(iter(panels.values()))]
 
     def draw(figure: Figure) -> None:
         row = figure.subplots(1, len(panels), sharey=True, squeeze=False, gridspec_kw=_APART)[0]
         for axes, (measured, own) in zip(row, panels.items(), strict=True):
-            for line, bar in enumerate(own):
-                low, high = bar.interval or (bar.value, bar.value)
-                axes.barh(line, bar.value, 0.62, color=bar.colour)
-                axes.plot([low, high], [line, line], color=INK, linewidth=1)
-                end = (max(high, bar.value, 0), line)
-                axes.annotate(
-                    number(bar.value), end, (5, 0), textcoords="offset points", va="center"
-                )
+            draw_bars(axes, own)
             left, right = axes.get_xlim()
             right = max(right, least_reach)
             axes.set(xlabel=measured, xlim=(left, right + (right - left) * 0.08 * len(panels)))
-            axes.set_yticks(range(len(names)), names)
-            axes.tick_params(axis="y", length=0, labelcolor=INK)
-            axes.grid(axis="y", visible=False)
-        row[0].set_ylim(len(names) - 0.4, -0.6)
 
-    return plot(draw, caption, 0.7 + _ROW_INCHES * len(names))
+    return plot(draw, caption, 0.7 + LINE_INCHES * max(map(len, panels.values())))
 
 
 def dots(

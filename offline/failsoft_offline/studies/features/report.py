@@ -1,22 +1,25 @@
 """`report.html`: what the features add, then the evidence."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
+from failsoft_offline.reports.bars import Bar
 from failsoft_offline.reports.page import (
     NOTHING,
     Block,
     Figures,
     Page,
-    Section,
     Table,
     Text,
+    listed,
+    month_range,
     number,
+    over_seeds,
     percent,
     span,
 )
 from failsoft_offline.reports.plots import BLUE, GREEN, GREY, ORANGE
 from failsoft_offline.shop.features import FEATURES, LABEL_WINDOW
-from failsoft_offline.studies.charts import Bar, bars
+from failsoft_offline.studies.charts import bars
 from failsoft_offline.studies.features.arena import Difference
 from failsoft_offline.studies.features.contestants import Learner
 from failsoft_offline.studies.features.study import Results, ViewCost
@@ -52,14 +55,14 @@ _MOST_LINES = 20
 
 
 def page_of(results: Results) -> Page:
-    sections = [
-        Section("What features add, and what tuning adds", [*_gains(results)]),
-        Section("From lines to six numbers", [*_example(results)]),
-        Section("Each feature alone, and each left out", [*_single_features(results)]),
-        Section("What losing a feature view costs", [*_views(results)]),
-        Section("How this was measured", [*_method(results)]),
-    ]
-    return Page("failsoft study features", finding(results), list(_lead(results)), sections)
+    sections = {
+        "What features add, and what tuning adds": _gains(results),
+        "From lines to six numbers": _example(results),
+        "Each feature alone, and each left out": _single_features(results),
+        "What losing a feature view costs": _views(results),
+        "How this was measured": _method(results),
+    }
+    return Page("failsoft study features", finding(results), _lead(results), sections)
 
 
 def finding(results: Results) -> str:
@@ -76,7 +79,7 @@ def headline(results: Results) -> Table:
 
 
 def cautions(results: Results) -> Iterator[str]:
-    if names := _listed(results.raw_columns_lacking):
+    if names := listed(results.raw_columns_lacking):
         yield f"Left out of the raw columns, because this shop's lines lack them: {names}."
 
 
@@ -158,15 +161,15 @@ def _single_features(results: Results) -> Iterator[Block]:
             "AP with this feature alone": [Bar(it, results.test_ap[f"only_{it}"]) for it in names],
             "AP lost without it": [Bar(name, it.ap, ORANGE, it.interval) for name, it in losses],
         },
-        f"Default boosting, {_seeds(results.part_seeds)}, with 95% intervals. A feature that is "
-        "strong alone may be cheap to lose, because others say the same.",
+        f"Default boosting, {over_seeds(results.part_seeds)}, with 95% intervals. A feature that "
+        "is strong alone may be cheap to lose, because others say the same.",
     )
 
 
 def _views(results: Results) -> Iterator[Block]:
     now = max((view.reduced for view in results.views.values()), key=lambda it: it.ap)
     best = max((view.reduced for view in results.cheapest_views), key=lambda it: it.ap)
-    one, other = (_listed(view.features) for view in results.cheapest_views)
+    one, other = (listed(view.features) for view in results.cheapest_views)
     yield Text(
         f"Losing a view for every customer costs up to {number(now.ap)} of AP today. Of the "
         f"{len(results.splits)} ways to split the features in two, the safest on the validation "
@@ -196,11 +199,12 @@ def _method(results: Results) -> Iterator[Block]:
     yield Text(
         "On the first of each month, every known customer is ranked by whether they will buy in "
         f"the next {LABEL_WINDOW.days} days. AP is computed within each month, then averaged. The "
-        f"raw columns are those of the customer's last line: {_listed(results.raw_columns)}."
+        f"raw columns are those of the customer's last line: {listed(results.raw_columns)}."
     )
     uses = {"train": "fitting", "validation": "choosing settings and a split", "test": "judging"}
     parts = [
-        (uses[it], _run(months), f"{results.rows[it]:,}") for it, months in results.months.items()
+        (uses[it], month_range(months), f"{results.rows[it]:,}")
+        for it, months in results.months.items()
     ]
     yield Table(("Used for", "Months", "Rows"), parts, text_columns=2)
     yield Text(
@@ -228,17 +232,5 @@ def _learner(learner: Learner, mark: str = "") -> str:
 
 
 def _tested_on(results: Results) -> str:
-    months = _run(results.months["test"])
-    return f"AP on {results.rows['test']:,} rows of {months}, {_seeds(results.seeds)}."
-
-
-def _run(months: Sequence[str]) -> str:
-    return " to ".join(dict.fromkeys([months[0], months[-1]]))
-
-
-def _seeds(count: int) -> str:
-    return f"mean of {count} seeds" if count > 1 else "one seed"
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)
+    months = month_range(results.months["test"])
+    return f"AP on {results.rows['test']:,} rows of {months}, {over_seeds(results.seeds)}."

@@ -5,18 +5,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from textwrap import shorten
 
-from failsoft_offline.reports.page import (
-    Block,
-    Figures,
-    Page,
-    Section,
-    Table,
-    Text,
-    number,
-    percent,
-)
+from failsoft_offline.reports.bars import Bar
+from failsoft_offline.reports.page import Block, Figures, Page, Table, Text, listed, number, percent
 from failsoft_offline.reports.plots import GREY, RED
-from failsoft_offline.studies.charts import Bar, bars, dots
+from failsoft_offline.studies.charts import bars, dots
 from failsoft_offline.studies.pipeline.leaks import NEGLIGIBLE
 from failsoft_offline.studies.pipeline.measures import NAMES
 from failsoft_offline.studies.pipeline.serving import Change, Check
@@ -37,16 +29,15 @@ _WIDEST_CELL = 52
 
 
 def page_of(results: Results) -> Page:
-    sections = [
-        Section("Cross-validation against the hold-out", [*_hold_outs(results)]),
-        Section("What fitting a step on all rows would add", [*_leaks(results)]),
-        Section("How many features it needs", [*_features_kept(results)]),
-        Section("What a search's winner may claim", [*_search(results)]),
-        Section("Serving checks", [*_serving(results)]),
-        Section("How this was measured", [*_method(results)]),
-    ]
-    shown = [section for section in sections if section.blocks]
-    return Page("failsoft study pipeline", finding(results), list(_lead(results)), shown)
+    sections = {
+        "Cross-validation against the hold-out": _hold_outs(results),
+        "What fitting a step on all rows would add": _leaks(results),
+        "How many features it needs": _features_kept(results),
+        "What a search's winner may claim": _search(results),
+        "Serving checks": _serving(results),
+        "How this was measured": _method(results),
+    }
+    return Page("failsoft study pipeline", finding(results), _lead(results), sections)
 
 
 def finding(results: Results) -> str:
@@ -83,9 +74,9 @@ def cautions(results: Results) -> Iterator[str]:
 
 
 def _change(change: Change, checks: Iterable[Check]) -> str:
-    names = [f"`{check.column}`" for check in checks if check.column]
+    names = [check.column for check in checks if check.column]
     more = f" and {len(names) - _MOST_NAMED} more" * (len(names) > _MOST_NAMED)
-    return _CHANGES[change] + f" ({', '.join(names[:_MOST_NAMED])}{more})" * bool(names)
+    return _CHANGES[change] + f" ({listed(names[:_MOST_NAMED])}{more})" * bool(names)
 
 
 def _lead(results: Results) -> Iterator[Block]:

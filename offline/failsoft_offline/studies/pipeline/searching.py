@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from failsoft_offline.evaluation.choosing import fixed_sample
 from failsoft_offline.progress import progress
 from failsoft_offline.studies.pipeline.candidates import Settings, cross_validate_all, variant
 from failsoft_offline.studies.pipeline.folds import Fold, Rows
@@ -34,8 +35,7 @@ class Search:
 
 def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int) -> Search:
     """If the grid has more than `most` candidates, a fixed sample of them."""
-    sample = np.sort(np.random.default_rng(0).permutation(len(grid))[:most])
-    tried = [grid[place] for place in sample]
+    tried = [grid[place] for place in fixed_sample(len(grid), most)]
     with progress("Searching the grid", len(tried) * (len(subject.folds) + 2)) as advance:
         on_all = cross_validate_all(subject, tried, subject.folds, advance)
         nested = [

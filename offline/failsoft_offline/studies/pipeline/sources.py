@@ -12,6 +12,7 @@ from failsoft.workspace import Workspace
 from failsoft_offline.adoption.inputs import model_inputs
 from failsoft_offline.adoption.labelled import read_for
 from failsoft_offline.adoption.pipelines import classes_of, refittable
+from failsoft_offline.evaluation.choosing import fixed_sample
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import Kind, make_pipeline
@@ -49,7 +50,7 @@ def adopted_subject(workspace: Workspace, data: Path, label: str | None, most_ro
     model = shelf.load_model(workspace.model_dir)
     manifest, classes = model.manifest, classes_of(model.pipeline)
     labelled = read_for(model, data, label)
-    kept = np.sort(np.random.default_rng(0).permutation(len(labelled.rows))[:most_rows])
+    kept = fixed_sample(len(labelled.rows), most_rows)
     rows, labels = labelled.rows.iloc[kept].reset_index(drop=True), labelled.labels[kept]
     _check_size(data, labels, classes)
     inputs = pd.DataFrame(model_inputs(manifest, rows), columns=list(manifest.inputs))

@@ -1,6 +1,7 @@
 """Building the snapshot from Feast's offline store, for any repo. The repo is only read."""
 
 from collections.abc import Mapping
+from contextlib import chdir
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -91,18 +92,20 @@ def pull_latest(
     time = in_source(source.timestamp_field)
     created = in_source(source.created_timestamp_column)
     others = {*keys.values(), time, created}
-    job = get_offline_store_from_config(config.offline_store).pull_latest_from_table_or_query(
-        config=config,
-        data_source=source,
-        join_key_columns=list(keys.values()),
-        feature_name_columns=[column for column in features.values() if column not in others],
-        timestamp_field=time,
-        created_timestamp_column=created or None,
-        start_date=DAWN,
-        end_date=clock,
-    )
-    # As objects, whole numbers with nulls among them stay exact.
-    pulled = job.to_arrow().to_pandas(integer_object_nulls=True, ignore_metadata=True)
+    store = get_offline_store_from_config(config.offline_store)
+    with chdir(config.repo_path or "."):  # DuckDB looks for a relative source from here.
+        job = store.pull_latest_from_table_or_query(
+            config=config,
+            data_source=source,
+            join_key_columns=list(keys.values()),
+            feature_name_columns=[column for column in features.values() if column not in others],
+            timestamp_field=time,
+            created_timestamp_column=created or None,
+            start_date=DAWN,
+            end_date=clock,
+        )
+        # As objects, whole numbers with nulls among them stay exact.
+        pulled = job.to_arrow().to_pandas(integer_object_nulls=True, ignore_metadata=True)
     columns = keys | features | {EVENT_TIME.name: time}
     return pd.DataFrame({name: pulled[column] for name, column in columns.items()})
 

@@ -40,6 +40,8 @@ class Feature(msgspec.Struct, frozen=True):
     """What its feature view calls it, where that differs."""
     has_nulls: bool = False
     """In the data it was adopted with, where pandas therefore had no int or bool dtype for it."""
+    given_as: Literal["category", "text_with_nan"] | None = None
+    """Where the pipeline takes it only in a dtype that Feast's SDK does not give."""
 
     @property
     def feast_name(self) -> str:

@@ -73,8 +73,9 @@ def adopt(
             "failsoft cannot read keys of an entity_key_serialization_version below 2. "
             "Move the store to version 3, as Feast advises."
         )
-    service = FeatureService.read(config, feature_service)
+    # Reading the registry makes the repo's modules importable, which they are not for `serve`.
     pipeline = pipelines.load_pipeline(model_file)
+    service = FeatureService.read(config, feature_service)
     inputs = pipelines.input_names(pipeline, features)
     schema, training = _match_and_read(service, pipeline, inputs, training_data)
     with ExitStack() as stack:
@@ -83,6 +84,8 @@ def adopt(
         offline = OfflineRows.read(workspace, settings, schema, _schema_in_use(workspace))
         if not force:
             check_losses(workspace, offline.frames)
+        if training:
+            training = training.padded_like(_texts(schema, offline))
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
         provenance = _provenance(service, model_file, training_data, training)
         modelled = build_model(pipeline, profile, training, provenance)
@@ -116,6 +119,15 @@ def _match_and_read(
         schema = match(service, inputs, type_of)
         classes = pipelines.classes_of(pipeline)
         return schema, labelled_from(cells, schema, data.label, classes, data.options)
+
+
+def _texts(schema: Schema, offline: OfflineRows) -> dict[str, Any]:
+    return {
+        feature.name: offline.frames[view.name][feature.name].unique()
+        for view in schema.views
+        for feature in view.features
+        if feature.type == "string"
+    }
 
 
 def _schema_in_use(workspace: Workspace) -> Schema | None:

@@ -1,5 +1,6 @@
 """How an adopted workspace refers to the Feast repo that it serves."""
 
+import os
 import re
 from pathlib import Path
 
@@ -18,7 +19,9 @@ _COPY_HEAD = (
     "# How to reach the store where the Feast repo is absent. `failsoft adopt` writes it.\n"
 )
 _ABOUT_THE_STORE = ("type", "redis_type", "sentinel_master", "connection_string")
-_VARIABLE = re.compile(r"\$\{?\w+\}?")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MASKED = re.compile(r"\$<(\w+)>")
+"""YAML would take a variable's braces for its own."""
 
 
 def find_repo(given: Path) -> Path:
@@ -82,9 +85,10 @@ def _repo_of(workspace: Workspace, settings: Settings) -> Path:
 
 
 def _copy_address(workspace: Workspace, repo: Path) -> None:
-    written = yaml.safe_load((repo / CONFIG_FILE).read_bytes())
+    text = (repo / CONFIG_FILE).read_text(encoding="utf-8")
+    written = yaml.safe_load(_VARIABLE.sub(r"$<\1>", text))
     store = written.get("online_store")
-    if not isinstance(store, dict) or store.get("type") != "redis":
+    if not isinstance(store, dict) or _expanded(str(store.get("type"))) != "redis":
         copied_config_file(workspace).unlink(missing_ok=True)
         return
     store = {name: store[name] for name in _ABOUT_THE_STORE if name in store}
@@ -95,11 +99,21 @@ def _copy_address(workspace: Workspace, repo: Path) -> None:
     copy = {name: written[name] for name in kept if name in written}
     copy |= {"provider": "local", "registry": "none", "online_store": store}
     text = _COPY_HEAD + yaml.safe_dump(copy, sort_keys=False, width=1000)
-    replace_bytes(copied_config_file(workspace), text.encode())
+    replace_bytes(copied_config_file(workspace), _unmasked(text).encode())
+
+
+def _unmasked(text: str) -> str:
+    return _MASKED.sub(r"${\1}", text)
+
+
+def _expanded(text: str) -> str:
+    return os.path.expandvars(_unmasked(text))
 
 
 def _without_secret(option: str) -> str:
     name, _, value = option.partition("=")
-    if "password" not in option or _VARIABLE.fullmatch(value) or not value:
+    # "$word" is the password itself, unless the environment has that word.
+    is_variable = _MASKED.fullmatch(value) or (value[:1] == "$" and value[1:] in os.environ)
+    if "password" not in option or not value or is_variable:
         return option
     return f"{name}=${{FAILSOFT_REDIS_{name.strip().upper()}}}"

@@ -1,10 +1,10 @@
 """A file of labelled rows, read into a schema's columns."""
 
 import hashlib
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import msgspec
 import numpy as np
@@ -30,6 +30,15 @@ class Labelled:
     fingerprint: str
     """The same for the same values, in any order and any kind of file."""
 
+    def padded_like(self, known: Mapping[str, Iterable[object]]) -> Self:
+        """Reading trims a text, and to an encoder the spaces are part of a category."""
+        rows = self.rows.copy()
+        for name in known.keys() & set(rows.columns):
+            texts = {each for each in known[name] if isinstance(each, str)}
+            if padded := {it.strip(): it for it in sorted(texts) if it.strip() not in texts}:
+                rows[name] = [padded.get(cell or "", cell) for cell in rows[name]]
+        return replace(self, rows=rows)
+
 
 def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
     """A file like the one that an adopted model's training data came in."""
@@ -41,7 +50,9 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
         )
     options = msgspec.convert(training.get("read_as", {}), ExportOptions)
     cells = read_cells(path, headers_for(schema, label), options.encoding)
-    return labelled_from(cells, schema, label, classes_of(model.pipeline), options)
+    labelled = labelled_from(cells, schema, label, classes_of(model.pipeline), options)
+    known = {name: each.categories or () for name, each in model.manifest.statistics.items()}
+    return labelled.padded_like({**known, **model.manifest.categories})
 
 
 def headers_for(schema: Schema, label: str) -> Spellings:

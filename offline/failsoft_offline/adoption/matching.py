@@ -152,7 +152,8 @@ def _names(view: Projected, field: Field) -> tuple[str, str]:
 
 
 def _named(name: str, view: Projected) -> list[Field]:
-    return [field for field in view.fields if name in _names(view, field)]
+    """By either name, or by Feast's reference, `view:feature`."""
+    return [it for it in view.fields if name in (*_names(view, it), f"{view.name}:{it.name}")]
 
 
 def _request_fields(view: Projected) -> list[Field]:

@@ -1,26 +1,27 @@
 """From a pipeline and its rows to a model that the service can load."""
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
 from failsoft.model.manifest import Manifest, Model
-from failsoft.model.runner import Runner
+from failsoft.model.runner import Runner, UnfitModelError
 from failsoft_offline.adoption.errors import AdoptionError
 from failsoft_offline.adoption.inputs import missing_sources, model_inputs
 from failsoft_offline.adoption.labelled import Labelled
 from failsoft_offline.adoption.pipelines import (
+    category_inputs,
     has_names,
     known_categories,
     refittable,
     was_fitted_on_array,
 )
-from failsoft_offline.adoption.profiling import Profile, check_categories
+from failsoft_offline.adoption.profiling import Profile, check_categories, marked
 from failsoft_offline.adoption.trials import Trials
-from failsoft_offline.progress import track
+from failsoft_offline.progress import progress, track
 from failsoft_offline.reduced import losses, without_views
 
 
@@ -35,58 +36,85 @@ class Modelled:
 def build_model(
     pipeline: Any, profile: Profile, training: Labelled | None, provenance: dict[str, Any]
 ) -> Modelled:
-    schema = profile.schema
-    categories = known_categories(pipeline, schema.inputs)
-    check_categories(schema, categories)
-    statistics = profile.statistics(categories)
-    typical = {} if training else {name: each.median for name, each in statistics.items()}
-    manifest = Manifest(
-        schema=schema,
-        auto=("snapshot", "reduced", "median") if training else ("snapshot", "reject"),
-        statistics=statistics if training else {},
-        example=profile.example(categories) | typical,
-        categories=categories,
-        takes_array=was_fitted_on_array(pipeline),
-        training=provenance,
-    )
-    try:
-        trials = Trials(Model(manifest, pipeline))
-    except AdoptionError:
-        if has_names(pipeline) or manifest.takes_array:
-            raise
-        # A first step of the owner's making keeps no record of what it was fitted on.
-        manifest = replace(manifest, takes_array=True)
-        trials = Trials(Model(manifest, pipeline))
+    trials = _first_that_scores(pipeline, _drafts(pipeline, profile, bool(training), provenance))
+    schema = trials.manifest.schema
+    if texts := [it.name for it in schema.columns if trials.takes_only_nan_for_null_text(it)]:
+        schema = marked(schema, texts, given_as="text_with_nan")
+        trials = Trials(Model(replace(trials.manifest, schema=schema), pipeline))
     trials.check_rows_are_independent(profile)
     candidates = [column.name for column in schema.columns if column.has_nulls or not training]
-    manifest = replace(manifest, nullable=tuple(filter(trials.takes_null, candidates)))
+    manifest = replace(trials.manifest, nullable=tuple(filter(trials.takes_null, candidates)))
     notes = list(_about_null_text(manifest, trials))
     model = Model(manifest, pipeline)
-    if training and (missing := missing_sources(schema, training.rows)) and losses(schema):
-        notes.append(
-            "There are no reduced models, because the training data lacks what on-demand views "
-            f"read: {', '.join(missing)}."
-        )
-    elif training:
+    if training and losses(schema):
         try:
-            reduced = Model(manifest, pipeline, _fit_reduced(model, training))
+            reduced = Model(manifest, pipeline, _fit_reduced(model, training, trials))
             return Modelled(reduced, Runner(reduced), notes)
+        except AdoptionError as cause:
+            notes.append(f"There are no reduced models. {cause}")
         except Exception as cause:  # Fitting runs the owner's code, which may raise anything.
+            said = cause.cause if isinstance(cause, UnfitModelError) else str(cause).strip()
             notes.append(
-                "There are no reduced models, because the pipeline cannot be fitted again with a "
-                f"view held at its medians: {str(cause).strip().partition(chr(10))[0][:200]}"
+                "There are no reduced models. The pipeline cannot be fitted again with a view "
+                f"held at its medians: {said.partition(chr(10))[0][:200]}"
             )
     return Modelled(model, Runner(model), notes)
 
 
-def _fit_reduced(model: Model, training: Labelled) -> dict[frozenset[str], Any]:
-    manifest, reduced = model.manifest, {}
-    for lost in track(losses(manifest.schema), "Fitting reduced models"):
+def _drafts(
+    pipeline: Any, profile: Profile, has_training: bool, provenance: dict[str, Any]
+) -> Iterator[Manifest]:
+    """The likeliest manifest, then the others for what a pipeline does not say about itself."""
+    inputs = profile.schema.inputs
+    schema = marked(profile.schema, category_inputs(pipeline, inputs), given_as="category")
+    profile, categories = Profile(schema, profile.columns), known_categories(pipeline, inputs)
+    check_categories(schema, categories)
+    # A first step of the owner's making keeps no record of what it was fitted on.
+    is_known = has_names(pipeline) or was_fitted_on_array(pipeline)
+    for takes_array in [not has_names(pipeline)] if is_known else [False, True]:
+        for seen in (False, True):  # An encoder behind such a step knows 2 and 3, but not 2.5.
+            statistics = profile.statistics(categories, seen=seen)
+            typical = {} if has_training else {name: it.median for name, it in statistics.items()}
+            yield Manifest(
+                schema=schema,
+                auto=("snapshot", "reduced", "median") if has_training else ("snapshot", "reject"),
+                statistics=statistics if has_training else {},
+                example=profile.example(categories) | typical,
+                categories=categories,
+                takes_array=takes_array,
+                training=provenance,
+            )
+
+
+def _first_that_scores(pipeline: Any, drafts: Iterable[Manifest]) -> Trials:
+    refusals = []
+    for manifest in drafts:
+        try:
+            return Trials(Model(manifest, pipeline))
+        except AdoptionError as refusal:
+            refusals.append(refusal)
+    raise refusals[1]  # On a DataFrame if that is possible, and with values that were seen.
+
+
+def _fit_reduced(model: Model, training: Labelled, trials: Trials) -> dict[frozenset[str], Any]:
+    manifest = model.manifest
+    if missing := missing_sources(manifest.schema, training.rows):
+        raise AdoptionError(
+            f"The training data lacks what on-demand views read: {', '.join(missing)}."
+        )
+
+    def fitted_without(lost: frozenset[str]) -> Any:
         rows = without_views(training.rows, lost, manifest.schema, manifest.statistics)
+        pipeline = refittable(model.pipeline)
         with warnings.catch_warnings(action="ignore"):  # About the constant columns.
-            reduced[lost] = refittable(model.pipeline)
-            reduced[lost].fit(model_inputs(manifest, rows), training.labels)
-    return reduced
+            pipeline.fit(model_inputs(manifest, rows), training.labels)
+        return pipeline
+
+    with progress("Fitting the pipeline again"):
+        again = Trials(Model(manifest, fitted_without(frozenset())))
+        trials.check_agrees_with(again, training)
+    every_loss = track(losses(manifest.schema), "Fitting reduced models")
+    return {lost: fitted_without(lost) for lost in every_loss}
 
 
 def _about_null_text(manifest: Manifest, trials: Trials) -> Iterator[str]:

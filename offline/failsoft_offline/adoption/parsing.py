@@ -23,7 +23,10 @@ from failsoft_offline.exports.spellings import settle_date_order, settle_decimal
 from failsoft_offline.exports.times import ORDERS, read_time
 
 _NULLS = frozenset((*BLANKS, "na"))
-_TRUTHS = {"true": True, "t": True, "yes": True, "false": False, "f": False, "no": False}
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y"), True),
+    **dict.fromkeys(("false", "f", "no", "n"), False),
+}
 _WHOLE = re.compile(r"0|-?[1-9]\d{0,18}")
 _MAY_BE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 
@@ -150,14 +153,14 @@ def _plain_numbers(texts: "pd.Series[Any]") -> "pd.Series[Any] | None":
 
 
 def _meaning(label: object) -> object:
-    """The same for 1, "1.0" and "True", and for "Yes" and "yes"."""
+    """The same for 1, "1.0", "True" and "yes", and for "Gold" and "gold"."""
     text = str(label).casefold()
-    if text in ("true", "false"):
-        return text == "true"
+    if text in _TRUTHS:
+        return _TRUTHS[text]
     number = read_number(text)
     return next((each for each in number if each is not None), text)
 
 
 def _truth(text: str) -> bool | None:
     meaning = _meaning(text)
-    return bool(meaning) if meaning in (0, 1) else _TRUTHS.get(text.casefold())
+    return bool(meaning) if meaning in (0, 1) else None

@@ -1,19 +1,22 @@
 """What a fitted pipeline says about itself: its inputs, its categories and its kind."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.compose import ColumnTransformer
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
+from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from failsoft.cells import Cell, cell_of
-from failsoft.model.shelf import unpickle
+from failsoft.model.unpickling import unpickle
 from failsoft_offline.adoption.errors import AdoptionError
 
 
@@ -22,7 +25,7 @@ def load_pipeline(path: Path) -> Any:
         raise AdoptionError(f"{path} is not a file. Give --model the path of a joblib file.")
     pipeline = unpickle(path.read_bytes(), path)
     if flaw := _flaw(pipeline):
-        raise AdoptionError(f"The {type(_steps(pipeline)[-1]).__name__} in {path} {flaw}")
+        raise AdoptionError(f"The {type(_last(pipeline)).__name__} in {path} {flaw}")
     return pipeline
 
 
@@ -69,19 +72,34 @@ def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Ce
     return known
 
 
+def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
+    """Those that a boosted model, with no step before it, was given in pandas' category dtype."""
+    first, places = _steps(pipeline)[0], []
+    if hasattr(first, "get_booster"):  # XGBoost
+        kinds = first.get_booster().feature_types or ()
+        places = [place for place, kind in enumerate(kinds) if kind == "c"]
+    elif getattr(getattr(first, "booster_", None), "pandas_categorical", None):  # LightGBM
+        places = first.booster_.params.get("categorical_column", ())
+    elif getattr(first, "is_categorical_", None) is not None:
+        places = first.is_categorical_.nonzero()[0].tolist()
+    return [inputs[place] for place in places] if has_names(pipeline) else []
+
+
 def refittable(pipeline: Any) -> Any:
     """An unfitted copy that fits on `input_names` alone. A search gives its winner."""
     copy, fitted = clone(_winner(pipeline)), _steps(pipeline)[0]
-    if isinstance(fitted, ColumnTransformer) and (names := _fitted_names(pipeline)):
+    if isinstance(copy, Pipeline):
+        copy.memory = None  # The cache is the owner's folder.
+    first, names = _steps(copy)[0], _fitted_names(pipeline)
+    if isinstance(first, ColumnTransformer) and names and first is not fitted:  # Else it is frozen.
         # Positions and selectors would pick other columns once the unused ones are gone.
         picked = {name: _picked(columns, names) for name, _, columns in fitted.transformers_}
-        first = _steps(copy)[0]
         first.transformers = [(name, step, picked[name]) for name, step, _ in first.transformers]
     return copy
 
 
 def _flaw(pipeline: Any) -> str | None:
-    last = _steps(pipeline)[-1]
+    last = _last(pipeline)
     if not hasattr(last, "predict") and not hasattr(last, "predict_proba"):
         return "cannot predict. Save the fitted pipeline itself, with joblib.dump(pipeline, path)."
     kind = get_tags(last).estimator_type if isinstance(last, BaseEstimator) else None
@@ -113,16 +131,36 @@ def _checked(given: Sequence[str] | None, count: int | None) -> list[str]:
 
 
 def _winner(pipeline: Any) -> Any:
+    """Without a search or a decision threshold around it: neither changes the scores."""
+    if isinstance(pipeline, FixedThresholdClassifier | TunedThresholdClassifierCV):
+        return _winner(getattr(pipeline, "estimator_", pipeline.estimator))
     return getattr(pipeline, "best_estimator_", pipeline)
 
 
-def _steps(pipeline: Any) -> list[Any]:
+def _wrapped(step: Any) -> Any:
+    """The estimator, fitted if there is one, that a wrapper hands its columns to unchanged."""
+    match step:
+        case CalibratedClassifierCV(calibrated_classifiers_=[fold, *_]):
+            return _wrapped(fold.estimator)
+        case TransformedTargetRegressor():
+            return _wrapped(getattr(step, "regressor_", step.regressor))
+        case FrozenEstimator() | CalibratedClassifierCV():
+            return _wrapped(step.estimator)
+    return step if _winner(step) is step else _wrapped(_winner(step))
+
+
+def _last(pipeline: Any) -> Any:
+    """The estimator that gives the scores."""
+    return _steps(pipeline, _winner)[-1]
+
+
+def _steps(pipeline: Any, unwrap: Callable[[Any], Any] = _wrapped) -> list[Any]:
     """Flat, and without the steps that do nothing."""
-    pipeline = _winner(pipeline)
+    pipeline = unwrap(pipeline)
     if not isinstance(pipeline, Pipeline):
         return [pipeline]
     steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-    return [inner for step in steps for inner in _steps(step)] or [pipeline]
+    return [inner for step in steps for inner in _steps(step, unwrap)] or [pipeline]
 
 
 def _fitted_names(pipeline: Any) -> list[str] | None:

@@ -1,6 +1,6 @@
 """What the rows say about each column: whether it has nulls, and what is typical of it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -33,23 +33,15 @@ class Profile:
         if training is not None:
             columns |= {name: training[name] for name in training.columns}
 
-        def marked(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
-            nulls = [each.name in columns and columns[each.name].hasnans for each in features]
-            return tuple(
-                replace(it, has_nulls=has) for it, has in zip(features, nulls, strict=True)
-            )
+        with_nulls = [name for name, values in columns.items() if values.hasnans]
+        return cls(marked(schema, with_nulls, has_nulls=True), columns)
 
-        schema = replace(
-            schema,
-            views=tuple(replace(it, features=marked(it.features)) for it in schema.views),
-            on_demand=tuple(replace(it, features=marked(it.features)) for it in schema.on_demand),
-            request_inputs=marked(schema.request_inputs),
-        )
-        return cls(schema, columns)
+    def statistics(self, categories: Categories, *, seen: bool) -> dict[str, Statistics]:
+        """For every column, even one without a value: an imputer may well take that.
 
-    def statistics(self, categories: Categories) -> dict[str, Statistics]:
-        """For every column, even one without a value: an imputer may well take that."""
-        return {it.name: self._statistics(it, categories) for it in self.schema.columns}
+        With `seen`, the median of an even count is the lower of the middle two.
+        """
+        return {it.name: self._statistics(it, categories, seen) for it in self.schema.columns}
 
     def example(self, categories: Categories) -> dict[str, Cell]:
         """A value for each key that is an input. The commonest id would be no more typical."""
@@ -59,16 +51,37 @@ class Profile:
             example[key.name] = next(iter([*categories.get(key.name, ()), *seen]), _blank(key))
         return example
 
-    def _statistics(self, column: Feature, categories: Categories) -> Statistics:
+    def _statistics(self, column: Feature, categories: Categories, seen: bool) -> Statistics:
         values = self._known(column)
         if known := categories.get(column.name):  # Even of numbers: their median may be none.
             counts = pd.Series(cells_of(column, values)).value_counts().to_dict()
             return Statistics(max(known, key=lambda category: counts.get(category, 0)))
         computed = column_statistics(values.to_frame(column.name), [column])
-        return computed.get(column.name, Statistics(_blank(column)))
+        statistics = computed.get(column.name, Statistics(_blank(column)))
+        if column.is_number and len(values):
+            cells = pd.Series(cells_of(column, values), dtype=float)
+            if column.given_as == "category":
+                return Statistics(float(cells.mode()[0]))
+            if seen:
+                return replace(statistics, median=float(cells.quantile(interpolation="lower")))
+        return statistics
 
     def _known(self, column: Feature) -> "pd.Series[Any]":
         return self.columns.get(column.name, pd.Series()).dropna()
+
+
+def marked(schema: Schema, names: Collection[str], **marks: Any) -> Schema:
+    """With those fields of the named features set."""
+
+    def mark(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
+        return tuple(replace(it, **marks) if it.name in names else it for it in features)
+
+    return replace(
+        schema,
+        views=tuple(replace(it, features=mark(it.features)) for it in schema.views),
+        on_demand=tuple(replace(it, features=mark(it.features)) for it in schema.on_demand),
+        request_inputs=mark(schema.request_inputs),
+    )
 
 
 def check_categories(schema: Schema, categories: Categories) -> None:

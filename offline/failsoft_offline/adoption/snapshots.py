@@ -37,8 +37,8 @@ class OfflineRows:
                 return cls.read(workspace, settings, both)
         config = owners_config(workspace, settings)
         clock = settings.as_of or datetime.now(UTC)
-        views = registered_views(config, schema)
-        return cls(schema, latest_rows(config, views, schema, clock, Forgotten.of(workspace)))
+        views, forgotten = registered_views(config, schema), Forgotten.of(workspace)
+        return cls(schema, latest_rows(config, views, schema, clock, forgotten))
 
 
 def refresh_snapshot(

@@ -1,6 +1,7 @@
 """Values as DataFrames whose dtypes do not depend on which rows were batched together."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,14 @@ from failsoft.schema import Feature, Values
 def frame_of(columns: Sequence[Feature], values: Values) -> pd.DataFrame:
     """`values` has a line for each column."""
     pairs = zip(columns, values, strict=True)
-    return pd.DataFrame({column.name: pandas_column(column, cells) for column, cells in pairs})
+    return pd.DataFrame({column.name: _as_given(column, cells) for column, cells in pairs})
+
+
+def _as_given(column: Feature, cells: Values) -> Any:
+    if column.given_as == "text_with_nan":
+        return cells.astype(object)
+    values = pandas_column(column, cells)
+    return pd.Categorical(values) if column.given_as == "category" else values
 
 
 def alike_rows(columns: Sequence[Feature], values: Values) -> Sequence[slice | NDArray[np.intp]]:

@@ -11,20 +11,16 @@ manifest's `previous` model, that model is the current one.
 import hashlib
 import io
 import shutil
-import warnings
 from pathlib import Path
-from typing import Any
 
 import joblib
 import msgspec
 from msgspec.structs import replace
-from sklearn.exceptions import InconsistentVersionWarning
 
 from failsoft.atomic import replace_bytes
 from failsoft.errors import ModelError
 from failsoft.formats import decode_versioned
 from failsoft.model.manifest import FORMAT, Manifest, Model
-from failsoft.model.owners_code import allow_owners_code
 
 PIPELINE = "pipeline.joblib"
 MANIFEST = "manifest.json"
@@ -82,6 +78,8 @@ def previous_manifest(directory: Path, manifest: Manifest) -> Manifest | None:
 
 
 def load_model(directory: Path) -> Model:
+    from failsoft.model.unpickling import unpickle  # Spares other commands scikit-learn's import.
+
     manifest = current_manifest(directory)
     version = _version_dir(directory, manifest.id)
     if _content_id(manifest) != _content_id(_read_manifest(version)):
@@ -90,27 +88,6 @@ def load_model(directory: Path) -> Model:
     pipeline = unpickle(_checked(directory / PIPELINE, manifest), directory / PIPELINE)
     reduced = unpickle(_checked(reduced_file, manifest), reduced_file)
     return Model(manifest, pipeline, {frozenset(lost): each for lost, each in reduced})
-
-
-def unpickle(content: bytes, path: Path) -> Any:
-    """Load a joblib file's content, refusing what another scikit-learn version saved."""
-    allow_owners_code()
-    try:
-        with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
-            return joblib.load(io.BytesIO(content))
-    except InconsistentVersionWarning as mismatch:
-        saved, running = mismatch.original_sklearn_version, mismatch.current_sklearn_version
-        raise ModelError(
-            f"{path} was saved by scikit-learn {saved}, and this is {running}. "
-            f"Run `pip install scikit-learn=={saved}`, or fit the model again."
-        ) from None
-    except (ImportError, AttributeError) as cause:
-        raise ModelError(
-            f"{path} needs code that cannot be imported: {cause}. "
-            "Install it, or put its module on PYTHONPATH."
-        ) from cause
-    except Exception as cause:  # Unpickling runs the file's own code, which may raise anything.
-        raise ModelError(f"{path} is not a joblib file that loads: {cause!r}.") from cause
 
 
 def _last_published(directory: Path) -> Manifest | None:

@@ -2,6 +2,7 @@ import math
 import os
 import shutil
 import sys
+from pathlib import Path
 
 import joblib
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 import sklearn
 from feast import Entity, FeatureService, ValueType
+from feast.infra.offline_stores.dask import DaskOfflineStore
 from feast.types import Float64
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.cluster import KMeans
@@ -26,6 +28,7 @@ from failsoft.settings import load_settings
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.adopting import adopt
 from failsoft_offline.adoption.snapshots import refresh_snapshot
+from failsoft_offline.doctor.examining import examine
 from failsoft_offline.forgetting import forget
 from failsoft_offline.private_redis import PrivateRedis
 from tests.offline.adoption.repos import (
@@ -119,13 +122,28 @@ def test_a_view_that_cannot_be_served_is_refused(owner, key, kind, options, mess
         owner.adopt(linear(rows=TRAINING[["spend"]]), service="odd")
 
 
-def test_another_scikit_learn_version_is_refused(owner, monkeypatch):
+@pytest.mark.parametrize("compress", [0, 3, ("xz", 1)])
+@pytest.mark.parametrize("has_moved", [False, True])
+def test_another_scikit_learn_version_is_refused(owner, monkeypatch, has_moved, compress):
     with monkeypatch.context() as patch:
         patch.setattr("sklearn.base.__version__", "1.6.1")
-        joblib.dump(linear(), owner.root / "old.joblib")
+        gone = type("Gone", (), {"__module__": "sklearn.base"})
+        patch.setattr("sklearn.base.Gone", gone, raising=False)
+        pipeline = linear()
+        pipeline[0].loss_ = gone() if has_moved else None
+        joblib.dump(pipeline, owner.root / "old.joblib", compress)
     message = rf"1\.6\.1, and this is {sklearn.__version__}.*pip install scikit-learn==1\.6\.1"
     with pytest.raises(FailsoftError, match=message):
         adopt(owner.workspace, owner.repo, "scoring", owner.root / "old.joblib")
+
+
+def test_a_step_of_the_saving_script_is_named(owner, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(centred, "__module__", "__main__")
+        patch.setattr("__main__.centred", centred, raising=False)
+        joblib.dump(linear(FunctionTransformer(centred)), owner.root / "m.joblib")
+    with pytest.raises(FailsoftError, match=r"notebook that saved it.*'centred'\. Move that"):
+        adopt(owner.workspace, owner.repo, "scoring", owner.root / "m.joblib")
 
 
 @pytest.mark.parametrize(
@@ -251,18 +269,45 @@ def test_columns_that_the_pipeline_drops_are_not_asked_for(owner, picked):
         assert scores(batch(client, IDS)) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("password", ["hunter2", "$hunter2"])
 def test_a_workspace_serves_from_redis_without_its_repo_and_holds_no_password(
-    tmp_path, monkeypatch
+    tmp_path, monkeypatch, password
 ):
-    with PrivateRedis("--requirepass", "hunter2") as server:
-        owner = Owner(tmp_path).configure(online_store=on_redis(server, ",password=hunter2"))
+    with PrivateRedis("--requirepass", password) as server:
+        owner = Owner(tmp_path).configure(online_store=on_redis(server, f",password={password}"))
         plain_owner(tmp_path).adopt(plain_pipeline())
         files = [path for path in owner.workspace.root.rglob("*") if path.is_file()]
         assert not any(b"hunter2" in path.read_bytes() for path in files)
         shutil.rmtree(owner.repo)
-        monkeypatch.setenv("FAILSOFT_REDIS_PASSWORD", "hunter2")
+        monkeypatch.setenv("FAILSOFT_REDIS_PASSWORD", password)
         with owner.serving() as client:
             assert sources(batch(client, IDS)) == {"store"}
+
+
+def test_variables_stay_unexpanded_wherever_they_stand(owner, monkeypatch):
+    for name, value in {"KIND": "redis", "ADDRESS": "127.0.0.1:1", "SECRET": "hunter2"}.items():
+        monkeypatch.setenv(name, value)
+    (owner.repo / "feature_store.yaml").write_text(
+        "project: theirs\nprovider: local\nregistry: registry.db\n"
+        'online_store: {type: ${KIND}, connection_string: "${ADDRESS},password=${SECRET}"}\n'
+    )
+    owner.adopt(linear())
+    copy = (owner.workspace.root / "online_store.yaml").read_text()
+    assert "type: ${KIND}\n  connection_string: ${ADDRESS},password=${SECRET}\n" in copy
+
+
+def test_the_offline_store_is_asked_from_the_repos_folder(owner, monkeypatch):
+    """DuckDB's ignores `repo_path`."""
+    pull, folders = DaskOfflineStore.pull_latest_from_table_or_query, set()
+
+    def watched(**arguments):
+        folders.add(Path.cwd())
+        return pull(**arguments)
+
+    monkeypatch.setattr(DaskOfflineStore, "pull_latest_from_table_or_query", staticmethod(watched))
+    owner.adopt(linear())
+    examine(owner.workspace)
+    assert folders == {owner.repo}
 
 
 def test_the_command_leaves_no_bytecode_beside_the_owners_step(owner, monkeypatch):
@@ -275,6 +320,8 @@ def test_the_command_leaves_no_bytecode_beside_the_owners_step(owner, monkeypatc
     before, place = owner.belongings(), ("--dir", owner.workspace.root)
     env = {"PYTHONPATH": os.fspath(owner.repo), "PYTHONDONTWRITEBYTECODE": ""}
     options = ("--feast-repo", owner.repo, "--feature-service", "scoring")
+    done = failsoft("adopt", *place, *options, "--model", owner.root / "m.joblib", check=False)
+    assert "put its module on PYTHONPATH" in done.stderr  # As `serve` would have found too late.
     done = failsoft("adopt", *place, *options, "--model", owner.root / "m.joblib", env=env)
     assert "the probability of class 'stays', against 'leaves'" in done.stdout
     done = failsoft("doctor", *place, check=False)

@@ -40,6 +40,11 @@ def test_each_column_gets_its_features_type(tmp_path):
     assert labelled.labels.tolist() == [1, 0]
 
 
+def test_yes_and_no_spell_the_classes_1_and_0(tmp_path):
+    text = CLEAN.replace(",1\n", ",Yes\n").replace(",0\n", ",no\n")
+    assert read(tmp_path, text).labels.tolist() == [1, 0]
+
+
 def test_the_same_rows_saved_another_way_have_the_same_fingerprint(tmp_path):
     clean = read(tmp_path, CLEAN)
     respelled = read(
@@ -61,7 +66,7 @@ def test_the_same_rows_saved_another_way_have_the_same_fingerprint(tmp_path):
         ("1234.5", "inf", "spend"),
         ("1234.5", "1.234", "--decimal point or --decimal comma"),
         ("00:00:00,0", "00:00:00,", "row 3: left is empty"),
-        ("00:00:00,0", "00:00:00,No", r"'No' is not one of the pipeline's classes \(0, 1\)"),
+        ("00:00:00,0", "00:00:00,Off", r"'Off' is not one of the pipeline's classes \(0, 1\)"),
         ("plan,", "spend,", "2 columns for spend"),
         (CLEAN.partition("\n")[2], "", "no rows under its header"),
     ],

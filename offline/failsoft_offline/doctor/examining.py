@@ -1,5 +1,6 @@
 """`doctor`: every check that can be made is made, whichever others fail. Nothing is written."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -14,7 +15,7 @@ from failsoft.model.shelf import current_manifest, load_model
 from failsoft.schema import Schema
 from failsoft.scoring.plans import Plans
 from failsoft.settings import Settings, load_settings
-from failsoft.store.config import load_feast_config
+from failsoft.store.config import copied_config_file, feast_config_file, load_feast_config
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.feature_service import FeatureService
 from failsoft_offline.adoption.home import owners_config
@@ -43,12 +44,14 @@ class _Examination:
         self._is_adopted = facts.kind == "adopted"
         self._remedies = FOR_ADOPTED if self._is_adopted else FOR_SHOP
         self._clock = settings.as_of or facts.as_of or datetime.now(UTC)
+        self._config_file = feast_config_file(workspace, settings)
         self._findings: list[Finding] = []
         # Each stays empty if the check that provides it fails.
         self._manifest: Manifest | None = None
         self._schema: Schema | None = None
         self._definitions: Mapping[str, Any] = {}
         self._samples: list[Sample] = []
+        self._without_rows: set[str] = set()
 
     def run(self) -> list[Finding]:
         with self._checking("model"):
@@ -101,6 +104,13 @@ class _Examination:
     def _adopted_schema(self) -> Schema | None:
         if self._manifest is None:
             return None
+        if self._config_file == copied_config_file(self._workspace):
+            unchecked = (
+                "The Feast repo is not here, and serving does not need it. To check its "
+                "definitions and the stored values, set FAILSOFT_FEAST_REPO to it."
+            )
+            self._findings.append(Finding("schema", "note", unchecked))
+            return None
         config, schema = owners_config(self._workspace, self._settings), self._manifest.schema
         self._definitions = registered_views(config, schema)
         if not (name := self._manifest.training.get("feature_service")):
@@ -117,6 +127,7 @@ class _Examination:
             if len(frames[view.name]):
                 self._samples.append(Sample.of(schema, view, frames[view.name], now))
             else:
+                self._without_rows.add(view.name)
                 empty = "Its offline source has no rows, so neither has the snapshot. Add them."
                 self._findings.append(Finding(view.name, "note", empty))
 
@@ -127,7 +138,9 @@ class _Examination:
             self._findings.append(Finding("store", "ok", f"The {kind} store answers."))
         except StoreError as error:
             remedy = "Check that it runs, and its address and password in feature_store.yaml."
-            if kind == "sqlite":
+            if unset := re.findall(r"\$\{(\w+)\}", config.online_store.model_dump_json()):
+                remedy = f"Set {' and '.join(unset)}, which {self._config_file.name} names."
+            elif kind == "sqlite":
                 remedy = f"It may never have been materialized. Run {self._remedies.materialize}."
             text = f"The {kind} store cannot be read: {error}. {remedy}"
             self._findings.append(Finding("store", "wrong", text))
@@ -137,5 +150,6 @@ class _Examination:
             if view.name in samples:
                 is_pushed = getattr(self._definitions[view.name], "stream_source", None) is not None
                 self._findings += check_view(config, samples[view.name], is_pushed, self._remedies)
-            elif causes := misplaced(config, schema, view):
+            elif view.name not in self._without_rows:
+                causes = misplaced(config, schema, view, self._remedies)
                 self._findings += [Finding(view.name, "wrong", cause) for cause in causes]

@@ -18,6 +18,7 @@ from failsoft_offline.doctor.whereabouts import misplacements, places_of
 
 _PATIENT = Terms(deadline_seconds=5, failures_to_open=1)
 _NEARLY_ALL = 0.95
+_NEVER = "It was never materialized: the store has none of its rows."
 
 
 def check_view(
@@ -28,7 +29,7 @@ def check_view(
         rows = read_store(config, sample.schema, sample.ids)
         faults = list(_faults(config, sample, rows, is_pushed, remedies))
     except StoreError as error:
-        faults = misplaced(config, sample.schema, sample.view) or [
+        faults = misplaced(config, sample.schema, sample.view, remedies) or [
             f"It cannot be read from the store: {error}. Run {remedies.materialize}."
         ]
     agrees = f"The store agrees with the offline source in the {len(sample):,} rows checked."
@@ -36,9 +37,11 @@ def check_view(
     return [Finding(name, "wrong", fault) for fault in faults] or [Finding(name, "ok", agrees)]
 
 
-def misplaced(config: RepoConfig, schema: Schema, view: View) -> list[str]:
+def misplaced(config: RepoConfig, schema: Schema, view: View, remedies: Remedies) -> list[str]:
     """What can be told without any id to look up."""
-    return misplacements(places_of(config, view) or [], config, schema, view)
+    if (places := places_of(config, view)) == []:
+        return [f"{_NEVER} Run {remedies.materialize}."]
+    return misplacements(places or [], config, schema, view)
 
 
 def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
@@ -102,7 +105,7 @@ def _why_none(config: RepoConfig, sample: Sample, again: str) -> Iterator[str]:
             f"another project, database, key type or entity_key_serialization_version. {again}"
         )
     elif not places:
-        yield f"It was never materialized: the store has none of its rows. {again}"
+        yield f"{_NEVER} {again}"
     elif causes := misplacements(places, config, sample.schema, sample.view):
         yield from (f"Every id is missing. {cause}" for cause in causes)
     else:

@@ -94,8 +94,17 @@ def _in_redis(config: RepoConfig, view: View) -> Iterator[Place]:
                 place = Place(project.decode(errors="replace"), database, version, types)
                 by_place.setdefault(place, []).append(key)
             for place, own in by_place.items():
-                if any(client.hexists(key, f"_ts:{view.table}") for key in own[:20]):
+                if any(_holding(client, own, view)):
                     yield place
+
+
+def _holding(client: Any, keys: Sequence[bytes], view: View) -> Iterator[bool]:
+    """Views of one entity share its keys, and one of them may be in only a few."""
+    for start in range(0, len(keys), _PAGE):
+        questions = client.pipeline(transaction=False)
+        for key in keys[start : start + _PAGE]:
+            questions.hexists(key, f"_ts:{view.table}")
+        yield from questions.execute()
 
 
 def _in_sqlite(config: RepoConfig, view: View) -> Iterator[Place]:

@@ -1,6 +1,7 @@
 """Each fault is set up for real, and must be named with its remedy."""
 
 import re
+import shutil
 
 import pytest
 import redis
@@ -12,11 +13,13 @@ from failsoft_offline.adoption.snapshots import refresh_snapshot
 from failsoft_offline.doctor.examining import examine
 from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.simulation import simulate
+from loadtest import topologies
 from tests.offline.adoption.repos import (
     IDS,
     NOW,
     USERS,
     WEEK,
+    Owner,
     batch,
     on_redis,
     plain_definitions,
@@ -138,6 +141,24 @@ def test_a_model_that_does_not_match_the_schema(owner):
 def test_a_store_that_is_down(owner, redis_server):
     redis_server.kill()
     assert "snapshot" not in names(owner, "store: The redis store cannot be read")
+
+
+@pytest.mark.parametrize("topology", [topologies.single, topologies.cluster, topologies.sentinel])
+def test_a_workspace_is_checked_with_its_repo_and_without(tmp_path, topology):
+    with topology() as store:
+        Owner(tmp_path).configure(online_store=store.online_store)
+        owner = adopted(plain_owner(tmp_path))
+        assert not faults(owner.workspace)
+        shutil.rmtree(owner.repo)
+        assert not faults(owner.workspace)
+        for server in {store.holder_of(bytes([key])) for key in range(50)}:
+            topologies.command(server, "FLUSHALL")
+        names(owner, "activity: It was never materialized")
+
+
+def test_a_variable_that_is_not_set(owner, redis_server):
+    owner.configure(online_store=on_redis(redis_server, ",password=${THEIR_SECRET}"))
+    names(owner, "store: .* Set THEIR_SECRET, which feature_store.yaml names")
 
 
 def test_a_shop_is_judged_at_its_as_of_date(tmp_path, redis_server):

@@ -3,6 +3,7 @@
 All is made in the scratch folder first, so that a mistake or a full disk changes nothing.
 """
 
+import hashlib
 import os
 import shutil
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.merging import merged
 from failsoft_offline.shop.offline_store import note_departures, write_features
 from failsoft_offline.shop.orders import COLUMNS, Mapper, Orders, Reading, write_orders
+from failsoft_offline.shop.rereading import check_counted_once
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,11 +64,15 @@ def ingest(
         report = read_export(
             export, options.remembering(remembered, replacing=choices.replace), lines
         )
-        reading = Reading(report.email_ids, msgspec.to_builtins(report.to_remember))
+        with export.open("rb") as file:
+            checksum = hashlib.file_digest(file, "sha256").hexdigest()
+        reading = Reading(report.email_ids, msgspec.to_builtins(report.to_remember), checksum)
         if earlier and not choices.replace and earlier.email_ids != report.email_ids:
             if report.lines:
                 raise ExportError(_other_ids(export, report))
             reading = earlier
+        if earlier and not choices.replace:
+            check_counted_once(shop.orders_file, earlier, lines, reading)
         return report, _add(shop, lines, reading, choices, mapper)
 
 

@@ -1,6 +1,7 @@
 """Adding an export's lines to the stored ones. DuckDB sorts them, on disk if need be."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -41,18 +42,24 @@ def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Tabl
     """The lines that count after the export, in order of customer and time."""
     sources = [path for path in (stored, export) if path]
     # With nothing stored, the first part has no copies to replace.
-    parameters = {"export": _literally(export), "replacing": 0 if stored else 1}
+    parameters = {"export": literally(export), "replacing": 0 if stored else 1}
     if stored:
-        parameters["stored"] = _literally(stored)
-    config: dict[str, Any] = {"memory_limit": _MEMORY, "temp_directory": str(scratch / "sorting")}
+        parameters["stored"] = literally(stored)
     total = sum(pq.read_metadata(path).num_rows for path in sources)
+    with database_in(scratch) as database, progress("Sorting", total) as advance:
+        query = database.sql(_MERGE.format(stored=_STORED if stored else ""), params=parameters)
+        for batch in query.to_arrow_reader(GROUP_LINES):
+            yield pa.Table.from_batches([batch])
+            advance(len(batch))
+
+
+@contextmanager
+def database_in(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
+    config: dict[str, Any] = {"memory_limit": _MEMORY, "temp_directory": str(scratch / "sorting")}
     try:
-        with duckdb.connect(config=config) as database, progress("Sorting", total) as advance:
+        with duckdb.connect(config=config) as database:
             database.sql("SET enable_progress_bar = false")
-            query = database.sql(_MERGE.format(stored=_STORED if stored else ""), params=parameters)
-            for batch in query.to_arrow_reader(GROUP_LINES):
-                yield pa.Table.from_batches([batch])
-                advance(len(batch))
+            yield database
     except (duckdb.Error, pa.ArrowException) as cause:
         raise WorkspaceError(
             f"The order lines could not be sorted: {cause}. Nothing was changed. Check that "
@@ -60,6 +67,6 @@ def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Tabl
         ) from cause
 
 
-def _literally(path: Path) -> str:
+def literally(path: Path) -> str:
     """DuckDB takes a path as a pattern."""
     return "".join(f"[{char}]" if char in "*?[" else char for char in str(path.absolute()))

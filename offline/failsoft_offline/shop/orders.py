@@ -51,6 +51,8 @@ class Reading(msgspec.Struct, frozen=True):
 
     email_ids: bool = False
     options: dict[str, Any] = {}
+    checksum: str | None = None
+    """Of the last export."""
 
 
 class Summary(msgspec.Struct, kw_only=True):

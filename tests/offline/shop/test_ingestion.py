@@ -222,3 +222,33 @@ def test_a_folder_that_cannot_be_written_to_is_named(shop, tmp_path):
     (shop.workspace.root / ".lock").mkdir(parents=True)
     with pytest.raises(WorkspaceError, match="a user who may write there"):
         ingest_frame(shop, ONE)
+
+
+@pytest.mark.parametrize(
+    ("options", "more"),
+    [
+        (ExportOptions(timezone="Asia/Tokyo"), ""),
+        (ExportOptions(timezone="Asia/Tokyo"), "b,y,2024-01-09,2024-01-09,3\n"),
+        (ExportOptions(columns={"customer": "Konto"}), ""),
+        (ExportOptions(columns={"time": "Bezahlt"}), ""),
+    ],
+)
+def test_a_corrected_option_does_not_count_orders_twice(shop, tmp_path, options, more):
+    export = tmp_path / "orders.csv"
+    text = "Customer,Konto,Date,Bezahlt,Amount\na,x,2024-01-05 18:00,2024-01-07 09:00,10\n"
+    export.write_text(text)
+    ingest(shop, export, ExportOptions(), Choices())
+    export.write_text(text + more)
+    with pytest.raises(ExportError, match=r"1 of the stored lines would count twice.*--replace"):
+        ingest(shop, export, options, Choices())
+    for choices in (Choices(replace=True), Choices()):
+        ingest(shop, export, options, choices)
+        assert features_of(shop)["money"].iloc[0] == 10
+
+
+def test_a_new_time_zone_is_taken_where_orders_are_still_recognized(shop, tmp_path):
+    export = tmp_path / "orders.csv"
+    export.write_text("Customer,Order,Date,Amount\na,1,2024-01-05 21:00,10\n")
+    for options in (ExportOptions(), ExportOptions(timezone="Asia/Tokyo")):
+        ingest(shop, export, options, Choices())
+    assert features_of(shop)[["money", "recency_days"]].to_numpy().tolist() == [[10, 0.5]]

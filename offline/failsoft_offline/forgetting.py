@@ -7,11 +7,13 @@ running it again finishes the job.
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
+from failsoft.chaos import Chaos
 from failsoft.errors import FailsoftError, RequestError
-from failsoft.ids import canonical_id
+from failsoft.ids import canonical_id, canonical_ids
 from failsoft.model.shelf import current_manifest
-from failsoft.schema import Id, Schema
+from failsoft.schema import Id, Key, Schema
 from failsoft.settings import Settings
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.snapshots import refresh_snapshot
@@ -22,6 +24,8 @@ from failsoft_offline.shop.erasing import erase_from_files, erase_from_store
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.materializing import snapshot_shop
+
+_ANY_KEY = Key("id", "string", case_folded=True)
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,7 @@ def _forget_in_shop(shop: Shop, given: Sequence[str]) -> Erased:
     # `ingest --replace` may yet turn this into a shop of e-mail ids.
     folded = {str(each).casefold() for each in ids if "@" in str(each)}
     customers, lines = erase_from_files(shop, _remember(shop.workspace, {KEY: ids | folded}))
+    _end_faults(shop.workspace, shop.settings, ids)
     try:
         _replace_snapshots(shop.workspace, shop.settings, lambda: _snapshot_or_none(shop))
     finally:
@@ -73,6 +78,7 @@ def _forget_in_adopted(
     ids = _by_join_key(schema, given)
     count = sum(map(len, ids.values()))
     _remember(workspace, ids)
+    _end_faults(workspace, settings, set().union(*ids.values()))
     _replace_snapshots(
         workspace,
         settings,
@@ -118,9 +124,25 @@ def _replace_snapshots(
     workspace: Workspace, settings: Settings, write: Callable[[], object]
 ) -> None:
     """Write the snapshot again, and drop the copies that services made of earlier ones."""
-    places = {workspace.state_dir, settings.state_dir or workspace.state_dir}
-    copies = [copy for place in places for copy in place.glob("serve-*/run/*snapshot-*")]
+    copies = _in_state(workspace, settings, "*snapshot-*")
     if workspace.snapshot_file.exists():
         write()
     for copy in copies:
         copy.unlink(missing_ok=True)
+
+
+def _end_faults(workspace: Workspace, settings: Settings, ids: set[Id]) -> None:
+    """A service keeps its faults in a file, with the ids that they list."""
+    gone = set(canonical_ids(_ANY_KEY, list(ids)))
+    for file in _in_state(workspace, settings, "faults.json"):
+        chaos = Chaos(file.parent)
+        for fault in chaos.active():
+            rows = (it.values() if isinstance(it, dict) else [it] for it in fault.ids or ())
+            if gone.intersection(canonical_ids(_ANY_KEY, [each for row in rows for each in row])):
+                chaos.clear(fault.id)
+        chaos.drop_expired()
+
+
+def _in_state(workspace: Workspace, settings: Settings, pattern: str) -> list[Path]:
+    places = {workspace.state_dir, settings.state_dir or workspace.state_dir}
+    return [file for place in places for file in place.glob(f"serve-*/run/{pattern}")]

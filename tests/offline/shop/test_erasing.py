@@ -4,7 +4,9 @@ import shutil
 import pandas as pd
 import pytest
 
+from failsoft.chaos import Chaos
 from failsoft.errors import ModelError, WorkspaceError
+from failsoft.faults import Fault
 from failsoft_offline.exports import ExportOptions
 from failsoft_offline.forgetting import Erased, forget
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
@@ -44,7 +46,10 @@ def test_no_trace_is_left_even_after_the_same_export(shop, simulated, store_url,
     served.parent.mkdir(parents=True)
     shutil.copy(shop.workspace.snapshot_file, served)
     (shop.workspace.root / ".failsoft-scratch").mkdir()
-    for left_by_a_kill in (".failsoft-scratch/export.parquet", ".order_lines.parquet.1.draft"):
+    for left_by_a_kill in (
+        ".failsoft-scratch/export.parquet",
+        ".order_lines.parquet.0123abcd.draft",
+    ):
         shutil.copy(shop.orders_file, shop.workspace.root / left_by_a_kill)
     assert ("redis" if store_url else "online.db") in traces(shop, redis_server)
 
@@ -96,4 +101,17 @@ def test_damaged_features_do_not_keep_a_customer_in_the_store(shop, redis_server
     shop.features_file.write_text(GONE)
     with pytest.raises(WorkspaceError, match="failsoft ingest"):
         forget(shop.workspace, shop.settings, [GONE])
+    assert not traces(shop, redis_server)
+
+
+def test_faults_that_list_the_customer_end(shop, redis_server):
+    ingest_frame(shop, lines_of((GONE, "2024-01-05", "1", 1.0)))
+    running = shop.workspace.state_dir / "serve-0" / "run"
+    running.mkdir(parents=True)
+    chaos = Chaos(running)
+    for ids in ([GONE, 1], [{"customer_id": GONE}]):
+        chaos.add(Fault(kind="timeout", ids=ids))
+    other = chaos.add(Fault(kind="timeout", ids=[1]))
+    forget(shop.workspace, shop.settings, [GONE])
+    assert chaos.active() == [other]
     assert not traces(shop, redis_server)

@@ -12,6 +12,8 @@ from typing import Self
 from failsoft.errors import StoreError
 
 _START_SECONDS = 20
+_WATCHDOG = 'read -r _; kill -9 "$0"; rm -r "$1"'
+"""Its input ends when we do, even by SIGKILL."""
 
 
 def free_port() -> int:
@@ -52,6 +54,9 @@ class PrivateRedis:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
         )
+        self._watchdog = subprocess.Popen(
+            ["sh", "-c", _WATCHDOG, str(self.process.pid), self.directory], stdin=subprocess.PIPE
+        )
         give_up = time.monotonic() + _START_SECONDS
         while self.process.poll() is None and time.monotonic() < give_up:
             with socket.socket() as probe:
@@ -62,5 +67,6 @@ class PrivateRedis:
         raise StoreError(f"redis-server did not start. See {self.directory / 'redis.log'}.")
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        for process in (self._watchdog, self.process):
+            with process:
+                process.kill()

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import signal
 import subprocess
 
 import joblib
@@ -44,13 +45,22 @@ def test_the_printed_requests_work_and_nothing_is_left_running(tmp_path):
     assert not any(child.is_running() for child in children)
 
 
-def test_a_demo_that_is_stopped_early_leaves_no_redis(tmp_path):
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_a_demo_that_is_stopped_early_leaves_no_redis(tmp_path, stop):
     with subprocess.Popen([*COMMAND, "demo", "--dir", tmp_path, "--port", "0"]) as process:
         eventually((tmp_path / "workspace.json").exists, seconds=120)
-        children = psutil.Process(process.pid).children()
-        process.terminate()
-    assert children
-    assert not any(child.is_running() for child in children)
+        children = {child: child.name() for child in psutil.Process(process.pid).children()}
+        process.send_signal(stop)
+    assert "redis-server" in children.values()
+    eventually(lambda: all(map(has_ended, children)))
+
+
+def has_ended(process):
+    """An orphan stays a zombie in a container whose first process collects none."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_the_real_shop_is_served_as_feast_and_the_pipeline_have_it(shared_data, tmp_path):

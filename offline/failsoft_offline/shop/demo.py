@@ -65,5 +65,6 @@ def demo_at(root: Path, redis_url: str | None) -> Iterator[Demo]:
 
 def _back_to_sqlite(shop: Shop) -> None:
     """The private Redis is about to go, and anything may take its port."""
+    shop.sqlite_file.unlink(missing_ok=True)  # Any rows there are an earlier demo's.
     if shop.features_file.exists():
         shop.use_store(store_at(None))

@@ -16,7 +16,7 @@ from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize, snapshot_shop
 from failsoft_offline.shop.offline_store import read_features
-from loadtest.topologies import cluster, sentinel
+from loadtest.topologies import cluster, command, sentinel, single
 from tests.offline.shop.shops import (
     feast_of,
     features_of,
@@ -28,6 +28,14 @@ from tests.offline.shop.shops import (
 )
 
 LINES = lines_of(*[(customer, "2024-01-05 10:00", "1", 10.0) for customer in "abcde"])
+ADDED_VIEW = """
+from definitions import customer, customer_features
+from feast import FeatureView, Field
+from feast.types import Float32
+
+schema = [Field(name="money", dtype=Float32)]
+spend = FeatureView(name="spend", entities=[customer], source=customer_features, schema=schema)
+"""
 
 
 @pytest.fixture
@@ -76,9 +84,9 @@ def test_customers_without_orders_leave_the_store_and_the_snapshot(small):
 def test_a_source_that_lost_most_rows_changes_nothing_without_force(small):
     before = online(small, "abcde")
     read_features(small)[:2].assign(money=0.0).to_parquet(small.features_file)
-    for command in (materialize, snapshot_shop):
+    for run in (materialize, snapshot_shop):
         with pytest.raises(SnapshotError, match="--force"):
-            command(small)
+            run(small)
     assert online(small, "abcde").equals(before)
     assert in_snapshot(small, list("abcde")).equals(before)
     assert snapshot_shop(small, force=True).rows["customer_history"] == 2
@@ -116,6 +124,29 @@ def test_email_ids_are_marked_in_the_manifest(shop, simulated, tmp_path):
     ingest(shop, export, ExportOptions(), Choices(replace=True))
     materialize(shop)
     assert current_manifest(shop.workspace.model_dir).schema.keys[0].case_folded
+
+
+@pytest.mark.parametrize("topology", [single, cluster, sentinel])
+def test_every_topology_holds_what_feast_writes_with_a_key_ttl_and_an_added_view(shop, topology):
+    with topology() as nodes:
+        holders = {nodes.holder_of(bytes([key])) for key in range(50)}
+
+        def taken():
+            held = {}
+            for server in holders:
+                for key, fields in redis_contents(server).items():
+                    held[key] = fields, 500 < command(server, "TTL", key) <= 600
+                command(server, "FLUSHALL")
+            return held
+
+        store = nodes.online_store | {"key_ttl_seconds": 600}
+        ingest_frame(shop, LINES, Choices(online_store=store))
+        (shop.repo / "mine.py").write_text(ADDED_VIEW)
+        materialize(shop)
+        ours = taken()
+        feast_of(shop).materialize(utc("2024-01-01"), utc("2024-02-01"))
+        assert ours == taken()
+    assert [(len(fields), expires) for fields, expires in ours.values()] == [(10, True)] * 5
 
 
 @pytest.mark.parametrize("topology", [cluster, sentinel])

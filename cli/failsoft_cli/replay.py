@@ -100,5 +100,7 @@ def replay(
     echo(f"{lead.finding(results)}\n{advice.reason}\n")
     if advice.train_command:
         echo(f"Run `{advice.train_command}` first.")
-    echo(f"At the top of {workspace.settings_file}:\n\n{advice.toml}")
+    echo(
+        f"At the top of {workspace.settings_file}, in place of any earlier choice:\n\n{advice.toml}"
+    )
     echo(f"Wrote {out / REPORT} and {out / RESULTS}.")

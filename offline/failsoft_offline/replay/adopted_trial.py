@@ -25,6 +25,7 @@ _MOST_ROWS = 50_000
 
 class AdoptedTrial:
     kind: Kind | None = None
+    published = Training()
 
     def __init__(self, workspace: Workspace, data: Path, label: str | None = None) -> None:
         model = load_model(workspace.model_dir)

@@ -173,11 +173,14 @@ class Planner:
 
     def _ages(self, choices: Choices, policy: str) -> Sequence[int | None]:
         given = list(map(read_age, choices.snapshot_ages))
-        if not {"snapshot", "stale"} & set(self._steps(policy)):
+        if not self._uses_snapshot(policy):
             return [None]
         if given or not self._is_shop:
             return given or [None]
         return self._stale_ages if policy == "stale" else _AGES
+
+    def _uses_snapshot(self, policy: str) -> bool:
+        return not {"snapshot", "stale"}.isdisjoint(self._steps(policy))
 
     def _steps(self, name: str) -> list[Step]:
         policy, auto = read_policy(name, self._named), self._trial.auto
@@ -187,16 +190,17 @@ class Planner:
         return [*(step for step in dict.fromkeys(taken) if step not in usual), *usual]
 
     def _candidates(self, arms: Iterable[Arm]) -> list[Setup]:
-        """Each model and policy once, with the oldest snapshot that has not expired, if any."""
+        """Each model and policy once. All that use a snapshot get the same one, to be fair."""
         setups = [arm.setup for arm in arms]
         setups = [each for each in setups if each.training.kind == self._trial.kind] or setups
+        aged = [each for each in setups if self._uses_snapshot(each.policy)]
+        age = max((each.snapshot_age_days for each in aged), key=self._fitness, default=None)
+        alike = (each._replace(snapshot_age_days=age) if each in aged else each for each in setups)
+        return list(dict.fromkeys(alike))
 
-        def fitness(setup: Setup) -> int:
-            age = setup.snapshot_age_days
-            return -1 if age is None else age if age <= self._ttl_days else -age
-
-        fittest = {setup[:2]: setup for setup in sorted(setups, key=fitness)}
-        return [setup for setup in dict.fromkeys(setups) if fittest[setup[:2]] == setup]
+    def _fitness(self, age: int | None) -> int:
+        """The oldest snapshot that has not expired, then none, then the least expired."""
+        return -1 if age is None else age if age <= self._ttl_days else -age
 
 
 def _gaps(failure: Failure, rate: float | None, fill: Step) -> Gaps:

@@ -75,12 +75,14 @@ def _complexity(setup: Setup, plan: Plan) -> tuple[bool, bool, int]:
 
 
 def _train_command(setup: Setup, trial: Trial) -> str | None:
+    if setup.training == trial.published:
+        return None
     kind, gaps = setup.training
+    command = "failsoft train" if kind == "boosting" else f"failsoft train --model {kind}"
     if gaps is None:
-        return None if kind == trial.kind else f"failsoft train --model {kind}"
+        return command
     blanked = gaps.scenario if gaps.scenario == "new" else f"{gaps.scenario}:{gaps.rate:g}"
-    model = "" if kind == "boosting" else f" --model {kind}"
-    return f"failsoft train{model} --gaps {blanked} --fill {gaps.fill}"
+    return f"{command} --gaps {blanked} --fill {gaps.fill}"
 
 
 def _reason(chosen: Setup, ranked: list[Setup], tied: list[Setup], is_undefined: bool) -> str:

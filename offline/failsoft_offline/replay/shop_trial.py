@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 
 import joblib
+import msgspec
 import pandas as pd
 
 from failsoft.errors import ModelError
@@ -11,11 +12,12 @@ from failsoft.model.manifest import Model
 from failsoft.model.shelf import current_manifest
 from failsoft.outcomes import Mask
 from failsoft.policy import Step
+from failsoft_offline.evaluation.choosing import labelled_by
 from failsoft_offline.replay.arms import ReplayError, Training
 from failsoft_offline.replay.trial import Evidence, Part
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL, LABEL_WINDOW
-from failsoft_offline.shop.gaps import is_new, who_fails
+from failsoft_offline.shop.gaps import Gaps, is_new, who_fails
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import AUTO_STEPS, Kind, fit_model
 from failsoft_offline.shop.orders import Orders
@@ -35,14 +37,14 @@ class ShopTrial:
         self._orders = Orders(shop.orders_file)
         history = load_history(shop, most_rows=_MOST_ROWS)
         split = history.split
-        # February's labels reach into March, which a model that is judged on March must not see.
-        months = [each for each in split.train if each + LABEL_WINDOW <= split.validation[0]]
-        self._training_rows = history.at(months or split.train).drop(columns=KEY)
+        months = labelled_by(split.validation[0], split.train, LABEL_WINDOW) or split.train
+        self._training_rows = history.at(months).drop(columns=KEY)
         check_enough(self._training_rows, history.at(split.test))
         self._share = history.share
-        self.kind: Kind | None = kind or _published_kind(shop)
+        self.published = _published(shop)
+        self.kind = kind or self.published.kind
         self.schema = load_definitions(shop).schema
-        self.evidence = _evidence(history, months or split.train)
+        self.evidence = _evidence(history, months)
         self.fingerprint = joblib.hash((history.rows, self.schema, self._orders.summary.lines))
 
     def models(self, wanted: Mapping[Training, bool], seed: int) -> Iterator[Model]:
@@ -98,9 +100,10 @@ def _evidence(history: History, trained_on: Sequence[datetime]) -> Evidence:
     )
 
 
-def _published_kind(shop: Shop) -> Kind:
+def _published(shop: Shop) -> Training:
+    """Before there is a model, what a plain `failsoft train` would make."""
     try:
-        kind: Kind = current_manifest(shop.workspace.model_dir).training.get("model", "boosting")
+        training = current_manifest(shop.workspace.model_dir).training
     except ModelError:
-        return "boosting"
-    return kind
+        return Training("boosting")
+    return Training(training["model"], msgspec.convert(training["gaps"], Gaps | None))

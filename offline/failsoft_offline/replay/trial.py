@@ -41,6 +41,8 @@ class Trial(Protocol):
     auto: tuple[Step, ...]
     kind: Kind | None
     """None where the model is given, and there is no history to train or age rows from."""
+    published: Training
+    """How the model that is served today was trained."""
     fingerprint: str
     """Changes with anything that could change a score."""
 

@@ -63,7 +63,19 @@ def test_without_options_it_covers_what_was_left_untested_and_the_users_policies
         ("row", 0.5, "clean", "auto", 7),
         ("row", 0.2, "clean", "mine", None),
     }
-    assert [it.snapshot_age_days for it in everything.candidates if it.policy == "auto"] == [30]
+
+
+@pytest.mark.parametrize(
+    ("policies", "ages", "met"),
+    [
+        (("auto", "stale", "nan"), (), [30, 30, None]),
+        (("stale", "nan"), (), [60, None]),
+        (("auto",), ("7", "45", "46"), [45]),
+    ],
+)
+def test_rivals_for_the_recommendation_meet_the_same_snapshot(trial, policies, ages, met):
+    planned = plan(trial, policies=policies, snapshot_ages=ages, trained=("clean",))
+    assert [each.snapshot_age_days for each in planned.candidates] == met
 
 
 @pytest.mark.parametrize(

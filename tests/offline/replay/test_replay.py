@@ -3,6 +3,7 @@
 import json
 import shutil
 import tomllib
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,16 +13,17 @@ from sklearn.metrics import average_precision_score
 from failsoft.errors import StoreError
 from failsoft.settings import Settings
 from failsoft.workspace import Workspace
-from failsoft_offline.replay import private_store, running
+from failsoft_offline.replay import private_store, running, shop_trial
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.experiment import replay
 from failsoft_offline.replay.stage import Stage
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
-from failsoft_offline.shop.gaps import who_fails
+from failsoft_offline.shop.gaps import Gaps, who_fails
+from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import fit_model, healthy_scores
-from failsoft_offline.shop.training import load_history
+from failsoft_offline.shop.training import load_history, train
 
 SLICE = {"scenarios": ("row",), "rates": ("0.2",), "trained": ("clean",), "seeds": 2}
 FILLS = Choices(policies=("zero", "sentinel"), **SLICE)
@@ -113,6 +115,26 @@ def test_a_gap_trained_winner_comes_with_its_train_command(small_shop, tmp_path)
     assert advice.train_command in (tmp_path / "report.html").read_text()
     pasted = Settings(**tomllib.loads(advice.toml + small_shop.workspace.settings_file.read_text()))
     assert pasted.named_policies[pasted.policy].steps == ("snapshot", "reduced", "median")
+
+
+def test_a_winner_unlike_the_published_model_comes_with_its_train_command(small_shop, tmp_path):
+    shop = Shop.at(shutil.copytree(small_shop.workspace.root, tmp_path / "copy"))
+    train(shop, "logistic", gaps=Gaps("row", 0.2, "zero"), force=True)
+    choices = Choices(**SLICE | {"seeds": 1, "trained": ()}, policies=("zero",))
+    rivals = replay(shop.workspace, choices, tmp_path).recommendation.rivals
+    assert {each.train_command for each in rivals} == {None, "failsoft train --model logistic"}
+
+
+def test_the_test_months_labels_do_not_change_the_recommendation(
+    small_shop, fills, tmp_path, monkeypatch
+):
+    history = load_history(small_shop)
+    tested = history.rows[CUTOFF].isin(history.split.test)
+    flipped = replace(history, rows=history.rows.assign(**{LABEL: history.rows[LABEL] ^ tested}))
+    monkeypatch.setattr(shop_trial, "load_history", lambda *_, **__: flipped)
+    results = replay(small_shop.workspace, FILLS, tmp_path)
+    assert results.healthy_ap != pytest.approx(fills.healthy_ap, abs=0.05)
+    assert results.recommendation.rivals == fills.recommendation.rivals
 
 
 def test_the_users_own_policy_and_every_other_scenario(small_shop, tmp_path, monkeypatch):

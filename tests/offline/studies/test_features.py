@@ -13,6 +13,7 @@ from failsoft_offline.shop.ingestion import ingest_frame
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.simulation import simulate
+from failsoft_offline.shop.splits import Split
 from failsoft_offline.shop.training import load_history
 from failsoft_offline.studies.errors import StudyError
 from failsoft_offline.studies.features import contestants
@@ -77,6 +78,13 @@ def test_the_validation_months_labels_do(study, history, results):
     assert flipped.tuning["features"].winner != results.tuning["features"].winner
     assert flipped.splits[0].views != results.splits[0].views
     assert flipped.test_ap["features_default"] == results.test_ap["features_default"]
+
+
+def test_februarys_labels_do_not_train_a_model_that_march_judges(study, history):
+    cutoffs = history.split.cutoffs
+    march = max(place for place, each in enumerate(cutoffs[:-1]) if each.month == 3)
+    split = Split(cutoffs[:march], cutoffs[march : march + 1], cutoffs[march + 1 :])
+    assert study(replace(history, split=split)).months["train"][-1].endswith("-01")
 
 
 def test_validation_months_without_a_buyer_are_refused(study, history):

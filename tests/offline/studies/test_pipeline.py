@@ -173,13 +173,17 @@ def test_each_kind_of_pipeline_is_studied(subject, at_least):
     assert f"{kept[2].mean:.4f}" in render(page_of(results))
 
 
-@given(st.integers(3, 40), st.integers(0, 8))
-def test_a_shops_folds_and_hold_outs_go_by_time(count, others):
-    months = np.repeat(np.datetime64("2020-01") + np.arange(count), 2)
+@given(st.integers(0, 11), st.integers(3, 40), st.integers(0, 8))
+def test_a_shops_folds_learn_from_all_labels_that_were_known_and_no_other(first, count, others):
+    months = np.repeat(np.datetime64("2020-01") + first + np.arange(count), 2)
+    known_on = months + np.timedelta64(30, "D")
     folding = ByTime(months, max(1, round(count * 0.24)))
     hold_outs = list(folding.hold_outs(others).values())
     outer = [*hold_outs, *folding.folds(np.arange(len(months)))]
     for train, test in [*outer, *(fold for it in outer for fold in folding.folds(it.train))]:
-        assert months[train].max() + 1 == months[test].min()
+        assert len(train)
+        assert known_on[train].max() <= months[test].min()
+    for train, test in outer:
+        assert train.tolist() == np.flatnonzero(known_on <= months[test].min()).tolist()
     assert months[hold_outs[0].test].max() == months.max()
     assert len(hold_outs) <= 1 + others

@@ -1,9 +1,10 @@
 """The study from start to finish. It only reads the workspace."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
+from failsoft_offline.evaluation.choosing import labelled_by
+from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL_WINDOW
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.training import History, check_enough
 from failsoft_offline.studies.features.arena import Arena, Difference
@@ -86,6 +87,8 @@ def study_features(
     history: History, orders: Orders, views: Mapping[str, Columns], effort: Effort
 ) -> Results:
     split = history.split
+    known = labelled_by(split.validation[0], split.train, LABEL_WINDOW)
+    split = replace(split, train=tuple(known) or split.train)
     check_enough(history.at(split.train), history.at(split.test))
     rows = with_last_lines(history.rows, orders).drop(columns=KEY)
     parts = {part: rows[rows[CUTOFF].isin(cutoffs)] for part, cutoffs in vars(split).items()}

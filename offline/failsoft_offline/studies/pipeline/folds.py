@@ -7,6 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection as splitters
 
+from failsoft_offline.evaluation.choosing import labelled_by
+from failsoft_offline.shop.features import LABEL_WINDOW
+
 Rows = NDArray[np.intp]
 
 FOLDS = 5
@@ -75,7 +78,7 @@ class Shuffled:
 
 @dataclass(frozen=True)
 class ByTime:
-    """A model is only ever judged on months after all those that it learnt from."""
+    """A model learns only from labels that were known when the months that judge it began."""
 
     months: NDArray[np.datetime64]
     held_out_months: int
@@ -84,15 +87,16 @@ class ByTime:
     def description(self) -> str:
         return (
             f"Folds go by time: the later half of the months is cut into up to {FOLDS} runs, and "
-            "each is judged by a model of all the months before it. The main hold-out is the "
-            "test months of `failsoft train`, here judged by a model that also learns from the "
-            "validation months. Each other hold-out ends a month earlier."
+            "each is judged by a model of the months whose labels were known by then. The main "
+            "hold-out is the test months of `failsoft train`, here judged by a model that also "
+            "learns from the validation months. Each other hold-out ends a month earlier."
         )
 
     def folds(self, rows: Rows) -> list[Fold]:
         months = np.unique(self.months[rows])
         later = months[(len(months) + 1) // 2 :]
-        return [self._fold(rows, run) for run in np.array_split(later, min(FOLDS, len(later)))]
+        folds = (self._fold(rows, run) for run in np.array_split(later, FOLDS) if len(run))
+        return [fold for fold in folds if len(fold.train)]
 
     def hold_outs(self, others: int) -> dict[str, Fold]:
         months, rows = np.unique(self.months), np.arange(len(self.months))
@@ -104,4 +108,5 @@ class ByTime:
 
     def _fold(self, rows: Rows, run: NDArray[np.datetime64]) -> Fold:
         months = self.months[rows]
-        return Fold(rows[months < run[0]], rows[np.isin(months, run)])
+        known = labelled_by(run[0].item(), np.unique(months).tolist(), LABEL_WINDOW)
+        return Fold(rows[np.isin(months, np.array(known, run.dtype))], rows[np.isin(months, run)])

@@ -66,8 +66,8 @@ class Subject:
         months = None if self.months is None else self.months[rows]
         return judge(self.measure, model, inputs, self.labels[rows], months)
 
-    def cross_validate(self, pipeline: Pipeline, folds: Sequence[Fold] = ()) -> Score:
-        parts = folds or self.folds
+    def cross_validate(self, pipeline: Pipeline, folds: Sequence[Fold] | None = None) -> Score:
+        parts = self.folds if folds is None else folds
         return Score.of([self.judge(self.fit(pipeline, train), test) for train, test in parts])
 
 

@@ -4,19 +4,15 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
 
-import httpx
-import msgspec
-
+from loadtest.dialects import Dialect
 from loadtest.open_loop import Exchange
-from loadtest.servers import Server
+from loadtest.servers import HTTP, Server
 from loadtest.workload import Workload
 
 Lookups = Counter[tuple[str, str]]
 """By feature view and outcome."""
 
-_TOLERANCE = 1e-9
 _COUNTS_LAG_SECONDS = 2
 
 
@@ -40,16 +36,16 @@ class Audit:
 
 def audit(exchanges: Iterable[Exchange], workload: Workload, model: str | None = None) -> Audit:
     """`model` is the one that should be answering in the end; by default the workload's."""
-    found = Audit()
+    found, dialect = Audit(), Dialect(workload)
     model = model or workload.current_model
     for exchange in exchanges:
-        rows = rows_of(b"".join(exchange.chunks)) if exchange.status == 200 else []
+        rows = dialect.rows_of(b"".join(exchange.chunks)) if exchange.status == 200 else []
         if len(rows) != len(exchange.request.ids):
             found.failed += 1
             found.last_abnormal = exchange.due
             continue
         for asked, row in zip(exchange.request.ids, rows, strict=True):
-            right, degraded = is_right(row, asked, workload), row.get("degraded", False)
+            right, degraded = dialect.is_right(row, asked), row.get("degraded", False)
             lookups = [(view, said["lookup"]) for view, said in row.get("views", {}).items()]
             found.lookups.update(lookups)
             found.wrong += not right
@@ -72,24 +68,10 @@ def miscounted_lookups(server: Server, seen: Lookups) -> int:
         time.sleep(0.1)
 
 
-def rows_of(body: bytes) -> list[dict[str, Any]]:
-    answer = msgspec.json.decode(body)
-    rows: list[dict[str, Any]] = answer.get("results", [answer])
-    return rows
-
-
-def is_right(row: dict[str, Any], asked: str, workload: Workload) -> bool:
-    """Whether it is the healthy score of the id that was asked for, under the model it names."""
-    scores = workload.scores.get(row.get("model", workload.current_model))
-    if scores is None or row["score"] is None or row[workload.record.id_field] != asked:
-        return False
-    return bool(abs(row["score"] - scores[asked]) <= _TOLERANCE)
-
-
 def _counted_lookups(server: Server) -> Lookups:
     counted: Lookups = Counter()
-    for hour in httpx.get(f"{server.url}/v1/empties", trust_env=False).json()["hours"]:
-        view, empties = hour["feature_view"], hour["empties"]
-        counted[view, "ok"] += hour["lookups"] - sum(empties.values())
+    for hour in HTTP.get(f"{server.url}/v1/empties").json()["hours"]:
+        view, empties = hour["feature_view"], Counter(hour["empties"]) + Counter(hour["injected"])
+        counted[view, "ok"] += hour["lookups"] - empties.total()
         counted.update({(view, outcome): count for outcome, count in empties.items()})
     return counted

@@ -54,7 +54,7 @@ def _private_bytes(deployment: Deployment, cores: Cores) -> int:
     """Memory that no two of the service's processes share, after it has answered for a while."""
     with failsoft(deployment, cores, "--workers", str(_WORKERS)) as server:
         server.wait_until_idle()  # One ready worker is enough for /readyz.
-        with wrk_for(deployment.workload, BATCHES) as wrk:
+        with wrk_for(BATCHES) as wrk:
             if wrk.run(server, seconds=2).wrong:
                 raise LoadTestError("The service did not answer from its snapshot.")
         return sum(process.memory_full_info().uss for process in server.processes)

@@ -21,6 +21,8 @@ Cache = Annotated[
     typer.Option(help="Keep prepared workspaces here, and reuse them. Delete it to start over."),
 ]
 Customers = Annotated[int, typer.Option(min=100, help="How many the simulated shop has.")]
+Seconds = Annotated[int, typer.Option(min=1, max=60, help="The length of one run.")]
+Rounds = Annotated[int, typer.Option(min=1, help="Runs of each kind, taken in turn.")]
 
 
 def run(command: Callable[..., None]) -> None:

@@ -3,29 +3,59 @@
 from dataclasses import replace
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
-from loadtest import precomputed, shop
-from loadtest.command_line import Cache, Customers, picked, run
+from loadtest import rivals, servers, shop
+from loadtest.command_line import Cache, Customers, Rounds, Seconds, picked, run
+from loadtest.comparison import Comparison, Target
+from loadtest.precomputed import precomputed
+from loadtest.scenarios import BATCHES, CROWD, LONE
 
-COMPARISONS = {"shop": shop.COMPARISON, "precomputed": precomputed.COMPARISON}
+_SCORING_PEERS: dict[str, servers.Contender] = {
+    "usual": rivals.usual,
+    "usual-precomputed": precomputed(rivals.usual),
+    "bentoml": rivals.bentoml,
+    "bentoml-precomputed": precomputed(rivals.bentoml),
+    "mlserver": rivals.mlserver,
+    "mlserver-precomputed": precomputed(rivals.mlserver),
+}
+
+COMPARISON = Comparison(
+    shop.prepare,
+    servers={
+        "failsoft": servers.failsoft,
+        **_SCORING_PEERS,
+        "feast-serve": rivals.feast_serve,
+        "constant": rivals.constant,
+    },
+    scenarios={"1-connection": LONE, "64-connections": CROWD, "batches-of-1000": BATCHES},
+    targets=[
+        Target("1-connection", 8, [*_SCORING_PEERS], by="median latency"),
+        Target("64-connections", 20, [*_SCORING_PEERS]),
+        Target("batches-of-1000", 15, [*_SCORING_PEERS]),
+        Target("64-connections", 0.5, ["constant"]),
+    ],
+)
 
 
 def compare(
-    name: Annotated[str, Argument(help=f"One of: {', '.join(COMPARISONS)}.")] = "shop",
-    server: Annotated[list[str] | None, Option(help="Run only these servers.")] = None,
-    scenario: Annotated[list[str] | None, Option(help="Run only these scenarios.")] = None,
-    seconds: Annotated[int, Option(min=1, max=60, help="The length of one run.")] = 3,
-    rounds: Annotated[int, Option(min=1, help="Runs of each server in each scenario.")] = 3,
+    server: Annotated[
+        list[str] | None, Option(help=f"Run only these: {', '.join(COMPARISON.servers)}.")
+    ] = None,
+    scenario: Annotated[
+        list[str] | None, Option(help=f"Run only these: {', '.join(COMPARISON.scenarios)}.")
+    ] = None,
+    seconds: Seconds = 2,
+    rounds: Rounds = 3,
     customers: Customers = 100_000,
     cache: Cache = None,
 ) -> None:
     """Benchmark failsoft beside its peers, check every answer, and fail on a missed target."""
-    whole = picked(COMPARISONS, [name])[name]
-    comparison = replace(
-        whole, servers=picked(whole.servers, server), scenarios=picked(whole.scenarios, scenario)
-    )
-    comparison.run(cache, seconds, rounds, customers)
+    replace(
+        COMPARISON,
+        servers=picked(COMPARISON.servers, server),
+        scenarios=picked(COMPARISON.scenarios, scenario),
+    ).run(cache, seconds, rounds, customers)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Servers that take turns on one Redis and one model, and the ratios that they are held to."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -10,7 +10,7 @@ from loadtest.command_line import cache_folder, fail_on_a_miss
 from loadtest.cores import Cores, pick_cores
 from loadtest.report import Check, at_least, none_of, print_checks, print_table, progress
 from loadtest.scenarios import Scenario
-from loadtest.servers import Contender
+from loadtest.servers import Contender, Server
 from loadtest.workload import Workload
 from loadtest.wrk import Runs, wrk_for
 
@@ -22,17 +22,24 @@ Results = dict[str, dict[str, Runs]]
 class Target:
     scenario: str
     times: float
-    """How many times better than `peer` the server must be."""
-    peer: str
+    """How many times better than the best of `peers` the server must be."""
+    peers: Sequence[str]
     by: Literal["throughput", "median latency"] = "throughput"
     server: str = "failsoft"
 
-    def check(self, runs: Mapping[str, Runs]) -> Check:
-        ours, theirs = runs[self.server], runs[self.peer]
+    def check(self, results: Results) -> Check | None:
+        """None unless the server and one of the peers ran the scenario."""
+        runs = results.get(self.scenario, {})
+        peers = [peer for peer in self.peers if peer in runs]
+        if self.server not in runs or not peers:
+            return None
         if self.by == "throughput":
-            ratio, division = ours.rate / theirs.rate, f"{self.server} ÷ {self.peer}"
+            best = max(peers, key=lambda peer: runs[peer].rate)
+            ratio, division = runs[self.server].rate / runs[best].rate, f"{self.server} ÷ {best}"
         else:
-            ratio, division = theirs.median_ms / ours.median_ms, f"{self.peer} ÷ {self.server}"
+            best = min(peers, key=lambda peer: runs[peer].median_ms)
+            ratio = runs[best].median_ms / runs[self.server].median_ms
+            division = f"{best} ÷ {self.server}"
         return at_least(f"{self.scenario}: {self.by}, {division}", ratio, self.times, "{:.3g}")
 
 
@@ -57,31 +64,35 @@ class Comparison:
         fail_on_a_miss(checks)
 
     def measure(self, workload: Workload, cores: Cores, seconds: int, rounds: int) -> Results:
-        with ExitStack() as stack:
-            deployment, _ = stack.enter_context(workload.on_own_redis())
-            servers = {}
-            for name, start in self.servers.items():
-                servers[name] = stack.enter_context(start(deployment, cores))
-                progress(f"{name} is ready, as process {servers[name].process.pid}")
+        with started(self.servers, workload, cores) as servers:
             results = {}
             for name, scenario in self.scenarios.items():
                 progress(f"Running {name}")
-                with wrk_for(workload, scenario) as wrk:
+                with wrk_for(scenario) as wrk:
                     results[name] = wrk.take_turns(servers, seconds, rounds)
             return results
 
     def checks(self, results: Results) -> list[Check]:
-        """A target is left out unless both its servers ran its scenario."""
-        ratios = [
-            target.check(results[target.scenario])
-            for target in self.targets
-            if {target.server, target.peer} <= results.get(target.scenario, {}).keys()
-        ]
+        ratios = [check for target in self.targets if (check := target.check(results))]
         every = [runs for by_server in results.values() for runs in by_server.values()]
         return ratios + [
             none_of(f"{count} requests", sum(runs.total(count) for runs in every))
             for count in ("failed", "wrong", "degraded")
         ]
+
+
+@contextmanager
+def started(
+    contenders: Mapping[str, Contender], workload: Workload, cores: Cores
+) -> Iterator[dict[str, Server]]:
+    """All of them at once, on one Redis unless they bring their own."""
+    with ExitStack() as stack:
+        deployment, _ = stack.enter_context(workload.on_own_redis())
+        servers = {}
+        for name, start in contenders.items():
+            servers[name] = stack.enter_context(start(deployment, cores))
+            progress(f"{name} is ready, as process {servers[name].process.pid}")
+        yield servers
 
 
 def _print_results(results: Results) -> None:

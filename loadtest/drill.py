@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from failsoft.settings import Settings
-from loadtest import servers, shop
+from loadtest import rivals, servers, shop
 from loadtest.audit import Audit, audit, miscounted_lookups
 from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, picked, run
 from loadtest.cores import Cores, pick_cores
@@ -21,7 +21,7 @@ from loadtest.workload import Workload
 RATES = {"failsoft": 2000, "usual": 100}
 """Requests a second."""
 
-_CONTENDERS: dict[str, servers.Contender] = {"failsoft": servers.failsoft, "usual": servers.usual}
+_CONTENDERS: dict[str, servers.Contender] = {"failsoft": servers.failsoft, "usual": rivals.usual}
 _P99_MS = Settings.model_fields["deadline_ms"].default + 15
 _RECOVERY_SECONDS = 2
 _RELOAD_SECONDS = 5
@@ -67,9 +67,8 @@ class Outcome:
 
 def run_drill(fault: Fault, name: str, rate: float, workload: Workload, cores: Cores) -> Outcome:
     """One fault, on a store and a server of its own."""
-    requests = LONE.requests(workload.record)
     with fault.staged(workload) as stage, _CONTENDERS[name](stage.deployment, cores) as server:
-        with offering(server.port, requests, rate) as exchanges:
+        with offering(server.port, server.dialect.requests(LONE), rate) as exchanges:
             time.sleep(_LEAD_IN_SECONDS)
             struck = time.monotonic()
             fault.strike(stage)

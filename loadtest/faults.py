@@ -4,7 +4,6 @@ Each fault returns at the moment when the store is reachable and filled again.
 """
 
 import signal
-import subprocess
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -15,9 +14,9 @@ import redis
 from failsoft_offline.private_redis import PrivateRedis
 from loadtest import topologies
 from loadtest.proxy import Proxy
-from loadtest.servers import FAILSOFT, environment
+from loadtest.servers import FAILSOFT, finish
 from loadtest.topologies import Cluster, Sentinel, Topology, command
-from loadtest.waiting import LoadTestError, wait_until
+from loadtest.waiting import wait_until
 from loadtest.workload import Deployment, Workload, Writes
 
 _FAULT_SECONDS = 1.5
@@ -127,19 +126,16 @@ def kill_node(stage: Stage) -> None:
 
 
 def materialize(stage: Stage) -> None:
-    _run_job(stage, "materialize")
+    run_job(stage, "materialize")
 
 
 def swap_model(stage: Stage) -> None:
-    _run_job(stage, "rollback")
+    run_job(stage, "rollback")
 
 
-def _run_job(stage: Stage, name: str) -> None:
+def run_job(stage: Stage, name: str) -> None:
     """At the lowest priority, so that it takes only what Redis and the load leave of their core."""
-    job = ["nice", "-n19", *FAILSOFT, name, "--dir", str(stage.deployment.workspace.root)]
-    done = subprocess.run(job, env=environment(), capture_output=True, text=True)
-    if done.returncode:
-        raise LoadTestError(f"`failsoft {name}` failed:\n{done.stderr}")
+    finish(["nice", "-n19", *FAILSOFT, name, "--dir", str(stage.deployment.workspace.root)])
 
 
 def _refill_later(stage: Stage) -> None:

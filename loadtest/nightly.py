@@ -24,10 +24,9 @@ from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.simulation import END, FIRST_ID, REGULAR, simulate
 from loadtest.command_line import Cache, cache_folder, fail_on_a_miss, picked, run
 from loadtest.report import Check, at_least, at_most, none_of, print_checks, print_table, progress
-from loadtest.servers import FAILSOFT, environment, serving
+from loadtest.servers import FAILSOFT, FEAST, environment, listening
 from loadtest.waiting import LoadTestError
 
-_FEAST = str(Path(sys.executable).with_name("feast"))
 _BASKET = 3.55
 """Gives twenty lines a customer."""
 _GB = 1e9
@@ -72,7 +71,7 @@ def materializing(_: Path, customers: int) -> list[Check]:
         ingest_frame(shop, lines, Choices(online_store=store_at(server.url)))
         commands = {
             "failsoft": [*FAILSOFT, "materialize", "--dir", root],
-            "feast": [_FEAST, "-c", str(shop.repo), "materialize", "2000-01-01", END.isoformat()],
+            "feast": [FEAST, "-c", str(shop.repo), "materialize", "2000-01-01", END.isoformat()],
         }
         steps: dict[str, list[Step]] = {name: [] for name in commands}
         stored = {}
@@ -126,7 +125,7 @@ def _whole_way(export: Path) -> dict[str, Step]:
         commands = [["ingest", str(export), "--redis", server.url], ["train"], ["materialize"]]
         steps = {each[0]: _timed([*FAILSOFT, *each, "--dir", root], server) for each in commands}
         started = time.monotonic()
-        with serving([*FAILSOFT, "serve", "--dir", root, "--as-of", END.isoformat()]) as service:
+        with listening([*FAILSOFT, "serve", "--dir", root, "--as-of", END.isoformat()]) as service:
             body = {"customer_id": REGULAR}
             answer = httpx.post(f"{service.url}/v1/score", json=body, trust_env=False).json()
             memory = service.process.memory_info().rss + _memory_of(server)

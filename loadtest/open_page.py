@@ -6,13 +6,19 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from statistics import median
-from typing import Annotated
 
 import httpx
-from typer import Option
 
 from loadtest import servers, shop
-from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, run
+from loadtest.command_line import (
+    Cache,
+    Customers,
+    Rounds,
+    Seconds,
+    cache_folder,
+    fail_on_a_miss,
+    run,
+)
 from loadtest.cores import pick_cores
 from loadtest.report import at_most, none_of, print_checks, print_table
 from loadtest.scenarios import CROWD
@@ -46,8 +52,8 @@ def open_pages(url: str, pages: int) -> Iterator[None]:
 
 
 def open_page(
-    seconds: Annotated[int, Option(min=1, max=60, help="The length of one run.")] = 2,
-    rounds: Annotated[int, Option(min=1, help="Runs with each number of pages.")] = 12,
+    seconds: Seconds = 2,
+    rounds: Rounds = 12,
     customers: Customers = 100_000,
     cache: Cache = None,
 ) -> None:
@@ -60,7 +66,7 @@ def open_page(
         with (
             workload.on_own_redis() as (deployment, _),
             servers.failsoft(deployment, cores) as server,
-            wrk_for(workload, CROWD) as wrk,
+            wrk_for(CROWD) as wrk,
         ):
             wrk.run(server, 1)
             for _ in range(rounds):

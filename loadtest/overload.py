@@ -30,7 +30,7 @@ def store_down(workload: Workload, cores: Cores) -> Iterator[Check]:
     """Two services take turns, and one of them has had its Redis killed."""
     with _service(workload, cores) as healthy, _service(workload, cores, kill_store=True) as down:
         for name, scenario in _SCENARIOS.items():
-            with wrk_for(workload, scenario) as wrk:
+            with wrk_for(scenario) as wrk:
                 runs = wrk.take_turns({"healthy": healthy, "down": down}, seconds=2, rounds=3)
             what, without = f"store down, {name}", runs["down"]
             ratio = without.rate / runs["healthy"].rate
@@ -42,14 +42,14 @@ def store_down(workload: Workload, cores: Cores) -> Iterator[Check]:
 
 def flood(workload: Workload, cores: Cores) -> Iterator[Check]:
     """Three times the batches that it can score, and then a quarter of them."""
-    with _service(workload, cores) as server, wrk_for(workload, BATCHES) as wrk:
+    with _service(workload, cores) as server, wrk_for(BATCHES) as wrk:
         peak = wrk.take_turns({"peak": server}, seconds=2, rounds=1)["peak"].rate / BATCHES.rows
-        memory = []
-        with offering(server.port, wrk.requests, 3 * peak) as flooded:
+        requests, memory = server.dialect.requests(BATCHES), []
+        with offering(server.port, requests, 3 * peak) as flooded:
             for _ in range(_FLOOD_SECONDS):
                 time.sleep(1)
                 memory.append(server.process.memory_info().rss)
-        with offering(server.port, wrk.requests, peak / 4) as calm:
+        with offering(server.port, requests, peak / 4) as calm:
             time.sleep(_CALM_SECONDS)
     shed = [each for each in flooded if each.status == 503 and each.retry_after]
     accepted = [each for each in flooded if each.status == 200]
@@ -73,7 +73,7 @@ def burned_core(workload: Workload, cores: Cores) -> Iterator[Check]:
     """A process of the same priority spins on the server's core."""
     with _service(workload, cores) as server, _burning(cores):
         for name, scenario in _SCENARIOS.items():
-            with wrk_for(workload, scenario) as wrk:
+            with wrk_for(scenario) as wrk:
                 done = wrk.run(server, seconds=4)
             bad = done.degraded + done.failed + done.wrong
             yield none_of(f"core shared with a burner, {name}: degraded, failed or wrong", bad)

@@ -30,10 +30,10 @@ def record(
     scores = {
         model.manifest.id: model.pipeline.predict_proba(features)[:, 1].tolist() for model in models
     }
-    return Record(id_field, feature_service, ids, scores, _dump_rows(server))
+    return Record(id_field, feature_service, ids, scores, dump_rows(server))
 
 
-def _dump_rows(server: PrivateRedis) -> dict[bytes, bytes]:
+def dump_rows(server: PrivateRedis) -> dict[bytes, bytes]:
     with redis.Redis.from_url(server.url) as client, client.pipeline(transaction=False) as dumps:
         keys = sorted(client.scan_iter(count=10_000))
         for key in keys:

@@ -1,10 +1,11 @@
 """Starting the servers under test, each on the server's core."""
 
 import os
+import secrets
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,27 +13,26 @@ from pathlib import Path
 import httpx
 import psutil
 
-from failsoft.model.shelf import PIPELINE
+from failsoft.faults import Fault
 from failsoft_offline.private_redis import free_port
 from loadtest.cores import Cores
+from loadtest.dialects import Dialect
 from loadtest.waiting import LoadTestError, wait_until
 from loadtest.workload import Deployment
 
 FAILSOFT = (sys.executable, "-m", "failsoft_cli")
+FEAST = str(Path(sys.executable).with_name("feast"))
+CHECKOUT = Path(__file__).parents[1]
+HTTP = httpx.Client(trust_env=False)
 
-_UVICORN = (
-    *(sys.executable, "-m", "uvicorn", "--app-dir", str(Path(__file__).parent / "peers")),
-    *("--loop", "uvloop", "--http", "httptools", "--ws", "none", "--log-level", "critical"),
-    *("--no-access-log", "--no-proxy-headers", "--no-server-header", "--no-date-header"),
-)
+_TOKEN = secrets.token_urlsafe()
+ADMIN_TOKEN = {"FAILSOFT_ADMIN_TOKEN": _TOKEN}
 
 
 @dataclass(frozen=True)
-class Server:
+class Listener:
     process: psutil.Process
     port: int
-    gives_scores: bool = True
-    """If not, only the status of its answers is checked."""
 
     @property
     def url(self) -> str:
@@ -54,32 +54,44 @@ class Server:
         )
 
 
+@dataclass(frozen=True)
+class Server(Listener):
+    dialect: Dialect
+    is_checked: bool = True
+    """If not, only the status of its answers counts."""
+
+
 Contender = Callable[[Deployment, Cores], AbstractContextManager[Server]]
 
 
-def failsoft(deployment: Deployment, cores: Cores, *flags: str) -> AbstractContextManager[Server]:
+def failsoft(
+    deployment: Deployment, cores: Cores, *flags: str, **variables: str
+) -> AbstractContextManager[Server]:
     """`failsoft serve` with its default settings, counting and metrics included."""
     workspace = deployment.workspace
     if as_of := workspace.facts().as_of:
         flags = (*flags, "--as-of", as_of.isoformat())
-    return serving(cores.for_server(*FAILSOFT, "serve", "--dir", str(workspace.root), *flags))
+    command = cores.for_server(*FAILSOFT, "serve", "--dir", str(workspace.root), *flags)
+    return serving(command, Dialect(deployment.workload), variables)
 
 
-def usual(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
-    record = deployment.workload.record
-    return serving(
-        cores.for_server(*_UVICORN, "usual:app"),
-        FEAST_REPO=str(deployment.feast_repo),
-        FEATURE_SERVICE=record.feature_service,
-        PIPELINE=str(deployment.workspace.model_dir / PIPELINE),
-        ID_FIELD=record.id_field,
-        SAMPLE_IDS=",".join(record.ids[:200]),
-    )
+def with_chaos(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
+    return failsoft(deployment, cores, "--chaos", **ADMIN_TOKEN)
 
 
-def constant(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
-    command = cores.for_server(*_UVICORN, "--lifespan", "off", "constant:app")
-    return serving(command, gives_scores=False)
+def inject(server: Server, fault: Fault) -> None:
+    """Into a server that was started `with_chaos`."""
+    headers = {"Authorization": f"Bearer {_TOKEN}"}
+    body = fault.model_dump(exclude_defaults=True)
+    HTTP.post(f"{server.url}/v1/chaos", json=body, headers=headers).raise_for_status()
+
+
+@contextmanager
+def serving(
+    command: list[str], dialect: Dialect, variables: Mapping[str, str], ready_at: str = "/readyz"
+) -> Iterator[Server]:
+    with listening(command, variables, ready_at) as listener:
+        yield Server(listener.process, listener.port, dialect)
 
 
 def environment(**variables: str) -> dict[str, str]:
@@ -88,34 +100,44 @@ def environment(**variables: str) -> dict[str, str]:
     return kept | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | variables
 
 
+def finish(command: Sequence[str], **variables: str) -> str:
+    """Run a command that must succeed, and return what it wrote to stderr."""
+    done = subprocess.run(command, env=environment(**variables), capture_output=True, text=True)
+    if done.returncode:
+        raise LoadTestError(f"{' '.join(command)} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+    return done.stderr
+
+
 @contextmanager
-def serving(command: list[str], *, gives_scores: bool = True, **variables: str) -> Iterator[Server]:
-    """Run a command that takes `--port` and answers `/readyz`, until the block ends."""
+def listening(
+    command: list[str], variables: Mapping[str, str] | None = None, ready_at: str = "/readyz"
+) -> Iterator[Listener]:
+    """Run a command that takes `--port`, from when `ready_at` answers until the block ends."""
     port = free_port()
-    with tempfile.NamedTemporaryFile() as output, httpx.Client(trust_env=False) as client:
+    with tempfile.NamedTemporaryFile() as output:
         process = subprocess.Popen(
             [*command, "--port", str(port)],
-            env=environment(**variables),
+            cwd=CHECKOUT,
+            env=environment(**variables or {}),
             stdout=output,
             stderr=subprocess.STDOUT,
         )
-        server = Server(psutil.Process(process.pid), port, gives_scores)
+        listener = Listener(psutil.Process(process.pid), port)
 
         def is_ready() -> bool:
             if process.poll() is not None:
                 raise LoadTestError(f"{' '.join(command)} ended:\n{Path(output.name).read_text()}")
             try:
-                return client.get(f"{server.url}/readyz").is_success
+                return HTTP.get(listener.url + ready_at).is_success
             except httpx.TransportError:
                 return False
 
         try:
             wait_until(is_ready, f"{' '.join(command)} to be ready", seconds=120)
-            yield server
+            yield listener
         finally:
+            family = listener.processes if process.poll() is None else []
             process.terminate()
-            try:
-                process.wait(timeout=10)
-            except subprocess.TimeoutExpired:  # It is waiting for a store that is gone.
-                process.kill()
-                process.wait()
+            for stuck in psutil.wait_procs(family, timeout=10)[1]:  # On a store that is gone.
+                stuck.kill()
+            process.wait()

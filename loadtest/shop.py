@@ -1,16 +1,16 @@
-"""The simulated shop as a workload, and its comparison with the usual stack."""
+"""The simulated shop as a workload."""
 
 import shutil
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from failsoft.model.shelf import load_model
 from failsoft_offline.private_redis import PrivateRedis
 from failsoft_offline.shop.simulation import simulate
-from loadtest import servers
-from loadtest.comparison import Comparison, Target
 from loadtest.report import progress
-from loadtest.scenarios import BATCHES, CROWD, LONE
-from loadtest.workload import Workload
+from loadtest.servers import FAILSOFT, finish
+from loadtest.workload import Deployment, Workload
 
 
 def prepare(cache: Path, customers: int) -> Workload:
@@ -42,13 +42,15 @@ def prepare(cache: Path, customers: int) -> Workload:
     return workload
 
 
-COMPARISON = Comparison(
-    prepare,
-    servers={"failsoft": servers.failsoft, "usual": servers.usual, "constant": servers.constant},
-    scenarios={"1-connection": LONE, "64-connections": CROWD, "batches-of-1000": BATCHES},
-    targets=[
-        Target("1-connection", 6, "usual", by="median latency"),
-        Target("64-connections", 15, "usual"),
-        Target("batches-of-1000", 12, "usual"),
-    ],
-)
+def on_sqlite(on_redis: Workload) -> Workload:
+    """The same shop, with its rows in the workspace's own file."""
+    workload = on_redis.beside("sqlite")
+    if workload.is_prepared:
+        return workload
+    progress("Writing the shop to SQLite")
+    shutil.rmtree(workload.folder, ignore_errors=True)
+    shutil.copytree(on_redis.workspace.root, workload.workspace.root)
+    Deployment(workload, workload.workspace).read_from({"type": "sqlite", "path": "data/online.db"})
+    finish([*FAILSOFT, "materialize", "--dir", str(workload.workspace.root)])
+    workload.keep(replace(on_redis.record, rows={}))
+    return workload

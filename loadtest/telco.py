@@ -8,13 +8,13 @@ from pathlib import Path
 from typing import Annotated
 
 import pandas as pd
-from typer import Argument, Option
+from typer import Argument
 
 from failsoft.model.shelf import load_model
 from failsoft_offline.adoption.adopting import TrainingData, adopt
 from failsoft_offline.private_redis import PrivateRedis
-from loadtest import servers
-from loadtest.command_line import Cache, run
+from loadtest import rivals, servers
+from loadtest.command_line import Cache, Rounds, Seconds, run
 from loadtest.comparison import Comparison, Target
 from loadtest.recording import record
 from loadtest.report import progress
@@ -47,8 +47,8 @@ def prepare(cache: Path, csv: Path) -> Workload:
 
 def compare(
     csv: Annotated[Path, Argument(exists=True, dir_okay=False, help="IBM's Telco churn file.")],
-    seconds: Annotated[int, Option(min=1, max=60, help="The length of one run.")] = 3,
-    rounds: Annotated[int, Option(min=1, help="Runs of each server.")] = 3,
+    seconds: Seconds = 3,
+    rounds: Rounds = 3,
     cache: Cache = None,
 ) -> None:
     """Benchmark the Telco example, check every answer, and fail on a missed target."""
@@ -57,9 +57,9 @@ def compare(
     os.environ["PYTHONPATH"] = str(_EXAMPLE)
     comparison = Comparison(
         lambda folder, _: prepare(folder, csv),
-        servers={"failsoft": servers.failsoft, "usual": servers.usual},
+        servers={"failsoft": servers.failsoft, "usual": rivals.usual},
         scenarios={"64-connections": CROWD},
-        targets=[Target("64-connections", 10, "usual")],
+        targets=[Target("64-connections", 10, ["usual"])],
     )
     comparison.run(cache, seconds, rounds)
 

@@ -5,7 +5,7 @@ import socket
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -15,6 +15,8 @@ import msgspec
 import yaml
 
 from failsoft.atomic import replace_bytes
+from failsoft.model.shelf import current_manifest
+from failsoft.snapshot import Snapshot
 from failsoft.workspace import Workspace
 from failsoft_offline.private_redis import PrivateRedis
 from loadtest.topologies import Topology, single
@@ -64,26 +66,44 @@ class Workload:
     def current_model(self) -> str:
         return list(self.record.scores)[-1]
 
+    @cached_property
+    def features(self) -> dict[str, dict[str, float]]:
+        """By id, then by name, as the snapshot has them."""
+        schema, ids = current_manifest(self.workspace.model_dir).schema, self.record.ids
+        values, _ = Snapshot(self.workspace.snapshot_file).read(schema, [ids])
+        names = [column.name for column in schema.columns]
+        rows = (dict(zip(names, row, strict=True)) for row in values.T.tolist())
+        return dict(zip(ids, rows, strict=True))
+
+    @property
+    def cache(self) -> Path:
+        return self.folder.parent
+
+    def beside(self, name: str) -> "Workload":
+        """Where a workload that is made from this one is kept."""
+        return Workload(self.cache / f"{self.folder.name}-{name}")
+
     def keep(self, record: Record) -> None:
         replace_bytes(self._record_file, msgspec.msgpack.encode(record))
 
     @contextmanager
-    def deployed(self, online_store: dict[str, str]) -> Iterator["Deployment"]:
-        """A copy of the workspace that reads from `online_store`."""
+    def deployed(self, online_store: dict[str, str] | None = None) -> Iterator["Deployment"]:
+        """A copy of the workspace that reads from `online_store`, or else from its own."""
         with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
             root = Path(shutil.copytree(self.workspace.root, Path(scratch) / "workspace"))
             deployment = Deployment(self, Workspace(root))
-            config_file = deployment.feast_repo / "feature_store.yaml"
-            config = yaml.safe_load(config_file.read_text())
-            config["online_store"] |= online_store
-            config_file.write_text(yaml.safe_dump(config))
+            if online_store:
+                deployment.read_from(online_store)
             yield deployment
 
     @contextmanager
     def on_own_redis(self) -> Iterator[tuple["Deployment", PrivateRedis]]:
-        with single() as store, self.deployed(store.online_store) as deployment:
-            self.rows_for(store).send()
+        with single() as store, self.loaded_into(store) as deployment:
             yield deployment, store.primary
+
+    def loaded_into(self, store: Topology) -> AbstractContextManager["Deployment"]:
+        self.rows_for(store).send()
+        return self.deployed(store.online_store)
 
     def rows_for(self, topology: Topology) -> "Writes":
         return Writes(
@@ -104,6 +124,11 @@ class Deployment:
     @property
     def feast_repo(self) -> Path:
         return self.workspace.root / "feature_repo"
+
+    def read_from(self, online_store: dict[str, str]) -> None:
+        config_file = self.feast_repo / "feature_store.yaml"
+        config = yaml.safe_load(config_file.read_text())
+        config_file.write_text(yaml.safe_dump(config | {"online_store": online_store}))
 
 
 class Writes:

@@ -9,7 +9,7 @@ ffi.cdef([[
 
 local MONOTONIC = 1
 local moment = ffi.new("moment")
-local messages, answers, worker = {}, nil, nil
+local messages, skipped, answers, worker = {}, 0, nil, nil
 
 -- `done` runs in another Lua state, and can fetch only globals from this one.
 sent, answered, refused, started, finished = 0, 0, 0, 0, 0
@@ -29,13 +29,14 @@ function init(arguments)
     table.insert(messages, requests:read(tonumber(length)))
   end
   answers = assert(io.open(arguments[2], "wb"))
+  skipped = tonumber(arguments[3])
   collectgarbage()
   started = now()
 end
 
 function request()
   sent = sent + 1
-  return messages[(sent - 1) % #messages + 1]
+  return messages[(skipped + sent - 1) % #messages + 1]
 end
 
 function response(status, headers, body)

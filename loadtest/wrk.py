@@ -1,24 +1,25 @@
 """Closed-loop load from wrk: each connection sends again as soon as it has its answer."""
 
+import random
 import subprocess
 import tempfile
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import cycle, islice, repeat
+from itertools import cycle, islice
+from operator import itemgetter
 from pathlib import Path
 from statistics import median
 
 import msgspec
 
-from loadtest.audit import is_right, rows_of
-from loadtest.scenarios import Request, Scenario
+from loadtest.dialects import Dialect
+from loadtest.scenarios import Scenario
 from loadtest.servers import Server
 from loadtest.waiting import LoadTestError
-from loadtest.workload import Workload
 
-_SCRIPT = Path(__file__).with_suffix(".lua")
+_LUA = Path(__file__).with_suffix(".lua")
 _WARM_UP_SECONDS = 1
 
 
@@ -66,64 +67,83 @@ class Runs:
 
 
 @dataclass(frozen=True)
+class _Script:
+    """A scenario's requests in one dialect, and the file from which wrk sends them."""
+
+    ids: list[tuple[str, ...]]
+    file: Path
+
+
 class Wrk:
-    workload: Workload
-    scenario: Scenario
-    requests: list[Request]
-    requests_file: Path
+    def __init__(self, scenario: Scenario, scratch: Path) -> None:
+        self._scenario, self._scratch = scenario, scratch
+        self._scripts: dict[Dialect, _Script] = {}
+        self._random = random.Random(0)
 
     def run(
         self, server: Server, seconds: int, beside: AbstractContextManager[None] | None = None
     ) -> Run:
         """`beside` is other work for the server, which lasts as long as the load does."""
-        command = ["wrk", "-t1", f"-c{self.scenario.connections}", f"-d{seconds}s", "--timeout=60s"]
-        command += ["-s", str(_SCRIPT), server.url, "--", str(self.requests_file)]
-        with tempfile.NamedTemporaryFile() as answers:
-            cpu_before = server.cpu_seconds()
-            with beside or nullcontext():
-                done = subprocess.run([*command, answers.name], capture_output=True, text=True)
-            busy = (server.cpu_seconds() - cpu_before) / seconds
-            if done.returncode or done.stderr:
-                raise LoadTestError(f"wrk failed: {done.stderr}")
-            run = msgspec.json.decode(done.stdout.splitlines()[-1], type=Run)
-            if not run.answered:
-                raise LoadTestError(f"No request succeeded in {seconds} s; {run.failed} failed.")
-            run.busy = busy
-            if server.gives_scores:
-                self._check(run, Counter(answers))
+        script, answers = self._script_in(server.dialect), self._scratch / "answers"
+        # Short runs from the same start would ask for the same few ids every time.
+        skipped = self._random.randrange(len(script.ids))
+        command = ["wrk", "-t1", f"-c{self._scenario.connections}", f"-d{seconds}s"]
+        command += ["--timeout=60s", "-s", str(_LUA), server.url]
+        command += ["--", str(script.file), str(answers), str(skipped)]
+        cpu_before = server.cpu_seconds()
+        with beside or nullcontext():
+            done = subprocess.run(command, capture_output=True, text=True)
+        busy = (server.cpu_seconds() - cpu_before) / seconds
+        if done.returncode or done.stderr:
+            raise LoadTestError(f"wrk failed: {done.stderr}")
+        run = msgspec.json.decode(done.stdout.splitlines()[-1], type=Run)
+        if not run.answered:
+            raise LoadTestError(f"No request succeeded in {seconds} s; {run.failed} failed.")
+        run.busy = busy
+        if server.is_checked:
+            sent = Counter(islice(cycle(script.ids), skipped, skipped + run.sent))
+            with answers.open("rb") as bodies:
+                _check(run, server.dialect, sent, Counter(bodies))
         server.wait_until_idle()
         return run
 
     def take_turns(
-        self, servers: Mapping[str, Server], seconds: int, rounds: int
+        self, servers: Mapping[str, Server], seconds: int, rounds: int, *, warm_up: bool = True
     ) -> dict[str, Runs]:
         """Go round the servers, so that a slow spell of the machine falls on all of them."""
-        for server in servers.values():
+        for server in servers.values() if warm_up else ():
             self.run(server, _WARM_UP_SECONDS)
-        runs = {name: Runs(self.scenario, []) for name in servers}
+        runs = {name: Runs(self._scenario, []) for name in servers}
         for _ in range(rounds):
             for name, server in servers.items():
                 runs[name].each.append(self.run(server, seconds))
         return runs
 
-    def _check(self, run: Run, bodies: Counter[bytes]) -> None:
-        """wrk does not say which request an answer is to, so its ids must be those of one sent."""
-        sent = Counter(tuple(request.ids) for request in islice(cycle(self.requests), run.sent))
-        right = 0
-        for body, count in bodies.items():
-            rows = rows_of(body)
-            ids = tuple(row[self.workload.record.id_field] for row in rows)
-            sent[ids] -= count
-            if sent[ids] >= 0 and all(map(is_right, rows, ids, repeat(self.workload))):
-                right += count
-            run.degraded += count * any(row.get("degraded") for row in rows)
-        run.wrong = run.answered - right
+    def _script_in(self, dialect: Dialect) -> _Script:
+        if dialect not in self._scripts:
+            requests = dialect.requests(self._scenario)
+            file = self._scratch / f"requests-{len(self._scripts)}"
+            file.write_bytes(b"".join(b"%d\n%s" % (len(r.message), r.message) for r in requests))
+            self._scripts[dialect] = _Script([tuple(each.ids) for each in requests], file)
+        return self._scripts[dialect]
 
 
 @contextmanager
-def wrk_for(workload: Workload, scenario: Scenario) -> Iterator[Wrk]:
-    requests = scenario.requests(workload.record)
-    with tempfile.NamedTemporaryFile() as file:
-        file.writelines(b"%d\n%s" % (len(each.message), each.message) for each in requests)
-        file.flush()
-        yield Wrk(workload, scenario, requests, Path(file.name))
+def wrk_for(scenario: Scenario) -> Iterator[Wrk]:
+    with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
+        yield Wrk(scenario, Path(scratch))
+
+
+def _check(
+    run: Run, dialect: Dialect, sent: Counter[tuple[str, ...]], bodies: Counter[bytes]
+) -> None:
+    """wrk does not say which request an answer is to, so its ids must be those of one sent."""
+    right, id_of = 0, itemgetter(dialect.id_field)
+    for body, count in bodies.items():
+        rows = dialect.rows_of(body)
+        ids = tuple(map(id_of, rows))
+        sent[ids] -= count
+        if sent[ids] >= 0 and all(map(dialect.is_right, rows, ids)):
+            right += count
+        run.degraded += count * any(row.get("degraded") for row in rows)
+    run.wrong = run.answered - right

@@ -72,19 +72,19 @@ def landings(failure: Failure, arms: list[ArmResult], caption: str) -> Plot:
     def draw(figure: Figure) -> None:
         for axes, _ in _stacked(figure, {failure: arms}, "Place in the ranking"):
             axes.axvspan(0, TOP_SHARE, color=SKY, alpha=0.18, linewidth=0)
-            axes.text(TOP_SHARE / 2, 0, "top fifth", color=BLUE, ha="center", va="center")
+            axes.text(TOP_SHARE / 2, -0.9, "top fifth", color=BLUE, ha="center", va="center")
             for line, arm in enumerate(arms):
                 place = arm.figures["block_rank"] or 0
                 axes.plot(place, line, "o", color=_colour(arm), markersize=8, clip_on=False)
                 score = f"scores {number(arm.figures['block_score'], 3)}"
                 note(axes, score, place, line, before=place > 0.85)
-            axes.set_xlim(0, 1)
+            axes.set(xlim=(0, 1), ylim=(len(arms) - 0.4, -1.4))
             axes.set_xticks([0, 0.2, 0.4, 0.6, 0.8, 1], ["top", "20%", "40%", "60%", "80%", "last"])
 
-    return plot(draw, caption, _height({failure: arms}))
+    return plot(draw, caption, _height({failure: arms}) + LINE_INCHES)
 
 
-def top_fifth(panels: Panels, positives: str, caption: str) -> Plot:
+def top_fifth(panels: Panels, caption: str) -> Plot:
     sides = (("left", -1, RED), ("entered", 1, BLUE))
 
     def draw(figure: Figure) -> None:
@@ -96,11 +96,11 @@ def top_fifth(panels: Panels, positives: str, caption: str) -> Plot:
                     moved, good = (arm.figures[each] or 0 for each in (name, f"buyers_{name}"))
                     axes.barh(line, sign * moved, THICKNESS, color=colour, alpha=0.3)
                     axes.barh(line, sign * good, THICKNESS, color=colour)
-                    counts = f"{moved:,.0f} ({good:,.0f} {positives})" if round(moved) else "0"
+                    counts = f"{moved:,.0f} ({good:,.0f})" if round(moved) else "0"
                     note(axes, counts, sign * moved, line, before=sign < 0)
             axes.axvline(0, color=INK, linewidth=0.8)
             axes.use_sticky_edges = False
-            axes.margins(x=0.42)
+            axes.margins(x=0.2)
             axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
             axes.xaxis.set_major_formatter(lambda count, _: f"{abs(count):,.0f}")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from failsoft_offline.replay import tables, wording
 from failsoft_offline.replay.arms import CLEAN, GAPS
 from failsoft_offline.replay.results import ArmResult, Results
-from failsoft_offline.replay.selection import best_fill, by_failure
+from failsoft_offline.replay.selection import by_failure, fills_by_loss
 from failsoft_offline.reports.page import (
     Block,
     Code,
@@ -40,9 +40,11 @@ def lead(results: Results) -> Iterator[Block]:
     advice = results.recommendation
     arm = advice.arms[0]
     figures = [_cost(results, arm, "under")]
-    fill = best_fill(by_failure(results.arms).get(arm.failure, []), CLEAN)
-    if fill and fill != arm:
-        figures.append(_cost(results, fill, "under the best fill alone,"))
+    fills = fills_by_loss(by_failure(results.arms).get(arm.failure, []), CLEAN)
+    if fills and fills[0].loss != arm.loss:
+        figures.append(_cost(results, fills[0], "under the best fill alone,"))
+    elif fills and fills[-1].loss != arm.loss:
+        figures.append(_cost(results, fills[-1], "under the worst fill,"))
     yield Figures(figures)
 
     caption = "Put this at the top of `failsoft.toml`, in place of any earlier choice:"

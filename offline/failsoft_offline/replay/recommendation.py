@@ -34,20 +34,21 @@ def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> 
     tied = [setup for setup, span in behind.items() if not (span and span.excludes_zero)]
     chosen = min(tied, key=lambda setup: _complexity(setup, plan))
 
-    steps, is_named = plan.steps[chosen.policy], chosen.policy in named
+    policy, steps = chosen.policy, plan.steps[chosen.policy]
     reason = _reason(chosen, ranked, tied, is_undefined=None in behind.values())
-    is_users = is_named and chosen.policy not in BUILT_IN
+    is_users = policy in named and policy not in BUILT_IN
     had_snapshot = any(setup.snapshot_age_days is not None for setup in ranked)
     if not (had_snapshot or is_users or "snapshot" in steps):
-        steps, is_named = ["snapshot", *steps], False
+        steps = ["snapshot", *steps]
+        policy = ",".join(steps)
         reason += " No snapshot was replayed, which is no reason to drop it, so it stays in front."
-    settings = f"policy = {tomlkit.item(chosen.policy if is_named else _NAME).as_string()}\n"
-    if not is_named:
+    settings = f"policy = {tomlkit.item(policy if policy in named else _NAME).as_string()}\n"
+    if policy not in named:
         settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"
     kind, gaps = chosen.training
     trained = GAPS if gaps else CLEAN if kind == trial.kind else str(kind)
     return Recommendation(
-        policy=chosen.policy,
+        policy=policy,
         steps=list(steps),
         toml=settings,
         train_command=_train_command(chosen, trial),

@@ -74,12 +74,12 @@ def _top_fifth(results: Results) -> Iterator[Block]:
     if results.measure != "ap":
         return
     positives, panels = wording.positives(results), _panels(results)
-    caption = f"Failed rows that cross the line of the top fifth. The dark part is {positives}."
+    caption = f"Failed rows that cross the line, with their {positives} dark and in brackets."
     yield Text(
         f"Rows that move up take the places of those that leave, and some of them are {positives} "
         "too. The count at the head of this page allows for that."
     )
-    yield charts.top_fifth(panels, positives, caption)
+    yield charts.top_fifth(panels, caption)
     arms = [arm for own in panels.values() for arm in own]
     yield tables.within_failed_rows(arms, "Ranking and calibration within the failed rows")
 

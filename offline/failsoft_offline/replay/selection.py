@@ -23,14 +23,15 @@ def at_usual_rate(arms: list[ArmResult]) -> list[ArmResult]:
     return [arm for arm in arms if arm.rate == rates[arm.scenario]]
 
 
-def best_fill(arms: Iterable[ArmResult], trained: str) -> ArmResult | None:
+def fills_by_loss(arms: Iterable[ArmResult], trained: str) -> list[ArmResult]:
+    """The best first."""
     fills = [arm for arm in arms if arm.trained == trained and arm.policy in FILLS]
-    return min(fills, key=lambda arm: arm.loss, default=None)
+    return sorted(fills, key=lambda arm: arm.loss)
 
 
-def own_steps(arms: Iterable[ArmResult], trained: str = CLEAN) -> list[ArmResult]:
+def own_steps(arms: Iterable[ArmResult]) -> list[ArmResult]:
     """Of one failure's arms: each policy that is more than a fill, at its oldest snapshot."""
-    own = [arm for arm in arms if arm.trained == trained and arm.policy not in FILLS]
+    own = [arm for arm in arms if arm.trained == CLEAN and arm.policy not in FILLS]
     oldest = {arm.policy: arm for arm in sorted(own, key=lambda arm: arm.snapshot_age_days or 0)}
     if AUTO in oldest:
         oldest.pop("stale", None)  # It shows under loss by snapshot age.
@@ -40,5 +41,4 @@ def own_steps(arms: Iterable[ArmResult], trained: str = CLEAN) -> list[ArmResult
 def main_arms(arms: list[ArmResult]) -> list[ArmResult]:
     """Of one failure's arms: the clean model's fills, the best one with gaps, and the own steps."""
     fills = [arm for arm in arms if arm.trained == CLEAN and arm.policy in FILLS]
-    with_gaps = best_fill(arms, GAPS)
-    return [*fills, *([with_gaps] if with_gaps else []), *own_steps(arms)] or arms[:8]
+    return [*fills, *fills_by_loss(arms, GAPS)[:1], *own_steps(arms)] or arms[:8]

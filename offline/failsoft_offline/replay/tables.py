@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from failsoft_offline.replay import wording
-from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
+from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, Results
-from failsoft_offline.replay.selection import at_usual_rate, best_fill, by_failure, own_steps
+from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, own_steps
 from failsoft_offline.reports.page import NOTHING, Table, number, span
 
 _FEW_ARMS = 16
@@ -30,10 +30,10 @@ def overview(arms: list[ArmResult], caption: str) -> Table:
     for failure, own in by_failure(arms).items():
         cells = {}
         for heading, trained in (("best fill", CLEAN), ("trained with gaps", GAPS)):
-            if best := best_fill(own, trained):
-                fills = [arm for arm in own if arm.trained == trained and arm.policy in FILLS]
-                all_alike = fills[1:] and all(arm.loss == best.loss for arm in fills)
-                cells[heading] = f"({'any' if all_alike else best.policy}) {number(best.loss)}"
+            if fills := fills_by_loss(own, trained):
+                all_alike = fills[1:] and fills[0].loss == fills[-1].loss
+                name = "any" if all_alike else fills[0].policy
+                cells[heading] = f"({name}) {number(fills[0].loss)}"
         for arm in own_steps(own):
             cells[wording.setup_name(arm)] = number(arm.loss)
         lines[wording.failure_name(failure)] = cells

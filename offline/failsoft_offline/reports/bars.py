@@ -32,10 +32,10 @@ def name_lines(axes: Axes, names: Sequence[str]) -> None:
 def draw_bars(axes: Axes, bars: Sequence[Bar]) -> None:
     name_lines(axes, [bar.name for bar in bars])
     for line, bar in enumerate(bars):
-        low, high = bar.interval or (bar.value, bar.value)
         axes.barh(line, bar.value, THICKNESS, color=bar.colour)
-        axes.plot([low, high], [line, line], color=INK, linewidth=1)
-        note(axes, number(bar.value), max(high, bar.value, 0), line)
+        if bar.interval:
+            axes.plot(bar.interval, [line, line], color=INK, linewidth=1)
+        note(axes, number(bar.value), max(0, bar.value, *(bar.interval or ())), line)
 
 
 def note(axes: Axes, text: str, x: float, line: int, before: bool = False) -> None:

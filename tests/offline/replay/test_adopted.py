@@ -125,6 +125,7 @@ def test_a_regressor_is_judged_by_its_error(repo, tmp_path):
     assert (results.healthy["rmse"], arm.loss) == pytest.approx((healthy, failed - healthy))
     assert 0 < arm.interval.low < arm.loss < arm.interval.high
     assert '["snapshot", "zero"]' in results.recommendation.toml
+    assert results.recommendation.policy == "snapshot,zero"
 
 
 def test_several_classes_without_training_data(repo, tmp_path):

@@ -77,6 +77,7 @@ def test_a_poll_leaves_out_the_steps_that_the_last_one_had_in_full(site, monkeyp
         ({}, False, "open", "failing", "Not ready"),
         ({}, True, "open", "degraded", "breaker is open"),
         ({("shed_requests",): 1, ("latency", "/", "0"): 500}, True, "closed", "failing", "<1%"),
+        ({("shed_requests",): 1}, True, "closed", "failing", "100%"),
         ({("rows", "rejected"): 999, ("rows", "healthy"): 1}, True, "closed", "failing", "99%"),
         ({("rows", "healthy"): 2, ("model_errors",): 2}, True, "closed", "failing", "100%"),
     ],

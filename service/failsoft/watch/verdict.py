@@ -79,6 +79,6 @@ def _cover(now: Period) -> str:
 
 
 def _percent(part: int, whole: int) -> str:
-    """Never rounded to none or to all."""
-    share = part / whole
+    """Never rounded to none or to all. A part may be counted a moment before its whole."""
+    share = part / max(whole, part)
     return "<1%" if share < 0.01 else f"{min(share, 0.99) if share < 1 else 1:.0%}"

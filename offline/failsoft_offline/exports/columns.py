@@ -74,6 +74,8 @@ class ColumnChooser:
         for role, at in _in_context(table, chosen).items():
             if role not in chosen and role not in unused and at not in chosen.values():
                 chosen[role] = at
+        if "price" in chosen and "amount" not in {*chosen, *unused} and _is_amazon(table):
+            chosen["amount"] = chosen.pop("price")  # Its item-price is for the whole quantity.
         for needed in _NEEDED:
             if needed.isdisjoint(chosen):
                 raise ExportError(
@@ -199,6 +201,11 @@ def _amounts(table: Table, chosen: dict[str, int]) -> Amounts | None:
 
 def _is_shopify(table: Table) -> bool:
     return any(spelled(name).startswith(("lineitem", "financialstatus")) for name in table.headers)
+
+
+def _is_amazon(table: Table) -> bool:
+    headers = set(map(str.strip, table.headers))
+    return "item-price" in headers and not headers.isdisjoint({"amazon-order-id", "order-item-id"})
 
 
 def _is_clock(table: Table, at: int) -> bool:

@@ -23,7 +23,7 @@ _NAMES = {
         time, paid at, paid date, date paid, payment date, day
     """,
     "order": """
-        order id
+        order id, amazon order id
         order number, order no, order, order name, order ref, order reference, bestellnummer
         invoice, invoice no, invoice number, invoice id
         bestell nr, rechnungsnummer, rechnungs nr
@@ -39,7 +39,7 @@ _NAMES = {
     "quantity": """
         quantity, qty, lineitem quantity, item quantity, quantity refund, quantity ordered, menge
         order quantity, product quantity, units, number of cds, qty ordered
-        quantity sold, qty sold, units sold, anzahl
+        quantity sold, qty sold, units sold, quantity purchased, anzahl
     """,
     "price": """
         unit price, lineitem price, item price, item cost, price each, price per unit, einzelpreis

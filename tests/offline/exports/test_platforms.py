@@ -97,6 +97,20 @@ def test_naming_a_total_as_the_amount_still_counts_it_once(read):
     assert read(export, columns={"amount": "Bedrag"}).money == read(WOOCOMMERCE).money
 
 
+@pytest.mark.parametrize(
+    "headers",
+    ["amazon-order-id,asin,quantity", "order-id,order-item-id,quantity-purchased"],
+)
+def test_amazons_item_price_is_for_the_whole_quantity(read, headers):
+    result = read(f"""
+        {headers},buyer-email,purchase-date,item-price
+        111-22,1,3,ann@example.com,2024-01-15T10:00:00+00:00,30.00
+        111-22,2,2,ann@example.com,2024-01-15T10:00:00+00:00,30.00
+    """)
+    assert result.money == {"ann@example.com": 60}
+    assert (result.column("order"), result.column("quantity")) == (["111-22"] * 2, [3, 2])
+
+
 def test_stripe(read):
     result = read(STRIPE, timezone="Asia/Tokyo")
     assert result.money == {"cus_aB": 20, "cus_Ab": 10}

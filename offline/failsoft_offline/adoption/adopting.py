@@ -85,7 +85,7 @@ def adopt(
         if not force:
             check_losses(workspace, offline.frames)
         if training:
-            training = training.padded_like(_texts(schema, offline))
+            training = training.spelled_like(_texts(schema, offline))
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
         provenance = _provenance(service, model_file, training_data, training)
         modelled = build_model(pipeline, profile, training, provenance)

@@ -1,6 +1,7 @@
 """A file of labelled rows, read into a schema's columns."""
 
 import hashlib
+import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -30,13 +31,15 @@ class Labelled:
     fingerprint: str
     """The same for the same values, in any order and any kind of file."""
 
-    def padded_like(self, known: Mapping[str, Iterable[object]]) -> Self:
-        """Reading trims a text, and to an encoder the spaces are part of a category."""
+    def spelled_like(self, known: Mapping[str, Iterable[object]]) -> Self:
+        """To an encoder, the spaces around a text and the form of its accents are part of it."""
         rows = self.rows.copy()
         for name in known.keys() & set(rows.columns):
             texts = {each for each in known[name] if isinstance(each, str)}
-            if padded := {it.strip(): it for it in sorted(texts) if it.strip() not in texts}:
-                rows[name] = [padded.get(cell or "", cell) for cell in rows[name]]
+            if unknown := [it for it in set(rows[name]) - texts if isinstance(it, str)]:
+                by_look = {_look(it): it for it in sorted(texts)}
+                meant = {it: by_look.get(_look(it), it) for it in unknown}
+                rows[name] = [meant.get(cell, cell) for cell in rows[name]]
         return replace(self, rows=rows)
 
 
@@ -52,7 +55,7 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
     cells = read_cells(path, headers_for(schema, label), options.encoding)
     labelled = labelled_from(cells, schema, label, classes_of(model.pipeline), options)
     known = {name: each.categories or () for name, each in model.manifest.statistics.items()}
-    return labelled.padded_like({**known, **model.manifest.categories})
+    return labelled.spelled_like({**known, **model.manifest.categories})
 
 
 def headers_for(schema: Schema, label: str) -> Spellings:
@@ -104,6 +107,10 @@ def _check_complete(cells: Cells, schema: Schema, label: str) -> None:
         )
     if cells.columns.empty:
         raise ExportError(f"{cells.name} has no rows under its header. Give a file with rows.")
+
+
+def _look(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip()
 
 
 def _fingerprint(table: pd.DataFrame) -> str:

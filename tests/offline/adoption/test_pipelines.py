@@ -101,10 +101,11 @@ def test_null_text_is_nan_for_a_pipeline_that_refuses_none(owner):
     assert scores(results) == pytest.approx(pipeline.predict_proba(rows[["plan"]])[:, 1])
 
 
-def test_spaces_that_are_part_of_a_category_survive_a_csv(owner):
-    rows = TRAINING.assign(plan=" " + TRAINING["plan"])
+@pytest.mark.parametrize(("stored", "saved"), [(" ", " "), ("é ", "e\u0301\xa0")])
+def test_a_files_texts_are_spelled_as_the_pipeline_knows_them(owner, stored, saved):
+    rows = TRAINING.assign(plan=stored + TRAINING["plan"])
     owner.source("account", rows, at=NOW)
-    rows.to_csv(file := owner.root / "rows.csv")
+    rows.assign(plan=saved + TRAINING["plan"]).to_csv(file := owner.root / "rows.csv")
     assert owner.adopt(plain_pipeline(rows=rows), file).reduced_models == 2
     read = read_for(shelf.load_model(owner.workspace.model_dir), file)
     assert read.rows["plan"].tolist() == rows["plan"].tolist()

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from feast.repo_config import RepoConfig
@@ -133,6 +134,10 @@ class _Examination:
 
     def _check_store(self, config: RepoConfig, schema: Schema) -> None:
         kind, samples = config.online_store.type, {it.view.name: it for it in self._samples}
+        if kind == "sqlite" and not Path(config.repo_path or "", config.online_store.path).exists():
+            text = f"It was never materialized: it has no file. Run {self._remedies.materialize}."
+            self._findings.append(Finding("store", "wrong", text))
+            return
         try:
             read_store(config, schema, schema.nobody)
             self._findings.append(Finding("store", "ok", f"The {kind} store answers."))
@@ -141,7 +146,7 @@ class _Examination:
             if unset := re.findall(r"\$\{(\w+)\}", config.online_store.model_dump_json()):
                 remedy = f"Set {' and '.join(unset)}, which {self._config_file.name} names."
             elif kind == "sqlite":
-                remedy = f"It may never have been materialized. Run {self._remedies.materialize}."
+                remedy = f"Run {self._remedies.materialize}."
             text = f"The {kind} store cannot be read: {error}. {remedy}"
             self._findings.append(Finding("store", "wrong", text))
             if kind != "sqlite":  # There, one missing table fails the whole read.

@@ -161,6 +161,12 @@ def test_a_variable_that_is_not_set(owner, redis_server):
     names(owner, "store: .* Set THEIR_SECRET, which feature_store.yaml names")
 
 
+def test_a_sqlite_store_without_a_file_is_one_fault(tmp_path):
+    shop = make_shop(tmp_path, simulate(150), model="logistic")
+    shop.sqlite_file.unlink()
+    assert "customer_" not in names(shop, "store: It was never materialized.*failsoft materialize")
+
+
 def test_a_shop_is_judged_at_its_as_of_date(tmp_path, redis_server):
     shop = make_shop(tmp_path, simulate(150), redis_url=redis_server.url, model="logistic")
     assert not faults(shop.workspace)

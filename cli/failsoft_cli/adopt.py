@@ -8,7 +8,8 @@ from typer import Option, echo
 
 from failsoft.errors import SettingsError
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
-from failsoft_cli.export_options import DateOrder, Decimal, Encoding, counted, export_options
+from failsoft_cli.export_options import DateOrder, Decimal, Encoding, export_options
+from failsoft_cli.printing import counted, print_facts
 from failsoft_cli.shop_options import ForceSnapshot
 
 if TYPE_CHECKING:
@@ -82,9 +83,7 @@ def _print_adopted(adopted: "Adopted") -> None:
         "Fallback": [", then ".join(manifest.auto)],
         "Notes": adopted.notes,
     }
-    for label, entries in facts.items():
-        for index, entry in enumerate(filter(None, entries)):
-            echo(f"  {'' if index else label:<11}{entry}")
+    print_facts(facts)
 
 
 def _meaning_of_score(adopted: "Adopted") -> str:

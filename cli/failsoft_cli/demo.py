@@ -11,8 +11,8 @@ from typer import Option, echo
 
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import app
-from failsoft_cli.export_options import counted
-from failsoft_cli.shop_options import AsOf, export_file, print_ingested, print_trained
+from failsoft_cli.printing import counted, print_ingested, print_report, print_trained
+from failsoft_cli.shop_options import AsOf, export_file
 
 
 @app.command()
@@ -57,7 +57,7 @@ def demo(
         choices = Choices(as_of=as_of, replace=True, online_store=staged.online_store, kind="demo")
         if orders:
             report, ingested = ingest(shop, export_file(orders), options, choices)
-            reading.print_report(report)
+            print_report(report)
         else:
             echo("This shop is simulated. For real orders, pass --orders FILE or --orders uci.")
             ingested = ingest_frame(shop, simulate(), choices)

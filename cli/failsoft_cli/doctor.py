@@ -5,7 +5,7 @@ from typing import Annotated
 from typer import Exit, Option, echo
 
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
-from failsoft_cli.export_options import counted
+from failsoft_cli.printing import counted
 
 
 @app.command()

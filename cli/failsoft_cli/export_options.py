@@ -1,13 +1,13 @@
-"""The options that say how to read an order export, and the printing of how it was read."""
+"""The options that say how to read an order export."""
 
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option, echo
+from typer import Option
 
 from failsoft.errors import SettingsError
 
 if TYPE_CHECKING:
-    from failsoft_offline.exports import ExportOptions, ExportReport
+    from failsoft_offline.exports import ExportOptions
 
 _PANEL = "Reading the export (remembered for the next one)"
 
@@ -17,8 +17,8 @@ Columns = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The header of a column that is not recognized. Roles: customer, time, order, "
-        "product, quantity, price, amount, status, refund, refunded (its date), currency. "
-        "ROLE= alone leaves a role unused.",
+        "product, quantity, price, amount, status, payment, cancelled, refund, "
+        "refunded (its date), currency, country. ROLE= alone leaves a role unused.",
         rich_help_panel=_PANEL,
     ),
 ]
@@ -58,21 +58,6 @@ Encoding = Annotated[
     ),
 ]
 
-_SPELLINGS = {
-    "dmy": "day before month",
-    "mdy": "month before day",
-    "ymd": "year first",
-    "comma": "decimal comma",
-    "point": "decimal point",
-    "line": "each amount is its line's own",
-    "order": "an order's total counts once",
-}
-_TREATMENTS = {
-    "purchase": "counted as purchases",
-    "return": "counted as purchases that were returned",
-    "left out": "left out",
-}
-
 
 def export_options(
     columns: Columns = None,
@@ -98,41 +83,3 @@ def export_options(
         amounts=amounts,
         encoding=encoding,
     )
-
-
-def print_report(report: "ExportReport") -> None:
-    settled = report.settled
-    spellings = [settled.date_order, settled.decimal, settled.amounts]
-    read_as = [_SPELLINGS[spelling] for spelling in spellings if spelling]
-    if settled.encoding and not settled.encoding.startswith("utf"):
-        read_as.append(f"{settled.encoding} text")
-    if report.email_ids:
-        read_as.append("e-mail ids in any case")
-    left_out = {"without a customer": report.without_customer, "by status": report.cancelled}
-    facts = {
-        "Parts": report.parts if len(report.parts) > 1 or report.skipped_parts else [],
-        "Skipped": [f"{part}: no order columns" for part in report.skipped_parts],
-        "Columns": [f"{role} = {name}" for role, name in report.columns.items()],
-        "Read as": read_as,
-        "Dates": [f"{report.first:%Y-%m-%d} to {report.last:%Y-%m-%d} ({settled.timezone})"]
-        if report.first and report.last
-        else [],
-        "Statuses": [
-            f"{each.status}: {counted(each.lines, 'line')}, {_TREATMENTS[each.treatment]}"
-            for each in report.statuses
-        ],
-        "Left out": [f"{counted(lines, 'line')} {why}" for why, lines in left_out.items() if lines],
-    }
-    echo(
-        f"Read {counted(report.lines, 'line')} of {counted(report.customers, 'customer')}, "
-        f"with {counted(report.returns, 'return')}."
-    )
-    for label, entries in facts.items():
-        for index, entry in enumerate(entries):
-            # Headers and statuses are the file's text, which must not drive the terminal.
-            shown = "".join(char if char.isprintable() else " " for char in entry)
-            echo(f"  {'' if index else label:<10}{shown}")
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from typer import Option, echo
 
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
-from failsoft_cli.shop_options import Scheduler, print_trained
+from failsoft_cli.printing import print_trained
+from failsoft_cli.shop_options import Scheduler
 
 
 @app.command()

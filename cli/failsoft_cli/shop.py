@@ -9,14 +9,8 @@ from typer import Argument, BadParameter, Option, echo
 
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
-from failsoft_cli.export_options import counted
-from failsoft_cli.shop_options import (
-    AsOf,
-    ForceSnapshot,
-    Scheduler,
-    export_file,
-    print_ingested,
-)
+from failsoft_cli.printing import counted, print_ingested, print_report
+from failsoft_cli.shop_options import AsOf, ForceSnapshot, Scheduler, export_file
 
 
 @app.command()
@@ -52,7 +46,7 @@ def ingest(
     )
     shop = Shop.at(directory)
     report, ingested = ingestion.ingest(shop, export_file(file), options, choices)
-    reading.print_report(report)
+    print_report(report)
     print_ingested(ingested)
     if store and "${" in store["connection_string"]:
         echo("The password was not saved. Other commands take it from FAILSOFT_REDIS_PASSWORD.")

@@ -1,7 +1,8 @@
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft_cli.export_options import export_options, print_report
+from failsoft_cli.export_options import export_options
+from failsoft_cli.printing import print_report
 
 
 def test_columns_are_given_as_role_and_name():

@@ -67,11 +67,11 @@ def ingest(
         with export.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
         reading = Reading(report.email_ids, msgspec.to_builtins(report.to_remember), checksum)
-        if earlier and not choices.replace and earlier.email_ids != report.email_ids:
-            if report.lines:
-                raise ExportError(_other_ids(export, report))
-            reading = earlier
         if earlier and not choices.replace:
+            if earlier.email_ids != report.email_ids:
+                if report.lines:
+                    raise ExportError(_other_ids(export, report))
+                reading = earlier
             check_counted_once(shop.orders_file, earlier, lines, reading)
         return report, _add(shop, lines, reading, choices, mapper)
 
@@ -94,12 +94,6 @@ def ingest_frame(shop: Shop, lines: pd.DataFrame, choices: Choices | None = None
         pq.write_table(table, scratch / "export.parquet")
         reading = (not choices.replace and _earlier_reading(shop, choices)) or Reading()
         return _add(shop, scratch / "export.parquet", reading, choices, mapper)
-
-
-def move_as_of(shop: Shop, as_of: datetime) -> Ingested:
-    """Compute the features again at another date, from the lines that the shop has."""
-    with shop.changing("ingest") as scratch:
-        return _commit(shop, Orders(shop.orders_file), Choices(as_of=as_of), map, scratch)
 
 
 def _earlier_reading(shop: Shop, choices: Choices) -> Reading | None:

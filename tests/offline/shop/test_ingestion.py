@@ -13,7 +13,7 @@ from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.workspace import Facts
 from failsoft_offline.exports import ExportError, ExportOptions
 from failsoft_offline.shop import merging
-from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame, move_as_of
+from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.training import load_history, train
@@ -100,7 +100,7 @@ def test_the_as_of_date_is_the_next_midnight_or_now(shop):
     later = lines_of(("b", (started + timedelta(hours=1)).isoformat(), "2", 1.0))
     assert abs(ingest_frame(shop, later).as_of - started) < timedelta(minutes=5)
     assert list(features_of(shop).index) == ["a"]
-    move_as_of(shop, utc("2024-01-07T10:00"))
+    ingest_frame(shop, ONE, Choices(as_of=utc("2024-01-07T10:00")))
     assert features_of(shop).loc["a", "recency_days"] == 2
 
 

@@ -11,7 +11,7 @@ from failsoft.model.shelf import current_manifest
 from failsoft.snapshot import Snapshot
 from failsoft_offline.exports import ExportOptions
 from failsoft_offline.private_redis import PrivateRedis
-from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame, move_as_of
+from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize, snapshot_shop
@@ -51,7 +51,7 @@ def assert_in_step(shop, ever=tuple("abcde")):
 
 def test_redis_holds_the_bytes_that_the_feast_command_writes(shop, simulated, redis_server):
     shop = make_shop(shop.workspace.root, simulated, redis_url=redis_server.url, model=None)
-    move_as_of(shop, utc("2025-12-31T06:30:15.25"))
+    ingest_frame(shop, simulated, Choices(as_of=utc("2025-12-31T06:30:15.25")))
     materialize(shop)
     ours = redis_contents(redis_server)
     redis.Redis(port=redis_server.port).flushall()
@@ -66,7 +66,7 @@ def test_a_correction_reaches_the_store_at_the_same_date_and_at_an_earlier_one(s
     ingest_frame(small, lines_of(("a", "2024-01-05 10:00", "1", 7.0)))
     materialize(small)
     assert online(small, ["a"])["money"].tolist() == [7]
-    move_as_of(small, utc("2024-01-05T22:00"))
+    ingest_frame(small, LINES[1:], Choices(as_of=utc("2024-01-05T22:00")))
     materialize(small)
     assert_in_step(small)
 
@@ -187,7 +187,7 @@ def test_a_full_redis_is_reported_without_an_id(shop):
 
 
 def test_the_registry_notes_each_materialization(small):
-    move_as_of(small, utc("2024-01-08"))
+    ingest_frame(small, LINES, Choices(as_of=utc("2024-01-08")))
     materialize(small)
     for view in feast_of(small).list_feature_views():
         ends = [end for _, end in view.materialization_intervals]

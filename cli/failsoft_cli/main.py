@@ -1,5 +1,6 @@
 """The entry point: gathers the subcommands, and turns a user's mistake into one message."""
 
+import gc
 import sys
 from importlib import import_module
 
@@ -22,6 +23,7 @@ _COMMAND_MODULES = (
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # At Python's 700, collecting takes a fifth of importing Feast.
     for name in _COMMAND_MODULES:
         import_module(f"failsoft_cli.{name}")
     try:

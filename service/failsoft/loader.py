@@ -49,7 +49,8 @@ class Loader:
             self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
         )
         self._store = Watched(
-            lambda: load_feast_config(workspace, settings), feast_config_file(workspace, settings)
+            lambda: load_feast_config(workspace, settings, online_only=True),
+            feast_config_file(workspace, settings),
         )
         self._chaos = Chaos(state.run_dir) if settings.chaos else None
         self._tally = Tally()

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from failsoft.fills import INDICATOR
 from failsoft.model.compiled import Compiled, Floats, compile_pipeline
@@ -69,5 +70,6 @@ class Predictor:
         for line in self._lines:
             values[line] = random.choice(compiled.landmarks(line), _CHECK_ROWS)
         frame = pd.DataFrame(values[self._lines].T, columns=names)
-        gaps = np.abs(compiled.predict(values) - self._run_pipeline(frame))
+        with threadpool_limits(1, "openmp"):  # On busy cores, its threads spin for seconds.
+            gaps = np.abs(compiled.predict(values) - self._run_pipeline(frame))
         return compiled if gaps.max() <= _TOLERANCE else None

@@ -31,7 +31,9 @@ def copied_config_file(workspace: Workspace) -> Path:
     return workspace.root.resolve() / "online_store.yaml"
 
 
-def load_feast_config(workspace: Workspace, settings: Settings) -> RepoConfig:
+def load_feast_config(
+    workspace: Workspace, settings: Settings, *, online_only: bool = False
+) -> RepoConfig:
     """What to hand to `FeatureStore(config=...)`, so that every command sees the same store."""
     path = feast_config_file(workspace, settings)
     # Feast's and PyYAML's own messages quote the file, passwords included.
@@ -41,6 +43,8 @@ def load_feast_config(workspace: Workspace, settings: Settings) -> RepoConfig:
             written["online_store"] = _moved_to(
                 settings.redis_url.get_secret_value(), written.get("online_store")
             )
+        if online_only:  # Feast imports the offline store's libraries, unless given a bare name.
+            written["offline_store"] = "dask"
         if _names_a_class(written):
             allow_owners_code(path.parent)
         config = RepoConfig(**written)

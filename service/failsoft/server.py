@@ -14,6 +14,7 @@ from uvicorn.supervisors import Multiprocess
 from failsoft.errors import SettingsError
 from failsoft.http.access import check_safe_to_serve
 from failsoft.http.app import App
+from failsoft.http.shortcut import Shortcut
 from failsoft.log import log, log_to_stdout
 from failsoft.service import Service
 from failsoft.settings import Settings, load_settings
@@ -93,6 +94,7 @@ def _url(listener: socket.socket) -> str:
 
 def _config(app: Any, **options: Any) -> uvicorn.Config:
     defaults: dict[str, Any] = {
+        "http": Shortcut,
         "interface": "asgi3",
         "lifespan": "on",
         "ws": "none",

@@ -26,11 +26,13 @@ _ONLY_POST = problem(405, "Scoring takes POST with a JSON body.", {"Allow": "POS
 class App:
     def __init__(self, service: Service) -> None:
         access = Access(service.settings)
-        self._scoring = {path: ScoringRoute(service, access, path) for path in (SINGLE, BATCH)}
+        self.scoring = {
+            path.encode(): ScoringRoute(service, access, path) for path in (SINGLE, BATCH)
+        }
         self._others = _fastapi(service, access)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        route = self._scoring.get(scope.get("path", ""))
+        route = self.scoring.get(scope.get("raw_path", b""))
         if route is None:
             await self._others(scope, receive, send)
         elif scope["method"] == "POST":

@@ -11,14 +11,11 @@ def check_length(length: int) -> None:
         raise HTTPException(413, "A body may be at most 8 MB. Split the request.")
 
 
-async def read_body(receive: Receive) -> bytes:
-    message = await receive()
-    body: bytes = message.get("body", b"")
-    if not message.get("more_body"):
-        return body
-    gathered = bytearray(body)
-    while message.get("more_body"):
+async def read_body(receive: Receive) -> bytearray:
+    body = bytearray()
+    while True:
         message = await receive()
-        gathered += message.get("body", b"")
-        check_length(len(gathered))
-    return bytes(gathered)
+        body += message.get("body", b"")
+        check_length(len(body))
+        if not message.get("more_body"):
+            return body

@@ -32,7 +32,7 @@ class Parser:
         self._decode = msgspec.json.Decoder(self.body_type).decode
         self._key_count = len(self._schema.keys)
 
-    def decode(self, content: bytes) -> Any:
+    def decode(self, content: bytearray) -> Any:
         """An instance of `body_type`."""
         try:
             return self._decode(content)

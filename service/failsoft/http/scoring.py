@@ -19,6 +19,9 @@ from failsoft.service import Service
 
 SINGLE, BATCH = "/v1/score", "/v1/score/batch"
 
+Answer = tuple[int, list[tuple[bytes, bytes]], bytes]
+"""Status, headers and body."""
+
 _encode = msgspec.json.Encoder().encode
 _JSON = (b"content-type", b"application/json")
 
@@ -31,12 +34,19 @@ class ScoringRoute:
         self._adapt_to(service.scorer)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        status, headers, body = await self.answer(dict(scope["headers"]), receive)
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def answer(self, headers: Headers, body: bytearray | Receive) -> Answer:
+        """It never raises. Given the whole body, it awaits nothing but the batcher's future."""
         began = perf_counter()
         try:
-            headers = dict(scope["headers"])
             self._access.check_reader(headers)
-            check_length(int(headers.get(b"content-length", 0)))
-            answer = await self._answer(await read_body(receive), headers)
+            if not isinstance(body, bytearray):
+                check_length(int(headers.get(b"content-length", 0)))
+                body = await read_body(body)
+            answer = await self._score(body, headers)
         except Exception as error:
             if isinstance(error, OverloadError):
                 self._tally.count("shed_requests")
@@ -48,10 +58,9 @@ class ScoringRoute:
         else:
             status, headers_out, answer = answer.status_code, answer.raw_headers, bytes(answer.body)
         self._tally.count_request(self._path, status, perf_counter() - began)
-        await send({"type": "http.response.start", "status": status, "headers": headers_out})
-        await send({"type": "http.response.body", "body": answer})
+        return status, headers_out, answer
 
-    async def _answer(self, content: bytes, headers: Headers) -> bytes | Response:
+    async def _score(self, content: bytearray, headers: Headers) -> bytes | Response:
         scorer, batcher = self._service.scorer, self._service.batcher
         batcher.check_room()
         if scorer is not self._scorer:

@@ -1,0 +1,107 @@
+"""However a request is spelled on the wire, and whichever way it goes, it gets one answer."""
+
+import json
+import random
+import socket
+import time
+from http.client import HTTPResponse
+from itertools import pairwise
+
+import pytest
+
+from tests.service.site import ROWS, expected_scores
+
+SCORES = dict(zip(ROWS.index, expected_scores(ROWS), strict=True))
+
+
+def message(user_id, *headers, target="/v1/score HTTP/1.1", padding=0):
+    body = json.dumps({"user_id": user_id}) + " " * padding
+    if "Transfer-Encoding: chunked" in headers:
+        body = f"{len(body):x}\r\n{body}\r\n0\r\n\r\n"
+    else:
+        headers = (*headers, f"Content-Length: {len(body)}")
+    return "\r\n".join([f"POST {target}", "Host: localhost", *headers, "", body]).encode()
+
+
+class Connection:
+    def __init__(self, client):
+        self.socket = socket.create_connection(("127.0.0.1", client.base_url.port), timeout=10)
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.incoming = self.socket.makefile("rb")
+
+    def answer(self):
+        response = HTTPResponse(self.socket)
+        response.fp = self.incoming  # One buffer for all, since answers may arrive together.
+        response.begin()
+        body = self.incoming.read(response.length)
+        response.fp = None
+        return response.status, dict(response.getheaders()), json.loads(body)
+
+    def close(self):
+        self.incoming.close()
+        self.socket.close()
+
+
+@pytest.fixture
+def connection(client):
+    connection = Connection(client)
+    yield connection
+    connection.close()
+
+
+SPELLINGS = [
+    message,
+    lambda user_id: message(user_id, "Transfer-Encoding: chunked"),
+    lambda user_id: message(user_id, "Expect: 100-continue"),
+    lambda user_id: message(user_id, target="/v1/score?trace=1 HTTP/1.1"),
+    lambda user_id: message(user_id, padding=100_000),
+]
+
+
+@pytest.mark.parametrize("user_id", ["7", None])
+def test_every_spelling_gets_the_same_response(connection, user_id):
+    answers = []
+    for spell in SPELLINGS:
+        connection.socket.sendall(spell(user_id))
+        answers.append(connection.answer())
+    assert answers[0][0] == (200 if user_id else 422)
+    assert answers == [answers[0]] * len(SPELLINGS)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_pipelined_requests_cut_anywhere_are_answered_in_order(connection, seed):
+    draw = random.Random(seed)
+    asked = [draw.choice([None, *draw.sample(list(SCORES), 3)]) for _ in range(30)]
+    spellings = draw.choices(SPELLINGS[:4], [6, 1, 1, 1], k=len(asked))
+    stream = b"".join(spell(user_id) for spell, user_id in zip(spellings, asked, strict=True))
+    cuts = [0, *sorted(draw.sample(range(len(stream)), 40)), None]
+    for start, end in pairwise(cuts):
+        connection.socket.sendall(stream[start:end])
+        time.sleep(draw.choice([0, 0.002]))
+    for user_id in asked:
+        status, _, body = connection.answer()
+        assert status == (200 if user_id else 422)
+        assert body.get("score") == pytest.approx(SCORES.get(user_id), abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    "last", [message("7", "Connection: close"), message("7", target="/v1/score HTTP/1.0")]
+)
+def test_a_last_request_is_answered_and_the_connection_closed(connection, last):
+    connection.socket.sendall(last)
+    status, headers, _ = connection.answer()
+    assert (status, headers["connection"]) == (200, "close")
+    assert connection.incoming.read() == b""
+
+
+@pytest.mark.parametrize("pipelined", [1, 2])
+def test_a_client_that_leaves_costs_the_others_nothing(client, caplog, pipelined):
+    slow = client.fault(kind="latency", delay_ms=50)
+    try:
+        leaver = Connection(client)
+        leaver.socket.sendall(message("7") * pipelined)
+        leaver.close()
+        assert client.score("8")["score"] == pytest.approx(SCORES["8"], abs=1e-9)
+    finally:
+        client.delete(f"/v1/chaos/{slow['id']}")
+    assert not [record for record in caplog.records if record.name == "asyncio"]

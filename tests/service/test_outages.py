@@ -120,9 +120,10 @@ def test_an_idle_connection_that_redis_closed_is_no_outage(site, redis_server):
 
 
 @pytest.mark.parametrize("trouble", [{"cut": True}, {"stall": 0.3}, {"delay": 0.3}])
-def test_no_reply_carries_another_customers_values(site, redis_server, trouble):
+@pytest.mark.parametrize("size", [20, 1000])  # Full batches take both of the batcher's lanes.
+def test_no_reply_carries_another_customers_values(site, redis_server, trouble, size):
     def ask(seed):
-        ids = np.random.default_rng(seed).integers(len(ROWS), size=20).tolist()
+        ids = np.random.default_rng(seed).integers(len(ROWS), size=size).tolist()
         if seed % 15 == 5:
             vars(proxy).update(trouble)
         results = client.batch(ids, policy="nan", explain=True)

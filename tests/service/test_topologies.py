@@ -10,7 +10,7 @@ from redis.crc import key_slot
 
 from failsoft.errors import SettingsError, StoreError
 from failsoft.store.redis_link import Link
-from failsoft.store.resp import packed
+from failsoft.store.redis_wire import packed
 from failsoft_offline.private_redis import PrivateRedis, free_port
 from loadtest.topologies import cluster, command, sentinel
 from tests.running import eventually

@@ -1,7 +1,8 @@
 """Requests that wait together share one round trip and one model call.
 
 There is no timer: a lone request waits for nothing, and under load whatever arrives during one
-batch forms the next.
+batch forms the next. A second lane takes only full batches, so that one is prepared or scored
+while the store works on the other.
 """
 
 import asyncio
@@ -12,13 +13,14 @@ from time import monotonic
 from failsoft.errors import OverloadError
 from failsoft.scoring.batch import Batch, Request
 from failsoft.scoring.scorer import Scored, Scorer
+from failsoft.vigil import Vigil
 
 Answer = tuple[Scored, int]
 """A batch's answers, and the row at which a request's own begin."""
 
 
 _ENOUGH_ROWS = 1000
-"""A larger batch is no cheaper by the row, and leaves the store idle while it is scored."""
+"""A larger batch is no cheaper by the row."""
 _ENOUGH_GATHERED = 64
 
 
@@ -36,7 +38,8 @@ class Batcher:
         self._max_queued_rows = max_queued_rows
         self._queue: deque[_Waiting] = deque()
         self._queued_rows = 0
-        self._idle: asyncio.Future[None] | None = None
+        self._idle: dict[int, asyncio.Future[None]] = {}
+        """The lanes that wait, by the fewest rows that they take."""
 
     def check_room(self) -> None:
         """Ask before parsing a request, so that turning one away costs next to nothing."""
@@ -49,29 +52,34 @@ class Batcher:
         weight = min(len(request.ids[0]), (self._max_queued_rows + 1) // 2)
         self._queue.append(_Waiting(scorer, request, answer, monotonic(), weight))
         self._queued_rows += weight
-        if self._idle:
-            self._idle.set_result(None)
-            self._idle = None
+        if self._idle and (fewest := min(self._idle)) <= self._queued_rows:
+            self._idle.pop(fewest).set_result(None)
         return answer
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
+        await asyncio.gather(self._run_lane(1), self._run_lane(_ENOUGH_ROWS))
+
+    async def _run_lane(self, fewest_rows: int) -> None:
+        vigil = Vigil()
         while True:
-            if not self._queue:
-                self._idle = self._loop.create_future()
-                await self._idle
+            if self._queued_rows < fewest_rows:
+                woken = self._idle[fewest_rows] = self._loop.create_future()
+                with vigil:
+                    await woken
             if len(self._queue) > 1 and all(
                 each.is_open for each in self._queue[0].scorer.reader.guards
             ):
                 await self._let_more_gather()
-            await self._answer(self._take())
+            if self._queue:
+                await self._answer(self._take())
 
     async def _let_more_gather(self) -> None:
         """Requests gather during a round trip. With none to make, turns of the loop stand in."""
         gathered = 0
         while gathered < self._queued_rows < _ENOUGH_GATHERED:
             gathered = self._queued_rows
-            for _ in range(2):  # A request takes one turn to be read and one to be parsed.
+            for _ in range(2):  # An answer takes one turn to be sent, and a request one to be read.
                 await asyncio.sleep(0)
 
     def _take(self) -> list[_Waiting]:

@@ -56,7 +56,8 @@ class Guard:
         self._deadline = Deadline(terms.deadline_seconds)
         self._probe = probe
         self._connect = connect
-        self._failures_in_a_row = 0
+        self._turn = asyncio.Lock()
+        self._callers = self._failures_in_a_row = 0
         self._is_stopped = False
         self._probing: asyncio.Task[None] | None = None
 
@@ -92,11 +93,18 @@ class Guard:
         return None
 
     async def call(self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
-        """The round trip's result, or the outcome that stands for it."""
-        if refusal := self.refusal(arrived):
-            return refusal
-        result = await self._attempt(round_trip)
+        """The round trip's result, or the outcome that stands for it. Callers take turns."""
+        self._callers += 1
+        try:
+            async with self._turn:
+                if refusal := self.refusal(arrived):
+                    return refusal
+                result = await self._attempt(round_trip)
+        finally:
+            self._callers -= 1
         if not isinstance(result, Failure):
+            if self._callers:
+                await asyncio.sleep(0)  # The next one sends before this one works on its result.
             return result
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= self._terms.failures_to_open:

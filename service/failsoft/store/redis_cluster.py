@@ -13,7 +13,7 @@ from failsoft.errors import StoreError
 from failsoft.store.guard import Guard, Terms
 from failsoft.store.redis_link import Address, Link, name_of
 from failsoft.store.redis_node import Node
-from failsoft.store.resp import packed
+from failsoft.store.redis_wire import packed
 
 _ASKING = packed(b"ASKING")
 _CLUSTER_SLOTS = packed(b"CLUSTER", b"SLOTS")

@@ -20,7 +20,7 @@ from failsoft.cells import Cell
 from failsoft.schema import FeatureType, Id, Ids, KeyGroup, KeyType, Schema
 from failsoft.store.protos import CORRUPT, cell_from, entity_key
 from failsoft.store.reader import Rows
-from failsoft.store.resp import packed
+from failsoft.store.redis_wire import packed
 
 Reply = Sequence[bytes | None]
 

@@ -11,7 +11,8 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from failsoft.errors import CredentialsError, MisconfiguredError, SettingsError, StoreError
-from failsoft.store.vigil import Vigil
+from failsoft.store.redis_wire import Wire
+from failsoft.vigil import Vigil
 
 Address = tuple[str, int]
 
@@ -77,26 +78,17 @@ class Link:
             raise StoreError("no reply in time") from None
 
     async def _exchange(self, commands: Sequence[bytes]) -> list[Any]:
-        read = self._connection.read_response
-        replies: list[Any] = []
         try:
-            await self._connection.send_packed_command(b"".join(commands), check_health=False)
+            replies = self._wire.exchange(commands)
             with self._vigil:
-                for _ in commands:
-                    try:
-                        replies.append(await read())
-                    except exceptions.ResponseError as error:
-                        if not self._is_about_one_key(error):
-                            raise
-                        replies.append(error.with_traceback(None))
+                return await replies
         except BaseException:
             # Replies that are left unread would be taken for the next customers'.
             await self._disconnect()
             self._start_connecting()
             raise
-        return replies
 
-    def _is_about_one_key(self, error: exceptions.ResponseError) -> bool:
+    def _is_about_one_key(self, error: Exception) -> bool:
         """Any other error reply is about the whole server."""
         if isinstance(error, exceptions.AskError):
             return self._in_cluster
@@ -114,6 +106,8 @@ class Link:
             self._connection.host, self._connection.port = address
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await self._connection.connect()
+            assert self._connection._writer
+            self._wire = Wire(self._connection._writer.transport, self._is_about_one_key)
             self._connected_to = address
         except (exceptions.RedisError, OSError) as error:
             await self._disconnect()

@@ -6,7 +6,7 @@ from typing import Any
 
 from failsoft.store.guard import Guard, Terms
 from failsoft.store.redis_link import Link
-from failsoft.store.resp import packed
+from failsoft.store.redis_wire import packed
 
 
 class Node:

@@ -8,7 +8,7 @@ from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.store.guard import Terms
 from failsoft.store.redis_link import Address, Link
 from failsoft.store.redis_node import Node
-from failsoft.store.resp import packed
+from failsoft.store.redis_wire import packed
 
 _PAUSE_SECONDS = 0.2
 _ANSWER_SECONDS = 0.5

@@ -58,7 +58,12 @@ def replay(
     ] = None,
     out: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Where the report goes.", show_default="DIR/reports/replay"),
+        Option(
+            metavar="DIR",
+            file_okay=False,
+            help="Where the report goes.",
+            show_default="DIR/reports/replay",
+        ),
     ] = None,
 ) -> None:
     """Measure what each kind of failure costs the model, and recommend a policy.

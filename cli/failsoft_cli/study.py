@@ -18,7 +18,12 @@ app.add_typer(study, name="study")
 Quick = Annotated[bool, Option("--quick", help="Fewer repeats and a small grid.")]
 Out = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Where the report goes.", show_default="DIR/reports/STUDY"),
+    Option(
+        metavar="DIR",
+        file_okay=False,
+        help="Where the report goes.",
+        show_default="DIR/reports/STUDY",
+    ),
 ]
 
 

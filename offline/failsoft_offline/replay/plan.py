@@ -102,13 +102,14 @@ class Planner:
         if own and self._is_shop and not choices.snapshot_ages:
             own += ("stale",)
         trainings = choices.trained or ((CLEAN, GAPS) if self._is_shop else (CLEAN,))
+        named = (choices.scenarios, choices.rates, choices.policies, choices.trained)
+        spares_fits = choices.quick and not any(named)
         combinations = product(self._failures(choices), trainings, choices.policies or FILLS + own)
         for failure, trained, policy in combinations:
             needs_fill = failure.scenario == "column" or trained.startswith(GAPS)
             if needs_fill and policy in own and not choices.policies:
                 continue
-            spared = choices.quick and not (choices.rates or choices.trained or choices.scenarios)
-            if spared and trained == GAPS and failure.rate != USUAL_RATE:
+            if spares_fits and trained == GAPS and failure.rate != USUAL_RATE:
                 continue
             if training := self._training(trained, failure, self._steps(policy)):
                 for age in self._ages(choices, policy):

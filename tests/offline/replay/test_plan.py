@@ -49,6 +49,10 @@ def test_only_what_was_asked_for_is_planned_and_no_trained_means_both(trial):
     assert gaps == [Gaps("view", 0.2, "nan"), Gaps("view", 0.2, "median")]
 
 
+def test_quick_drops_no_combination_of_a_named_policy(trial):
+    assert plan(trial, policies=("nan",), quick=True).arms == plan(trial, policies=("nan",)).arms
+
+
 def test_without_options_it_covers_what_was_left_untested_and_the_users_policies(trial):
     everything = plan(trial, BUILT_IN | {"mine": Policy(steps=("reduced", "zero"))})
     assert set(keys(everything)) >= {

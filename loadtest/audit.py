@@ -39,7 +39,7 @@ def audit(exchanges: Iterable[Exchange], workload: Workload, model: str | None =
     found, dialect = Audit(), Dialect(workload)
     model = model or workload.current_model
     for exchange in exchanges:
-        rows = dialect.rows_of(b"".join(exchange.chunks)) if exchange.status == 200 else []
+        rows = dialect.rows_of(exchange.body) if exchange.status == 200 else []
         if len(rows) != len(exchange.request.ids):
             found.failed += 1
             found.last_abnormal = exchange.due

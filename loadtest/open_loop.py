@@ -12,8 +12,9 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle
 
 from httptools import HttpParserError, HttpResponseParser
 
@@ -23,7 +24,7 @@ PATIENCE_SECONDS = 5
 """A request that has waited this long has failed."""
 
 _MAX_SECONDS = 3600
-_MAX_CONNECTIONS = 512  # select() takes no descriptor above 1,023.
+_MAX_CONNECTIONS = 512  # Well within the usual limit of 1,024 open files.
 _MAX_IDLE_SECONDS = 2  # Well short of when uvicorn closes an idle connection.
 
 
@@ -36,62 +37,61 @@ class Exchange:
     status: int | None = None
     """None if no whole answer came."""
     retry_after: bool = False
-    chunks: list[bytes] = field(default_factory=list)
+    body: bytes = b""
 
 
 class _Connection:
     """The `on_` methods are the parser's callbacks."""
 
-    def __init__(self) -> None:
-        self.socket = socket.socket()
-        self.socket.settimeout(PATIENCE_SECONDS)
+    def __init__(self, port: int) -> None:
+        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        # A timeout would poll before each call. One request always fits the socket's buffer.
+        self.socket.setblocking(False)
         self.parser = HttpResponseParser(self)
         self.exchange: Exchange
         self.reusable = False
         self.last_used = 0.0
 
-    def fileno(self) -> int:
-        return self.socket.fileno()
-
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if name.lower() == b"retry-after":
-            self.exchange.retry_after = True
-
     def on_body(self, chunk: bytes) -> None:
-        self.exchange.chunks.append(chunk)
+        self.exchange.body += chunk
 
     def on_message_complete(self) -> None:
+        exchange = self.exchange
         self.last_used = time.monotonic()
-        self.exchange.seconds = self.last_used - self.exchange.due
-        self.exchange.status = self.parser.get_status_code()
+        exchange.seconds = self.last_used - exchange.due
+        exchange.status = self.parser.get_status_code()
         # uvicorn closes the connection after an exception, without saying that it will.
-        self.reusable = self.parser.should_keep_alive() and self.exchange.status != 500
+        self.reusable = self.parser.should_keep_alive() and exchange.status != 500
 
 
 class _Sender:
+    """It shares a core with Redis at tens of thousands of requests a second, so it is terse."""
+
     def __init__(self, port: int, requests: Sequence[Request], rate: float) -> None:
         self.exchanges: list[Exchange] = []
-        self._address = ("127.0.0.1", port)
-        self._requests = requests
+        self._port = port
+        self._requests = cycle(requests)
         self._rate = rate
         self._start = time.monotonic()
         self.stop_at = self._start + _MAX_SECONDS
         self._unsent: deque[Exchange] = deque()
-        self._idle: list[_Connection] = []
-        self._busy: dict[_Connection, None] = {}  # Oldest first.
+        self._poller = select.epoll()
+        self._open: dict[int, _Connection] = {}
+        # Both oldest first.
+        self._idle: dict[_Connection, None] = {}
+        self._busy: dict[_Connection, None] = {}
 
     def run(self) -> None:
-        while (due := self._schedule()) < math.inf or self._busy or self._unsent:
-            self._give_up_on(time.monotonic() - PATIENCE_SECONDS)
-            while self._unsent and len(self._busy) < _MAX_CONNECTIONS:
-                self._send(self._unsent.popleft())
-            # select() keeps time to the microsecond, where epoll rounds up to the millisecond.
-            pause = min(max(due - time.monotonic(), 0), 0.05)
-            for connection in select.select(list(self._busy), (), (), pause)[0]:
-                self._receive(connection)
-        for connection in self._idle:
-            connection.socket.close()
+        with self._poller:
+            while (due := self._schedule()) < math.inf or self._busy or self._unsent:
+                self._let_go(time.monotonic())
+                while self._unsent and len(self._busy) < _MAX_CONNECTIONS:
+                    self._send(self._unsent.popleft())
+                for descriptor, _ in self._readable(until=due):
+                    self._receive(self._open[descriptor])
+            for connection in list(self._idle):
+                self._drop(connection)
 
     def _schedule(self) -> float:
         """Queue what has fallen due, and return when the next request will."""
@@ -99,44 +99,65 @@ class _Sender:
         while (due := self._start + len(self.exchanges) / self._rate) < self.stop_at:
             if due > now:
                 return due
-            exchange = Exchange(self._requests[len(self.exchanges) % len(self._requests)], due)
+            exchange = Exchange(next(self._requests), due)
             self.exchanges.append(exchange)
             self._unsent.append(exchange)
         return math.inf
 
-    def _give_up_on(self, due_before: float) -> None:
-        while self._busy and (oldest := next(iter(self._busy))).exchange.due < due_before:
+    def _let_go(self, now: float) -> None:
+        too_old = now - PATIENCE_SECONDS
+        while self._busy and (oldest := next(iter(self._busy))).exchange.due < too_old:
             self._drop(oldest)
-        while self._unsent and self._unsent[0].due < due_before:
+        while self._unsent and self._unsent[0].due < too_old:
             self._unsent.popleft()
+        while self._idle and (oldest := next(iter(self._idle))).last_used < now - _MAX_IDLE_SECONDS:
+            self._drop(oldest)
+
+    def _readable(self, until: float) -> list[tuple[int, int]]:
+        if (pause := until - time.monotonic()) > 0:
+            # select() keeps time to the microsecond, where epoll rounds up to the millisecond.
+            select.select([self._poller], (), (), min(pause, 0.05))
+        return self._poller.poll(0)
 
     def _send(self, exchange: Exchange) -> None:
-        while self._idle and self._idle[-1].last_used < time.monotonic() - _MAX_IDLE_SECONDS:
-            self._idle.pop().socket.close()
-        connection = self._idle.pop() if self._idle else _Connection()
+        try:
+            connection = self._idle.popitem()[0] if self._idle else self._connect()
+        except OSError:
+            return
         connection.exchange = exchange
         self._busy[connection] = None
         try:
-            if not connection.reusable:
-                connection.socket.connect(self._address)
             connection.socket.sendall(exchange.request.message)
         except OSError:
             self._drop(connection)
 
+    def _connect(self) -> _Connection:
+        connection = _Connection(self._port)
+        self._open[connection.socket.fileno()] = connection
+        self._poller.register(connection.socket, select.EPOLLIN)
+        return connection
+
     def _receive(self, connection: _Connection) -> None:
-        with suppress(OSError, HttpParserError):
+        try:
             data = connection.socket.recv(1 << 16)
             connection.parser.feed_data(data)
-            if data and connection.exchange.status is None:
-                return
-            if data and connection.reusable:
-                del self._busy[connection]
-                self._idle.append(connection)
-                return
-        self._drop(connection)
+        except (OSError, HttpParserError):
+            data = b""
+        exchange = connection.exchange
+        if connection.parser.get_status_code() == 503:  # Cheaper than a callback for each header.
+            exchange.retry_after |= b"\r\nretry-after:" in data.lower()
+        if data and exchange.status is None:
+            return
+        if data and connection.reusable:
+            del self._busy[connection]
+            self._idle[connection] = None
+        else:
+            self._drop(connection)
 
     def _drop(self, connection: _Connection) -> None:
-        del self._busy[connection]
+        del (self._busy if connection in self._busy else self._idle)[connection]
+        del self._open[connection.socket.fileno()]
+        self._poller.unregister(connection.socket)
         connection.socket.close()
 
 

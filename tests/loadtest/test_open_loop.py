@@ -44,7 +44,7 @@ def test_requests_keep_to_their_schedule_while_the_server_stalls_and_are_charged
         assert abs(exchange.due - exchanges[0].due - number / 50) < 1e-6
         assert exchange.due + exchange.seconds >= release
         assert (exchange.status, exchange.retry_after) == (503, True)
-        assert b"".join(exchange.chunks).decode() == exchange.request.ids[0]
+        assert exchange.body.decode() == exchange.request.ids[0]
 
 
 def test_a_refused_connection_is_a_request_without_an_answer():

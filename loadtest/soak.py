@@ -1,0 +1,155 @@
+"""`python -m loadtest.soak`: minutes of steady load, through reloads and faults."""
+
+import time
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Annotated
+
+from typer import Option
+
+from failsoft.atomic import replace_bytes
+from failsoft.faults import Fault
+from failsoft.model.shelf import MANIFEST, PIPELINE, rollback
+from loadtest import faults, shop
+from loadtest.audit import Audit, audit, miscounted_lookups
+from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, run
+from loadtest.cores import Cores, pick_cores
+from loadtest.open_loop import latency_ms, offering
+from loadtest.report import Check, at_least, at_most, none_of, print_checks, print_table, progress
+from loadtest.scenarios import LONE, Request, Scenario
+from loadtest.servers import HTTP, Server, inject, with_chaos
+from loadtest.waiting import wait_until
+from loadtest.workload import Workload
+
+_FAULT_SECONDS = 0.6
+_CHAOS = [
+    # Not `null`, whose filled cells would rightly change the score.
+    *(
+        Fault(kind=kind, rate=0.3, duration_seconds=_FAULT_SECONDS)
+        for kind in ("not_found", "timeout", "error", "expired")
+    ),
+    Fault(kind="latency", delay_ms=10, duration_seconds=_FAULT_SECONDS),
+    Fault(kind="hang", duration_seconds=_FAULT_SECONDS),
+    Fault(kind="outage", duration_seconds=_FAULT_SECONDS),
+]
+_POLICIES = {"bold": '["snapshot", "stale", "median"]', "careful": '["snapshot", "reject"]'}
+_WARM_UP_SHARE = 0.2
+_BATCH, _BATCH_EVERY = Scenario(connections=1, batch=100), 200
+
+
+@dataclass(frozen=True)
+class Soaked:
+    requests: int
+    audit: Audit
+    miscounted: int
+    p99_ms: float
+    memory: list[int]
+    """Resident bytes at the end of each round."""
+
+    @property
+    def warm_memory(self) -> int:
+        return max(self.memory[: max(1, round(len(self.memory) * _WARM_UP_SHARE))])
+
+    def checks(self) -> list[Check]:
+        growth = max(self.memory) / self.warm_memory - 1
+        return [
+            none_of("failed requests", self.audit.failed),
+            none_of("scores unlike the healthy ones", self.audit.wrong),
+            none_of("flags that disagree with the lookups", self.audit.misflagged),
+            none_of("lookups that /v1/empties miscounts", self.miscounted),
+            at_least("degraded rows", self.audit.degraded, 1, "{:,}"),
+            at_least("rounds", len(self.memory), 2, "{}"),
+            at_most("memory growth after warm-up", growth, 0.05, "{:.1%}"),
+        ]
+
+
+class Upheaval:
+    """What happens to a service in one round. Each reload is waited for, so none goes unnoticed."""
+
+    def __init__(self, stage: faults.Stage, server: Server) -> None:
+        self._stage, self._server = stage, server
+        self._workspace = stage.deployment.workspace
+        self._policies = cycle(_POLICIES.items())
+
+    def round(self) -> None:
+        self._swap_models()
+        self._edit_policy()
+        faults.run_job(self._stage, "snapshot")
+        for fault in _CHAOS:
+            inject(self._server, fault)
+            time.sleep(fault.duration_seconds)
+        time.sleep(_FAULT_SECONDS)  # The breaker closes, so that the pause is met head-on.
+        faults.pause(self._stage)
+        time.sleep(_FAULT_SECONDS)
+
+    def _swap_models(self) -> None:
+        workload, directory = self._stage.deployment.workload, self._workspace.model_dir
+        self._wait_for("model", rollback(directory).id)
+        for name in (MANIFEST, PIPELINE):  # Published afresh, it would get another id.
+            replace_bytes(directory / name, (workload.workspace.model_dir / name).read_bytes())
+        self._wait_for("model", workload.current_model)
+
+    def _edit_policy(self) -> None:
+        name, steps = next(self._policies)
+        settings = f'policy = "{name}"\npolicies.{name}.steps = {steps}\n'
+        replace_bytes(self._workspace.settings_file, settings.encode())
+        self._wait_for("default_policy", name)
+
+    def _wait_for(self, fact: str, value: str) -> None:
+        def is_in_force() -> bool:
+            time.sleep(0.2)
+            status = HTTP.get(f"{self._server.url}/v1/status").json()
+            return bool((status["health"] | status["setup"])[fact] == value)
+
+        wait_until(is_in_force, f"the {fact} to become {value}")
+
+
+def run_soak(workload: Workload, cores: Cores, seconds: float, rate: float) -> Soaked:
+    memory: list[int] = []
+    with (
+        faults.FAULTS["paused"].staged(workload) as stage,
+        with_chaos(stage.deployment, cores) as server,
+    ):
+        upheaval, requests = Upheaval(stage, server), _mixed_requests(server)
+        with offering(server.port, requests, rate) as exchanges:
+            end = time.monotonic() + seconds
+            while time.monotonic() < end:
+                upheaval.round()
+                memory.append(sum(each.memory_info().rss for each in server.processes))
+                progress(f"After round {len(memory)}, it holds {memory[-1] / 1e6:.1f} MB")
+        found = audit(exchanges, workload)
+        miscounted = miscounted_lookups(server, found.lookups)
+    return Soaked(len(exchanges), found, miscounted, latency_ms(exchanges, 99), memory)
+
+
+def soak(
+    minutes: Annotated[int, Option(min=1, max=30, help="The last round runs to its end.")] = 10,
+    rate: Annotated[int, Option(min=1, max=5000, help="Requests a second.")] = 2000,
+    customers: Customers = 100_000,
+    cache: Cache = None,
+) -> None:
+    """Reload and break a service round after round, and fail on a bad answer or a leak."""
+    cores = pick_cores()
+    with cache_folder(cache) as folder:
+        workload = shop.prepare(folder, customers)
+        cores.confine_load()
+        soaked = run_soak(workload, cores, minutes * 60, rate)
+    memory = (f"{each / 1e6:.0f} MB" for each in (soaked.warm_memory, max(soaked.memory)))
+    print_table(
+        ["requests", "p99", "memory after warm-up", "most memory"],
+        [[f"{soaked.requests:,}", f"{soaked.p99_ms:.1f} ms", *memory]],
+    )
+    print_checks(soaked.checks())
+    fail_on_a_miss(soaked.checks())
+
+
+def _mixed_requests(server: Server) -> list[Request]:
+    requests = server.dialect.requests(LONE)
+    places = range(0, len(requests), _BATCH_EVERY)
+    for place, batch in zip(places, server.dialect.requests(_BATCH), strict=False):
+        requests[place] = batch
+    return requests
+
+
+if __name__ == "__main__":
+    run(soak)

@@ -2,13 +2,20 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint pins redis clean
+.PHONY: demo test test-lowest-direct test-highest lint pins redis clean
 
 demo: $(VENV)/.installed
 	$(BIN)/failsoft demo $(ARGS)
 
 test: $(VENV)/.installed-dev redis
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Need uv. The same tests on either end of the ranges in pyproject.toml, in place of the pins.
+test-lowest-direct test-highest: test-%: redis
+	uv venv --quiet --clear --python $(PYTHON) $(VENV)-$*
+	uv pip install --quiet --python $(VENV)-$* --resolution $* --editable .
+	uv pip install --quiet --python $(VENV)-$* --editable '.[dev]'
+	$(VENV)-$*/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -25,7 +32,7 @@ redis:
 	@command -v redis-server >/dev/null || scripts/install-packages redis-server
 
 clean:
-	rm -rf $(VENV) dist failsoft-demo
+	rm -rf $(VENV) $(VENV)-* dist failsoft-demo
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "failsoft needs Python 3.11 or newer. Name one with PYTHON=...")'

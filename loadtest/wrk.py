@@ -21,6 +21,8 @@ from loadtest.waiting import LoadTestError
 
 _LUA = Path(__file__).with_suffix(".lua")
 _WARM_UP_SECONDS = 1
+_SLOWEST_ANSWER_SECONDS = 8
+"""A run that ends before its first answer is repeated at twice the length, up to this."""
 
 
 class Run(msgspec.Struct):
@@ -97,6 +99,9 @@ class Wrk:
         if done.returncode or done.stderr:
             raise LoadTestError(f"wrk failed: {done.stderr}")
         run = msgspec.json.decode(done.stdout.splitlines()[-1], type=Run)
+        if not (run.answered or run.failed or beside) and seconds < _SLOWEST_ANSWER_SECONDS:
+            server.wait_until_idle()
+            return self.run(server, 2 * seconds)
         if not run.answered:
             raise LoadTestError(f"No request succeeded in {seconds} s; {run.failed} failed.")
         run.busy = busy

@@ -1,5 +1,6 @@
 """The benchmarks still run, and their checks catch a wrong answer. Nothing here is timed."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 
@@ -7,15 +8,22 @@ import msgspec
 import pytest
 
 from loadtest import servers, shop
-from loadtest.audit import audit
+from loadtest.audit import Audit, audit
+from loadtest.compare import COMPARISON
+from loadtest.comparison import Target, started
 from loadtest.cores import pick_cores
+from loadtest.dialects import Bento, Dialect, FeastLookup, OpenInference
 from loadtest.drill import run_drill
 from loadtest.faults import FAULTS
 from loadtest.open_loop import Exchange
 from loadtest.scenarios import Request, Scenario
+from loadtest.setups import SETUPS, plain
+from loadtest.soak import Soaked, run_soak
+from loadtest.tail import tail_of
+from loadtest.variants import checks_of
 from loadtest.waiting import LoadTestError
 from loadtest.workload import Record, Workload
-from loadtest.wrk import wrk_for
+from loadtest.wrk import Run, Runs, wrk_for
 
 OK, MISSING = {"view": {"lookup": "ok"}}, {"view": {"lookup": "not_found"}}
 
@@ -37,13 +45,56 @@ def workload(cores, tmp_path_factory):
 
 
 def test_a_comparison_runs_and_finds_every_answer_right(workload, cores):
-    scenarios = {"batches-of-1000": Scenario(connections=2, batch=10)}
-    comparison = replace(shop.COMPARISON, scenarios=scenarios)
+    names = ["failsoft", "usual-precomputed", "feast-serve", "constant"]
+    comparison = replace(
+        COMPARISON,
+        servers={name: COMPARISON.servers[name] for name in names},
+        scenarios={"batches-of-1000": Scenario(connections=2, batch=10)},
+    )
     results = comparison.measure(workload, cores, seconds=1, rounds=1)
     ratio, *answers = comparison.checks(results)
-    assert results["batches-of-1000"].keys() == {"failsoft", "usual", "constant"}
-    assert ratio.what == "batches-of-1000: throughput, failsoft ÷ usual"
+    assert list(results["batches-of-1000"]) == names
+    assert ratio.what == "batches-of-1000: throughput, failsoft ÷ usual-precomputed"
     assert [check.met for check in answers] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("by", "division", "figure", "met"),
+    [
+        ("throughput", "failsoft ÷ wide", "5", False),
+        ("median latency", "quick ÷ failsoft", "8", True),
+    ],
+)
+def test_a_target_is_set_against_the_best_peer_that_ran(by, division, figure, met):
+    figures = {"failsoft": (100, 1), "wide": (20, 30), "quick": (5, 8), "no-peer": (500, 0.1)}
+    runs = {
+        name: Runs(Scenario(1), [Run(1, rate, rate, 0, median_ms)])
+        for name, (rate, median_ms) in figures.items()
+    }
+    check = Target("load", 8, ["absent", "quick", "wide"], by).check({"load": runs})
+    assert (check.what, check.figure, check.met) == (f"load: {by}, {division}", figure, met)
+    assert Target("load", 8, ["absent"], by).check({"load": runs}) is None
+
+
+@pytest.mark.parametrize("error", [0, 1e-8])
+def test_each_peers_answer_is_judged_in_its_own_dialect(workload, error):
+    asked = workload.record.ids[7]
+    score = workload.scores[workload.current_model][asked] + error
+    scored = {"customer_id": asked, "score": score}
+    looked_up = {"customer_id": asked, **workload.features[asked]}
+    looked_up["money"] += error
+    answers = {
+        Bento: [scored],
+        OpenInference: {"outputs": [{"name": n, "data": [cell]} for n, cell in scored.items()]},
+        FeastLookup: {
+            "metadata": {"feature_names": list(looked_up)},
+            "results": [{"values": [cell]} for cell in looked_up.values()],
+        },
+    }
+    for kind, answer in answers.items():
+        dialect = kind(workload)
+        [row] = dialect.rows_of(msgspec.json.encode(answer))
+        assert dialect.is_right(row, asked) == (not error)
 
 
 def test_wrk_counts_degraded_answers_and_scores_that_are_slightly_off(workload, cores, tmp_path):
@@ -54,10 +105,10 @@ def test_wrk_counts_degraded_answers_and_scores_that_are_slightly_off(workload, 
     with (
         workload.on_own_redis() as (deployment, redis),
         servers.failsoft(deployment, cores) as server,
-        wrk_for(off, Scenario(connections=2)) as wrk,
+        wrk_for(Scenario(connections=2)) as wrk,
     ):
         redis.kill()
-        run = wrk.run(server, seconds=1)
+        run = wrk.run(replace(server, dialect=Dialect(off)), seconds=1)
     assert run.wrong == run.degraded == run.answered > 0
 
 
@@ -88,7 +139,7 @@ def test_the_audit_names_what_is_amiss(tmp_path, status, change, findings):
     workload = Workload(tmp_path)
     workload.keep(Record("id", "service", ["a"], {"old": [0.5], "new": [0.25]}, rows={}))
     answer = {"id": "a", "score": 0.25, "degraded": False, "model": "new", "views": OK} | change
-    exchange = Exchange(Request(["a"], b""), 7, status=status, chunks=[msgspec.json.encode(answer)])
+    exchange = Exchange(Request(["a"], b""), 7, status=status, body=msgspec.json.encode(answer))
 
     found = audit([exchange], workload)
 
@@ -96,3 +147,45 @@ def test_the_audit_names_what_is_amiss(tmp_path, status, change, findings):
     assert Counter({name: getattr(found, name) for name in counts}) == Counter(findings)
     is_abnormal = status != 200 or change.keys() - {"views"}
     assert found.last_abnormal == (7 if is_abnormal else 0)
+
+
+def test_each_variant_answers_as_expected_and_unlike_the_plain_path(workload, cores):
+    names = ["explain", "supplied", "null"]
+    setups = {"plain": plain} | {name: SETUPS[name] for name in names}
+    with started(setups, workload, cores) as running, wrk_for(Scenario(2, batch=10)) as wrk:
+        runs = wrk.take_turns(running, seconds=1, rounds=1, warm_up=False)
+        ids = workload.record.ids[:20]
+        answer = servers.HTTP.post(
+            f"{running['plain'].url}/v1/score/batch", json={"customer_id": ids}
+        )
+    for name, server in running.items():
+        rows = server.dialect.rows_of(answer.content)
+        assert (runs[name].total("failed"), runs[name].total("wrong")) == (0, 0), name
+        assert all(map(server.dialect.is_right, rows, ids)) == (name == "plain"), name
+
+
+def test_a_variant_misses_below_half_and_a_million_customers_below_four_fifths():
+    rates = {"plain": 100, "explain": 50, "null": 49, "million": 79, "sqlite": 1}
+    runs = {name: Runs(Scenario(1), [Run(1, rate, rate, 0, 1)]) for name, rate in rates.items()}
+    missed = [check.what for check in checks_of({"10": runs}) if not check.met]
+    assert missed == ["null, 10: share of plain", "million, 10: share of plain"]
+
+
+def test_a_tail_is_measured_on_right_answers(workload, cores):
+    with started({"failsoft": servers.failsoft}, workload, cores) as running:
+        server = running["failsoft"]
+        tail = tail_of(server, server.dialect.requests(Scenario(1)), 100, 0.5, cores)
+    assert tail.abnormal == 0
+    assert 0 < tail.ms[50] <= tail.ms[99] < math.inf
+
+
+def test_a_round_of_the_soak_degrades_answers_and_fails_none(workload, cores):
+    soaked = run_soak(workload, cores, seconds=0.1, rate=100)
+    assert [check.what for check in soaked.checks() if not check.met] == ["rounds"]
+    assert soaked.audit.outcomes("expired") > 0
+
+
+@pytest.mark.parametrize(("last", "met"), [(104, True), (106, False)])
+def test_the_soak_counts_growth_from_the_end_of_its_warm_up(last, met):
+    soaked = Soaked(1, Audit(), 0, 1, memory=[50, 100, *[99] * 7, last])
+    assert soaked.checks()[-1].met == met

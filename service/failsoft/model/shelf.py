@@ -9,11 +9,10 @@ manifest's `previous` model, that model is the current one.
 """
 
 import hashlib
-import io
+import pickle
 import shutil
 from pathlib import Path
 
-import joblib
 import msgspec
 from msgspec.structs import replace
 
@@ -155,9 +154,8 @@ def _damaged(path: Path) -> ModelError:
 
 
 def _pickled(value: object) -> bytes:
-    buffer = io.BytesIO()
-    joblib.dump(value, buffer)
-    return buffer.getvalue()
+    """joblib loads it. Its own pickler may take on dill's, and the file would then need dill."""
+    return pickle.dumps(value)
 
 
 def _sha256(content: bytes) -> str:

@@ -1,5 +1,6 @@
 import math
 import os
+import pickle
 import shutil
 import sys
 from pathlib import Path
@@ -141,7 +142,7 @@ def test_a_step_of_the_saving_script_is_named(owner, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(centred, "__module__", "__main__")
         patch.setattr("__main__.centred", centred, raising=False)
-        joblib.dump(linear(FunctionTransformer(centred)), owner.root / "m.joblib")
+        (owner.root / "m.joblib").write_bytes(pickle.dumps(linear(FunctionTransformer(centred))))
     with pytest.raises(FailsoftError, match=r"notebook that saved it.*'centred'\. Move that"):
         adopt(owner.workspace, owner.repo, "scoring", owner.root / "m.joblib")
 

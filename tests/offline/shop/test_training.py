@@ -100,7 +100,7 @@ def test_the_published_pipeline_loads_with_scikit_learn_alone(shop, simulated):
     train(shop, force=True, gaps=Gaps("row", 0.2, "indicator"))
     check = (
         "import joblib, sys; joblib.load(sys.argv[1]); "
-        "assert not [name for name in sys.modules if name.startswith(('failsoft', 'feast'))]"
+        "assert not {'failsoft', 'failsoft_offline', 'feast', 'dill'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", check, shop.workspace.model_dir / PIPELINE], check=True)
 

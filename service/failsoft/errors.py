@@ -43,3 +43,9 @@ class PolicyError(RequestError):
 
 class OverloadError(FailsoftError):
     """More rows are waiting than the service can score in good time."""
+
+
+def in_brief(cause: Exception) -> str:
+    """What someone else's code raised, short enough to quote in a message."""
+    first_line = str(cause).strip().partition("\n")[0]
+    return f"{type(cause).__name__}: {first_line[:300]}"

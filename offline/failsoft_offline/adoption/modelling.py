@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from failsoft.errors import in_brief
 from failsoft.model.manifest import Manifest, Model
 from failsoft.model.runner import Runner, UnfitModelError
 from failsoft_offline.adoption.errors import AdoptionError
@@ -53,10 +54,10 @@ def build_model(
         except AdoptionError as cause:
             notes.append(f"There are no reduced models. {cause}")
         except Exception as cause:  # Fitting runs the owner's code, which may raise anything.
-            said = cause.cause if isinstance(cause, UnfitModelError) else str(cause).strip()
+            said = cause.cause if isinstance(cause, UnfitModelError) else in_brief(cause)
             notes.append(
                 "There are no reduced models. The pipeline cannot be fitted again with a view "
-                f"held at its medians: {said.partition(chr(10))[0][:200]}"
+                f"held at its medians: {said}"
             )
     return Modelled(model, Runner(model), notes)
 

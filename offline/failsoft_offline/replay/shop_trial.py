@@ -21,6 +21,7 @@ from failsoft_offline.shop.gaps import Gaps, is_new, who_fails
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import AUTO_STEPS, Kind, fit_model
 from failsoft_offline.shop.orders import Orders
+from failsoft_offline.shop.splits import month_names
 from failsoft_offline.shop.training import History, check_enough, load_history
 
 _MOST_ROWS = 200_000
@@ -94,7 +95,7 @@ def _evidence(history: History, trained_on: Sequence[datetime]) -> Evidence:
         parts={part: rows[CUTOFF].isin(each).to_numpy() for part, each in cutoffs.items()},
         measure="ap",
         about={
-            "months": {part: [f"{each:%Y-%m}" for each in it] for part, it in months.items()},
+            "months": month_names(months),
             "share": history.share,
         },
     )

@@ -14,6 +14,7 @@ import yaml
 from failsoft.atomic import DRAFT_PATTERN, replace_bytes
 from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.settings import Settings, load_settings
+from failsoft.store.redis_url import connection_string
 from failsoft.workspace import Workspace
 from failsoft_offline.locking import locked
 
@@ -134,8 +135,6 @@ def store_at(redis_url: str | None) -> dict[str, str]:
     """Feast's `online_store` for a Redis, or for SQLite. Passwords become variables."""
     if redis_url is None:
         return dict(_configuration(SHIPPED_REPO)["online_store"])
-    from failsoft.store.config import connection_string  # Spares other ingests Feast's import.
-
     address = re.sub(
         r"(?<=,)(\w*password)=[^,]*",
         lambda option: f"{option[1]}=${{FAILSOFT_REDIS_{option[1].upper()}}}",

@@ -1,6 +1,6 @@
 """Which months a shop can learn from, and which of them train, validate and test."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -36,6 +36,10 @@ def split_months(months: Sequence[datetime], known_until: datetime) -> Split:
     test = max(1, round(len(cutoffs) * _TEST_SHARE))
     train = len(cutoffs) - test - max(1, round(len(cutoffs) * _VALIDATION_SHARE))
     return Split(tuple(cutoffs[:train]), tuple(cutoffs[train:-test]), tuple(cutoffs[-test:]))
+
+
+def month_names(parts: Mapping[str, Sequence[datetime]]) -> dict[str, list[str]]:
+    return {part: [f"{each:%Y-%m}" for each in cutoffs] for part, cutoffs in parts.items()}
 
 
 def _too_short(months: Sequence[datetime], known_until: datetime) -> str:

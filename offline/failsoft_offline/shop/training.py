@@ -22,7 +22,7 @@ from failsoft_offline.shop.gaps import Gaps
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import Kind, fit_model, healthy_scores
 from failsoft_offline.shop.orders import Orders
-from failsoft_offline.shop.splits import Split, split_months
+from failsoft_offline.shop.splits import Split, month_names, split_months
 
 MOST_ROWS = 2_000_000
 """Past this many customers times months, a sample of the customers stands for all."""
@@ -85,7 +85,7 @@ def train(
         training = model.manifest.training | {
             "as_of": shop.as_of,
             "share_of_customers": history.share,
-            "months": {part: [f"{each:%Y-%m}" for each in it] for part, it in vars(split).items()},
+            "months": month_names(vars(split)),
         }
         manifest = msgspec.structs.replace(model.manifest, held_out=held_out, training=training)
         return shelf.publish(shop.workspace.model_dir, replace(model, manifest=manifest))

@@ -1,9 +1,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from failsoft.errors import FailsoftError
-
-_LONGEST_CAUSE = 200
+from failsoft.errors import FailsoftError, in_brief
 
 
 class StudyError(FailsoftError):
@@ -19,8 +17,3 @@ def owners_code(failure: str, remedy: str = "Correct it, and adopt it again.") -
         raise
     except Exception as cause:
         raise StudyError(f"{failure} ({in_brief(cause)}). {remedy}") from cause
-
-
-def in_brief(cause: Exception) -> str:
-    first_line = str(cause).strip().partition("\n")[0]
-    return f"{type(cause).__name__}: {first_line[:_LONGEST_CAUSE]}"

@@ -1,7 +1,6 @@
 """A loaded model: its predictors, checked, and run so that a bad row fails alone."""
 
 import asyncio
-import os
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,7 +13,7 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from failsoft.cells import Cell
-from failsoft.errors import ModelError
+from failsoft.errors import ModelError, in_brief
 from failsoft.finite import all_finite
 from failsoft.model.compiled import Floats
 from failsoft.model.manifest import Model
@@ -67,7 +66,7 @@ class Runner:
             schema = manifest.schema
             self._compute = partial(_compute, OnDemand(schema)) if schema.on_demand else None
         except Exception as error:
-            raise UnfitModelError(manifest.id, _cause(error)) from error
+            raise UnfitModelError(manifest.id, in_brief(error)) from error
         self._is_compiled = not self._compute and all(each.is_compiled for each in self._predictors)
         for route in range(len(self._predictors)):
             if cause := self.refusal({}, route):
@@ -152,7 +151,7 @@ def _score(predictor: Predictor, values: Values) -> Floats | str:
     try:
         scores = predictor.predict(values)
     except Exception as error:  # A pipeline is its owner's code, and may raise anything.
-        return _cause(error)
+        return in_brief(error)
     return scores if all_finite(scores) else "the score is not a finite number"
 
 
@@ -160,8 +159,4 @@ def _compute(on_demand: OnDemand, values: Values) -> Values | str:
     try:
         return on_demand.computed(values)
     except Exception as error:  # So may an on-demand view.
-        return f"an on-demand view raised {_cause(error)}"
-
-
-def _cause(error: Exception) -> str:
-    return f"{type(error).__name__}: {str(error).strip().partition(os.linesep)[0][:300]}"
+        return f"an on-demand view raised {in_brief(error)}"

@@ -1,10 +1,8 @@
 """Feast's own configuration, with `FAILSOFT_REDIS_URL` applied."""
 
-import json
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qsl, unquote, urlsplit
 
 import yaml
 from feast.repo_config import RepoConfig
@@ -14,6 +12,7 @@ from failsoft.errors import SettingsError
 from failsoft.findings import describe
 from failsoft.model.owners_code import allow_owners_code
 from failsoft.settings import Settings
+from failsoft.store.redis_url import connection_string
 from failsoft.workspace import Workspace
 
 CONFIG_FILE = "feature_store.yaml"
@@ -64,33 +63,6 @@ def load_feast_config(
         ) from None
     config.repo_path = path.parent
     return config
-
-
-def connection_string(url: str) -> str:
-    """Feast's spelling of `redis[s]://[user:password@]host[:port][/db][?option=value]`."""
-    try:
-        parts = urlsplit(url)
-        database = int(parts.path.strip("/") or 0)
-        address = f"{parts.hostname}:{parts.port or 6379}"
-        usable = parts.scheme in ("redis", "rediss") and parts.hostname and address.count(":") == 1
-    except ValueError:
-        usable = False
-    if not usable:
-        raise SettingsError(
-            "The Redis URL must look like redis://[user:password@]host[:port][/db], or rediss:// "
-            "for TLS, with a host name or an IPv4 address and a percent-encoded password."
-        )
-    options = {
-        "db": database,
-        "ssl": parts.scheme == "rediss",
-        "username": unquote(parts.username or ""),
-        "password": unquote(parts.password or ""),
-    }
-    # Feast splits at commas and reads each value as JSON.
-    spelled = {name: json.dumps(value) for name, value in options.items() if value}
-    spelled = {name: value.replace(",", r"\u002c") for name, value in spelled.items()}
-    spelled |= parse_qsl(parts.query)
-    return ",".join([address, *(f"{name}={value}" for name, value in spelled.items())])
 
 
 def _names_a_class(written: dict[str, Any]) -> bool:

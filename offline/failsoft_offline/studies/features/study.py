@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from failsoft_offline.evaluation.choosing import labelled_by
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL_WINDOW
 from failsoft_offline.shop.orders import Orders
+from failsoft_offline.shop.splits import month_names
 from failsoft_offline.shop.training import History, check_enough
 from failsoft_offline.studies.features.arena import Arena, Difference
 from failsoft_offline.studies.features.choices import (
@@ -128,7 +129,7 @@ def study_features(
         example=example_at(orders, split.test[0]),
         seeds=effort.seeds,
         part_seeds=effort.part_seeds,
-        months={part: [f"{each:%Y-%m}" for each in it] for part, it in vars(split).items()},
+        months=month_names(vars(split)),
         rows={part: len(its) for part, its in parts.items()},
         share_of_customers=history.share,
     )

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from failsoft_offline.studies.errors import in_brief
+from failsoft.errors import in_brief
 from failsoft_offline.studies.pipeline.folds import Rows
 from failsoft_offline.studies.pipeline.measures import scores_of
 from failsoft_offline.studies.pipeline.subject import Subject

@@ -23,10 +23,10 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Needs uv. Run it after changing the dependencies in pyproject.toml.
+# Needs uv. Pins the newest versions that pyproject.toml allows.
 pins:
 	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
-		--no-header --no-annotate --quiet --output-file constraints.txt
+		--upgrade --no-header --no-annotate --quiet --output-file constraints.txt
 
 redis:
 	@command -v redis-server >/dev/null || scripts/install-packages redis-server

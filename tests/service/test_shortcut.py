@@ -1,9 +1,11 @@
 """However a request is spelled on the wire, and whichever way it goes, it gets one answer."""
 
 import json
+import logging
 import random
 import socket
 import time
+from contextlib import suppress
 from http.client import HTTPResponse
 from itertools import pairwise
 
@@ -49,8 +51,11 @@ def connection(client):
     connection.close()
 
 
+HTTP2_OFFER = ("Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA")
 SPELLINGS = [
     message,
+    lambda user_id: message(user_id, *HTTP2_OFFER),
+    lambda user_id: message(user_id, *HTTP2_OFFER, "Transfer-Encoding: chunked"),
     lambda user_id: message(user_id, "Transfer-Encoding: chunked"),
     lambda user_id: message(user_id, "Expect: 100-continue"),
     lambda user_id: message(user_id, target="/v1/score?trace=1 HTTP/1.1"),
@@ -72,7 +77,7 @@ def test_every_spelling_gets_the_same_response(connection, user_id):
 def test_pipelined_requests_cut_anywhere_are_answered_in_order(connection, seed):
     draw = random.Random(seed)
     asked = [draw.choice([None, *draw.sample(list(SCORES), 3)]) for _ in range(30)]
-    spellings = draw.choices(SPELLINGS[:4], [6, 1, 1, 1], k=len(asked))
+    spellings = draw.choices(SPELLINGS[:-1], [8, 1, 1, 1, 1, 1], k=len(asked))
     stream = b"".join(spell(user_id) for spell, user_id in zip(spellings, asked, strict=True))
     cuts = [0, *sorted(draw.sample(range(len(stream)), 40)), None]
     for start, end in pairwise(cuts):
@@ -85,7 +90,12 @@ def test_pipelined_requests_cut_anywhere_are_answered_in_order(connection, seed)
 
 
 @pytest.mark.parametrize(
-    "last", [message("7", "Connection: close"), message("7", target="/v1/score HTTP/1.0")]
+    "last",
+    [
+        message("7", "Connection: close"),
+        message("7", "Connection: close, Upgrade", "Upgrade: h2c"),
+        message("7", target="/v1/score HTTP/1.0"),
+    ],
 )
 def test_a_last_request_is_answered_and_the_connection_closed(connection, last):
     connection.socket.sendall(last)
@@ -94,14 +104,40 @@ def test_a_last_request_is_answered_and_the_connection_closed(connection, last):
     assert connection.incoming.read() == b""
 
 
-@pytest.mark.parametrize("pipelined", [1, 2])
+@pytest.mark.parametrize(
+    ("sent", "status"),
+    [
+        (b"hello", 400),
+        (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
+        (b"GET /healthz HTTP/1.1\r\nCookie: " + b"a" * 10**6, 431),
+        (message("7", "Transfer-Encoding: chunked")[:-2] + b"Trailer: " + b"a" * 10**6, 431),
+    ],
+    ids=["garbage", "tunnel", "endless header", "endless trailer"],
+)
+def test_what_is_no_request_gets_a_problem_document(connection, sent, status):
+    with suppress(ConnectionError):  # The answer does not wait for the end.
+        connection.socket.sendall(sent)
+    answered, headers, body = connection.answer()
+    assert (answered, body["status"], headers["connection"]) == (status, status, "close")
+
+
+def test_the_limit_on_headers_is_for_each_request(connection):
+    for _ in range(3):
+        connection.socket.sendall(b"GET /healthz HTTP/1.1\r\nCookie: " + b"a" * 60_000)
+        time.sleep(0.01)
+        connection.socket.sendall(b"\r\n\r\n")
+        assert connection.answer()[0] == 200
+
+
+@pytest.mark.parametrize("pipelined", [1, 2, 4])
 def test_a_client_that_leaves_costs_the_others_nothing(client, caplog, pipelined):
     slow = client.fault(kind="latency", delay_ms=50)
     try:
         leaver = Connection(client)
         leaver.socket.sendall(message("7") * pipelined)
         leaver.close()
-        assert client.score("8")["score"] == pytest.approx(SCORES["8"], abs=1e-9)
+        for _ in range(pipelined):
+            assert client.score("8")["score"] == pytest.approx(SCORES["8"], abs=1e-9)
     finally:
         client.delete(f"/v1/chaos/{slow['id']}")
-    assert not [record for record in caplog.records if record.name == "asyncio"]
+    assert not [record for record in caplog.records if record.levelno >= logging.ERROR]

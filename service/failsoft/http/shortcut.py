@@ -1,4 +1,4 @@
-"""uvicorn's HTTP protocol, with a short way for plain scoring requests.
+"""A connection with a short way for plain scoring requests.
 
 An ASGI call costs a task, an event, three messages and two writes, which is more than the scoring
 does. Anything unusual still goes that way: a body that is long, chunked or waiting for
@@ -12,13 +12,10 @@ from time import monotonic
 from typing import Any, cast
 
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
-from uvicorn.protocols.http.httptools_impl import (
-    STATUS_LINE,
-    HttpToolsProtocol,
-    RequestResponseCycle,
-)
+from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from failsoft.http.access import Headers
+from failsoft.http.connection import Connection
 from failsoft.http.scoring import Answer, ScoringRoute
 
 
@@ -33,7 +30,7 @@ class _Call(RequestResponseCycle):
         self.body = bytearray()
 
 
-class Shortcut(HttpToolsProtocol):
+class Shortcut(Connection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._routes: dict[bytes, ScoringRoute] = cast(Any, self.app).scoring
@@ -54,7 +51,7 @@ class Shortcut(HttpToolsProtocol):
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        if type(call := self.cycle) is _Call:
+        if type(call := self.cycle) is _Call and not self.parser.should_upgrade():
             self._advance(call, call.route.answer(call.headers, call.body))
         else:
             super().on_message_complete()
@@ -65,16 +62,7 @@ class Shortcut(HttpToolsProtocol):
             answering.send(None).add_done_callback(partial(self._advance, call, answering))
         except StopIteration as done:
             if not self.transport.is_closing():
-                self._respond(call, *done.value)
-
-    def _respond(
-        self, call: _Call, status: int, headers: list[tuple[bytes, bytes]], body: bytes
-    ) -> None:
-        if not call.keep_alive:
-            headers = [*headers, (b"connection", b"close")]
-        lines = [b"%b: %b\r\n" % header for header in headers]
-        self.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
-        call.response_started = call.response_complete = True
-        if not call.keep_alive:
-            self.transport.close()
-        self.on_response_complete()
+                status, headers, body = done.value
+                self.write_response(status, headers, body, call.keep_alive)
+                call.response_started = call.response_complete = True
+                self.on_response_complete()

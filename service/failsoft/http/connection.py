@@ -1,0 +1,84 @@
+"""uvicorn's HTTP connection, mended where it would lose a body, hoard headers or log tracebacks."""
+
+from typing import Any
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from uvicorn.protocols.http.httptools_impl import (
+    STATUS_LINE,
+    HttpToolsProtocol,
+    RequestResponseCycle,
+)
+
+from failsoft.http.problems import problem
+
+_MAX_HEADER_BYTES = 2**16
+
+
+class Connection(HttpToolsProtocol):
+    _header_bytes = 0
+    """What has come since the last piece of a body, or the end of a request."""
+    _running: RequestResponseCycle | None = None
+
+    def data_received(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        self._header_bytes += len(data)
+        while data:
+            try:
+                self.parser.feed_data(data)
+                break
+            except HttpParserUpgrade as stop:
+                data = self._decline_upgrade(data[stop.args[0] :])
+            except HttpParserError as error:
+                self._refuse(400, f"This is not valid HTTP/1.1: {error}.")
+                return
+        if self._header_bytes > _MAX_HEADER_BYTES:
+            self._refuse(431, "The headers are over 64 KB.")
+
+    def on_body(self, body: bytes) -> None:
+        self._header_bytes = 0
+        super().on_body(body)
+
+    def on_message_complete(self) -> None:
+        self._header_bytes = 0
+        super().on_message_complete()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        if self._running:  # uvicorn tells only the last of several pipelined requests.
+            self._running.disconnected = True
+        super().connection_lost(error)
+
+    def write_response(
+        self, status: int, headers: list[tuple[bytes, bytes]], body: bytes, keep_alive: bool
+    ) -> None:
+        if not keep_alive:
+            headers = [*headers, (b"connection", b"close")]
+        lines = [b"%b: %b\r\n" % header for header in headers]
+        self.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
+        if not keep_alive:
+            self.transport.close()
+
+    def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        self._running = cycle
+        super()._start_asgi_task(cycle, app)
+
+    def _should_upgrade(self) -> bool:
+        """So that uvicorn starts nothing for a request that `_decline_upgrade` will read again."""
+        return True
+
+    def _decline_upgrade(self, rest: bytes) -> bytes:
+        """The request without its offer, for a new parser.
+
+        Java's client and `curl --http2` offer HTTP/2, and httptools then skips the body.
+        """
+        lines = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        if len(lines) == len(self.headers):  # CONNECT stops the parser too, and would again.
+            self._refuse(400, "This service is no proxy.")
+            return b""
+        method, version = self.parser.get_method(), self.parser.get_http_version().encode()
+        self.parser = HttpRequestParser(self)
+        self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
+        return b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *lines, b"", rest])
+
+    def _refuse(self, status: int, detail: str) -> None:
+        response = problem(status, detail)
+        self.write_response(status, response.raw_headers, bytes(response.body), keep_alive=False)

@@ -1,6 +1,7 @@
 """A real Redis that is paused, killed, slow or rude."""
 
 import signal
+import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -111,6 +112,19 @@ def test_a_corrupt_value_is_an_error_of_its_view_alone(site, redis_server, field
             "orders": {"lookup": "error", "source": "reduced"},
         }
         assert lookups(client.score(6)) == {"ok"}
+
+
+def test_a_refusal_is_reported_by_its_code(site, redis_server):
+    command(redis_server, "CONFIG", "SET", "lua-time-limit", 1)
+    with (
+        site.serving() as client,
+        socket.create_connection(("127.0.0.1", redis_server.port)) as other,
+    ):
+        other.sendall(b'EVAL "while true do end" 0\r\n')
+        eventually(lambda: lookups(client.score(1)) == {"error"})
+        ready = client.get("/readyz")
+        command(redis_server, "SCRIPT", "KILL")
+    assert "refused the read (BUSY)" in ready.text
 
 
 def test_an_idle_connection_that_redis_closed_is_no_outage(site, redis_server):

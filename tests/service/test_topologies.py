@@ -74,6 +74,14 @@ def test_sentinel_failover_is_followed(tmp_path):
             assert_all_healthy(client)
 
 
+def test_a_forced_address_stands_for_the_one_that_sentinel_names(tmp_path):
+    with sentinel() as servers:
+        store = servers.online_store
+        store["connection_string"] += ",force_master_ip=localhost"
+        with Site.make(tmp_path, store).serving() as client:
+            assert_all_healthy(client)
+
+
 def test_a_database_number_is_honoured(tmp_path, redis_server):
     site = Site.make(tmp_path, with_options(redis_server.port, "db=3"))
     with site.serving() as client:
@@ -114,32 +122,57 @@ def test_refused_credentials_keep_it_unready_even_with_a_snapshot(
     assert "secret" not in ready.text + caplog.text
 
 
-def test_tls_is_used_and_its_certificate_checked(tmp_path):
-    key, certificate, port = tmp_path / "key.pem", tmp_path / "certificate.pem", free_port()
+def self_signed(path):
+    """One file with a key and its certificate."""
     request = (
-        "openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=redis "
-        "-addext subjectAltName=IP:127.0.0.1"
+        f"openssl req -x509 -newkey rsa:2048 -nodes -subj /CN={path.stem} "
+        "-addext subjectAltName=IP:127.0.0.1 -keyout -"
     )
-    subprocess.run(
-        [*request.split(), "-keyout", key, "-out", certificate], check=True, capture_output=True
-    )
-    config = [
-        f"tls-port {port}",
-        f"tls-cert-file {certificate}",
-        f"tls-key-file {key}",
-        "tls-auth-clients no",
-    ]
-    with PrivateRedis(config=config):
-        site = Site.make(
-            tmp_path / "site", with_options(port, f"ssl=true,ssl_ca_certs={certificate}")
-        )
+    path.write_bytes(subprocess.run(request.split(), check=True, capture_output=True).stdout)
+    return path
+
+
+def test_tls_is_used_and_both_certificates_are_checked(tmp_path):
+    ours, strangers = (self_signed(tmp_path / name) for name in ("ours.pem", "strangers.pem"))
+    port = free_port()
+    files = [f"tls-{kind}-file {ours}" for kind in ("cert", "key", "ca-cert")]
+    trusting = f"ssl=true,ssl_ca_certs={ours}"
+    with PrivateRedis(config=[f"tls-port {port}", *files]) as server:
+        site = Site.make(tmp_path / "site", with_options(port, f"{trusting},ssl_certfile={ours}"))
         site.snapshot()
         with site.serving() as client:
             assert_all_healthy(client)
-        with site.serving(redis_url=f"rediss://127.0.0.1:{port}") as client:
-            ready = client.get("/readyz")
-    assert ready.status_code == 503
-    assert "certificate" in ready.json()["degraded"][0]
+            command(server, "CLIENT", "KILL", "TYPE", "normal")
+            assert_all_healthy(client)
+        mistakes = {
+            f"ssl=true,ssl_certfile={ours}": "Redis's certificate",
+            trusting: "client's certificate",
+            f"{trusting},db=1": "client's certificate",
+            f"{trusting},ssl_certfile={strangers}": "client's certificate",
+        }
+        for options, cause in mistakes.items():
+            site.configure(with_options(port, options))
+            with site.serving() as client:
+                ready = client.get("/readyz")
+            assert (ready.status_code, cause in ready.text) == (503, True)
+
+
+def test_a_later_link_does_not_read_the_tls_files_again(tmp_path):
+    ours, port = self_signed(tmp_path / "ours.pem"), free_port()
+    files = [f"tls-{kind}-file {ours}" for kind in ("cert", "key", "ca-cert")]
+
+    async def ping():
+        options = {"ssl": True, "ssl_ca_certs": str(ours), "ssl_certfile": str(ours)}
+        link = Link(("127.0.0.1", port), options)
+        try:
+            return await link.ask(packed(b"PING"), 10)
+        finally:
+            await link.close()
+
+    with PrivateRedis(config=[f"tls-port {port}", *files]):
+        assert asyncio.run(ping()) == b"PONG"
+        ours.unlink()
+        assert asyncio.run(ping()) == b"PONG"
 
 
 def test_redis_needs_no_registry(site):
@@ -148,8 +181,12 @@ def test_redis_needs_no_registry(site):
         assert_all_healthy(client)
 
 
-@pytest.mark.parametrize("written", ["${UNSET_ADDRESS}", "127.0.0.1:1,pasword=top-secret"])
+@pytest.mark.parametrize(
+    "written",
+    ["${UNSET_ADDRESS}", "{address},pasword=top-secret", "{address},ssl=true,ssl_ca_certs=no.pem"],
+)
 def test_a_wrong_connection_string_stops_the_start(site, redis_server, written):
+    written = written.replace("{address}", f"127.0.0.1:{redis_server.port}")
     site.configure(redis_store(redis_server) | {"connection_string": written})
     with pytest.raises(SettingsError, match="connection_string") as raised, site.serving():
         pass
@@ -201,6 +238,8 @@ def test_a_store_that_is_not_what_the_configuration_says_keeps_it_unready(site, 
         mistakes = {
             "database": with_options(redis_server.port, "db=99"),
             "sentinel_master": servers.online_store | {"sentinel_master": "another"},
+            "redis_type": servers.online_store | {"redis_type": "redis"},
+            "Sentinel: the server": redis_store(redis_server) | {"redis_type": "redis_sentinel"},
         }
         for cause, online_store in mistakes.items():
             site.configure(online_store)

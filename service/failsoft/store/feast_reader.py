@@ -68,7 +68,7 @@ class FeastReader:
 
     async def close(self) -> None:
         self._guard.stop()
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.shutdown(wait=False)
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
         count = len(ids[0])

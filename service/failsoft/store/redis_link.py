@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from redis import exceptions
-from redis.asyncio import Connection, Redis
+from redis.asyncio import Connection, Redis, SSLConnection
+from redis.asyncio.connection import RedisSSLContext
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
@@ -18,6 +19,9 @@ Address = tuple[str, int]
 
 _CONNECT_SECONDS = 1.0
 """A handshake may take several round trips, so it has more time than a lookup."""
+
+_tls_contexts: dict[str, RedisSSLContext] = {}
+"""By options. Making one blocks for 20 ms, and a Cluster makes new links while it serves."""
 
 
 def name_of(address: Address) -> str:
@@ -131,10 +135,16 @@ def _new_connection(options: Mapping[str, Any]) -> Connection:
         "retry": Retry(NoBackoff(), 0),
         "socket_timeout": None,
     }
-    # Feast reads options as JSON, which turns a password of digits into a number.
-    texts = {name: str(options[name]) for name in ("username", "password") if name in options}
     try:
-        connection = Redis(**{**options, **texts, **ours}).connection_pool.make_connection()
+        connection = Redis(**{**options, **ours}).connection_pool.make_connection()
+        if isinstance(connection, SSLConnection):
+            connection.ssl_context = _tls_contexts.setdefault(repr(options), connection.ssl_context)
+            connection.ssl_context.get()  # Left for later, a wrong file would pass for an outage.
+    except OSError as error:
+        raise SettingsError(
+            f"A TLS file in Feast's connection_string cannot be used: {error.strerror}. "
+            "Check ssl_ca_certs, ssl_certfile and ssl_keyfile."
+        ) from None
     except (TypeError, exceptions.RedisError) as error:
         raise SettingsError(
             f"redis-py refuses the options in Feast's connection_string ({type(error).__name__}). "
@@ -154,11 +164,15 @@ def _translated(error: Exception) -> StoreError:
             return CredentialsError("the Redis user may not read these keys")
         case _ if isinstance(cause, ssl.SSLCertVerificationError):
             return CredentialsError(f"Redis's certificate was refused: {cause.verify_message}")
+        case _ if isinstance(cause, ssl.SSLError) and "ALERT" in str(cause):
+            return CredentialsError(f"Redis refused the client's certificate: {cause.reason}")
         case exceptions.AskError():
             return MisconfiguredError("Redis is a Cluster, so set redis_type: redis_cluster")
         case exceptions.ResponseError() if "DB index" in str(error) or "SELECT" in str(error):
             return MisconfiguredError("Redis has no database of that number")
+        case exceptions.ResponseError() if str(error).startswith("unknown command"):
+            return MisconfiguredError("the server is not what redis_type says")
         case exceptions.ResponseError():
-            kind = error.status_code or type(error).__name__
+            kind = error.status_code or str(error).partition(" ")[0]
             return StoreError(f"Redis refused the read ({kind})")
     return StoreError(str(error) or "no connection could be made in time")

@@ -12,6 +12,7 @@ from failsoft.store.redis_wire import packed
 
 _PAUSE_SECONDS = 0.2
 _ANSWER_SECONDS = 0.5
+_SENTINEL_ONLY_OPTIONS = {"force_master_ip", "min_other_sentinels", "sentinel_kwargs"}
 
 
 class SentinelPrimary(Node):
@@ -25,11 +26,10 @@ class SentinelPrimary(Node):
         terms: Terms,
         probe_key: bytes,
     ) -> None:
-        own = {
-            key: options[key] for key in options.keys() - {"sentinel_kwargs", "min_other_sentinels"}
-        }
+        own = {key: options[key] for key in options.keys() - _SENTINEL_ONLY_OPTIONS}
         super().__init__(name, Link(StoreError("no Sentinel was asked"), own), terms, probe_key)
         self._sentinels = [Link(each, options.get("sentinel_kwargs", {})) for each in sentinels]
+        self._forced_host = options.get("force_master_ip")
         self._question = packed(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", name.encode())
         self._following: asyncio.Task[None] | None = None
 
@@ -61,5 +61,5 @@ class SentinelPrimary(Node):
                 if isinstance(self._link.address, StoreError):
                     self._link.address = type(error)(f"asking Sentinel: {error}")
             else:
-                self._link.address = (named[0].decode(), int(named[1]))
+                self._link.address = (self._forced_host or named[0].decode(), int(named[1]))
                 return

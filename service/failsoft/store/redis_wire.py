@@ -9,7 +9,6 @@ from redis import exceptions
 from redis._parsers import BaseParser
 
 _INCOMPLETE = object()
-_CLOSED = "Redis closed the connection"
 
 
 def packed(*words: bytes) -> bytes:
@@ -32,11 +31,12 @@ class Wire(asyncio.Protocol):
         self._replies: list[Any] = []
         self._expected = 0
         self._answer: asyncio.Future[list[Any]] | None = None
+        self._loss: Exception | None = None
         transport.set_protocol(self)
 
     def exchange(self, commands: Sequence[bytes]) -> asyncio.Future[list[Any]]:
-        if self._transport.is_closing():
-            raise exceptions.ConnectionError(_CLOSED)
+        if self._loss:
+            raise self._loss
         self._transport.write(b"".join(commands))
         self._expected = len(commands)
         self._answer = self._new_future()
@@ -54,8 +54,10 @@ class Wire(asyncio.Protocol):
             self._answer.set_result(self._replies)
             self._replies, self._expected, self._answer = [], 0, None
 
-    def connection_lost(self, _: Exception | None) -> None:
-        self._end(exceptions.ConnectionError(_CLOSED))
+    def connection_lost(self, cause: Exception | None) -> None:
+        self._loss = exceptions.ConnectionError("Redis closed the connection")
+        self._loss.__cause__ = cause  # Under TLS 1.3, this is how a refused certificate shows.
+        self._end(self._loss)
 
     def _error_in(self, text: str) -> Exception:
         error: Exception = BaseParser.parse_error(text)

@@ -24,16 +24,16 @@ class Dialect:
     def id_field(self) -> str:
         return self.workload.record.id_field
 
-    @property
     def headers(self) -> Mapping[str, str]:
+        """One request's own."""
         return {}
 
     def requests(self, scenario: Scenario) -> list[Request]:
-        headers = {"Host": "127.0.0.1", "Content-Type": "application/json", **self.headers}
-        lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-        head = f"POST {self.path(scenario)} HTTP/1.1\r\n{lines}".encode()
         requests = []
         for ids in scenario.draw(self.workload.record.ids):
+            headers = {"Host": "127.0.0.1", "Content-Type": "application/json", **self.headers()}
+            lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+            head = f"POST {self.path(scenario)} HTTP/1.1\r\n{lines}".encode()
             body = msgspec.json.encode(self.body(ids, scenario))
             message = b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
             requests.append(Request(ids, message))

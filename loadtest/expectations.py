@@ -1,5 +1,6 @@
 """failsoft's dialect with each of its options, and all that an answer must then say."""
 
+import secrets
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -71,9 +72,15 @@ class Supplied(Healthy):
 class Keyed(Healthy):
     key: str
 
-    @property
     def headers(self) -> dict[str, str]:
         return {"Authorization": f"Bearer {self.key}"}
+
+
+class Traced(Healthy):
+    """No two requests have the same headers, so each one's must be parsed."""
+
+    def headers(self) -> dict[str, str]:
+        return {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"}
 
 
 class BreakerOpen(Healthy):

@@ -12,7 +12,7 @@ from failsoft.model.shelf import load_model, rollback
 from loadtest import shop, topologies
 from loadtest.cores import Cores
 from loadtest.dialects import Dialect
-from loadtest.expectations import BreakerOpen, Explained, Faulted, Healthy, Keyed, Supplied
+from loadtest.expectations import BreakerOpen, Explained, Faulted, Healthy, Keyed, Supplied, Traced
 from loadtest.servers import HTTP, Contender, Server, failsoft, inject, with_chaos
 from loadtest.waiting import wait_until
 from loadtest.workload import Deployment, Workload
@@ -106,6 +106,7 @@ SETUPS: dict[str, Contender] = {
     "explain": _asked_as(Explained),
     "supplied": _asked_as(Supplied),
     "api-key": api_key,
+    "traced": _asked_as(Traced),
     **{kind: _under_row_fault(kind) for kind in get_args(RowKind)},
     "circuit_open": open_breaker,
     "cluster": cluster,

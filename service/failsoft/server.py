@@ -23,6 +23,8 @@ from failsoft.worker import tune_interpreter, worker_app
 from failsoft.workspace import Workspace
 
 _BACKLOG = 2048
+_KEEP_ALIVE_SECONDS = 75
+"""Longer than a load balancer's minute, or it would reuse connections as they close."""
 
 
 def serve(
@@ -104,8 +106,7 @@ def _config(app: Any, **options: Any) -> uvicorn.Config:
         "server_header": False,
         "date_header": False,
         "backlog": _BACKLOG,
-        # Longer than a load balancer's minute, or it would reuse connections as they close.
-        "timeout_keep_alive": 75,
+        "timeout_keep_alive": _KEEP_ALIVE_SECONDS,
         "timeout_lame_duck": 1,
         "timeout_graceful_shutdown": 20,
         "timeout_worker_healthcheck": 10,

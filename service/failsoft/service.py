@@ -1,6 +1,7 @@
 """One worker's service: the current scorer, its queue, and the chores that run beside them."""
 
 import asyncio
+import gc
 import math
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
@@ -109,6 +110,7 @@ class Service:
         elif new.reader is not old.reader:
             self._start(_retire(old.reader))
         self.scorer = new
+        gc.collect()  # Replaced models are in cycles, and serving seldom sets the collector off.
         self._log_what_is_loaded("reloaded")
 
     def _is_held_back(self) -> bool:

@@ -5,12 +5,13 @@ import logging
 import random
 import socket
 import time
-from contextlib import suppress
+from contextlib import closing, suppress
 from http.client import HTTPResponse
 from itertools import pairwise
 
 import pytest
 
+from failsoft import server
 from tests.service.site import ROWS, expected_scores
 
 SCORES = dict(zip(ROWS.index, expected_scores(ROWS), strict=True))
@@ -71,6 +72,44 @@ def test_every_spelling_gets_the_same_response(connection, user_id):
         answers.append(connection.answer())
     assert answers[0][0] == (200 if user_id else 422)
     assert answers == [answers[0]] * len(SPELLINGS)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_repeated_headers_change_no_answer_however_they_arrive(connection, seed):
+    draw = random.Random(seed)
+    for _ in range(60):
+        asked = draw.choices([None, "7", "8", "17", "18", "170"], k=draw.choice([1, 1, 1, 2, 3]))
+        pieces = [message(user_id) for user_id in asked]
+        if draw.random() < 0.3:
+            cut = draw.randrange(len(pieces[0]))
+            pieces[:2] = [pieces[0][:cut], b"".join([pieces[0][cut:], *pieces[1:2]])]
+        for piece in pieces:
+            connection.socket.sendall(piece)
+            time.sleep(draw.choice([0, 0, 0.001]))
+        for user_id in asked:
+            assert connection.answer()[2].get("score") == pytest.approx(SCORES.get(user_id))
+
+
+def test_a_body_that_looks_like_a_known_request_is_only_a_body(connection):
+    known = message("7")
+    connection.socket.sendall(known)
+    assert connection.answer()[0] == 200
+    connection.socket.sendall(
+        b"POST /v1/score HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % len(known)
+    )
+    time.sleep(0.05)
+    connection.socket.sendall(known)
+    assert connection.answer()[0] == 422
+
+
+def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, monkeypatch):
+    monkeypatch.setattr(server, "_KEEP_ALIVE_SECONDS", 0.5)
+    with shared_site.serving() as client, closing(Connection(client)) as connection:
+        for _ in range(30):
+            connection.socket.sendall(message("7"))
+            assert connection.answer()[0] == 200
+            time.sleep(0.05)
+        assert connection.incoming.read() == b""
 
 
 @pytest.mark.parametrize("seed", range(10))

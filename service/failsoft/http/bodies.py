@@ -11,11 +11,11 @@ def check_length(length: int) -> None:
         raise HTTPException(413, "A body may be at most 8 MB. Split the request.")
 
 
-async def read_body(receive: Receive) -> bytearray:
+async def read_body(receive: Receive) -> bytes:
     body = bytearray()
     while True:
         message = await receive()
         body += message.get("body", b"")
         check_length(len(body))
         if not message.get("more_body"):
-            return body
+            return bytes(body)

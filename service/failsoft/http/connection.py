@@ -3,6 +3,7 @@
 from typing import Any
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
+from starlette.responses import Response
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
@@ -47,13 +48,12 @@ class Connection(HttpToolsProtocol):
             self._running.disconnected = True
         super().connection_lost(error)
 
-    def write_response(
-        self, status: int, headers: list[tuple[bytes, bytes]], body: bytes, keep_alive: bool
-    ) -> None:
+    def write_response(self, response: Response, keep_alive: bool) -> None:
+        lines = [b"%b: %b\r\n" % header for header in response.raw_headers]
         if not keep_alive:
-            headers = [*headers, (b"connection", b"close")]
-        lines = [b"%b: %b\r\n" % header for header in headers]
-        self.transport.write(b"".join([STATUS_LINE[status], *lines, b"\r\n", body]))
+            lines.append(b"connection: close\r\n")
+        status = STATUS_LINE[response.status_code]
+        self.transport.write(b"".join([status, *lines, b"\r\n", response.body]))
         if not keep_alive:
             self.transport.close()
 
@@ -80,5 +80,4 @@ class Connection(HttpToolsProtocol):
         return b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *lines, b"", rest])
 
     def _refuse(self, status: int, detail: str) -> None:
-        response = problem(status, detail)
-        self.write_response(status, response.raw_headers, bytes(response.body), keep_alive=False)
+        self.write_response(problem(status, detail), keep_alive=False)

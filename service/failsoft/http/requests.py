@@ -11,8 +11,9 @@ from failsoft.cells import JSON_TYPES, Cell, cell_of
 from failsoft.errors import RequestError
 from failsoft.faults import MAX_FAULTS, Fault, RowFault
 from failsoft.findings import describe
-from failsoft.ids import canonical_ids
+from failsoft.ids import canonical_id, canonical_ids
 from failsoft.scoring.batch import Request
+from failsoft.scoring.plans import Plan
 from failsoft.scoring.scorer import Scorer
 
 MAX_IDS = 10_000
@@ -30,38 +31,28 @@ class Parser:
         self._nullable = scorer.runner.manifest.nullable
         self.body_type = self._body_type()
         self._decode = msgspec.json.Decoder(self.body_type).decode
-        self._key_count = len(self._schema.keys)
+        self._is_one_id = len(self._schema.keys) == 1 and not is_batch
 
-    def decode(self, content: bytearray) -> Any:
-        """An instance of `body_type`."""
+    def parse(self, content: bytes) -> tuple[Any, Sequence[Sequence[GivenId]], Request]:
+        """An instance of `body_type`, its ids as the caller spelled them, and what it asks for."""
         try:
-            return self._decode(content)
-        except msgspec.ValidationError as error:
-            raise RequestError(f"{str(error)[:300]}.{self._advice(str(error))}") from None
-        except ValueError as error:
-            raise RequestError(f"The body must be a JSON object in UTF-8. {error}.") from None
-        except RecursionError:
-            raise RequestError("The body is nested too deeply.") from None
-
-    def given_ids(self, body: Any) -> Sequence[Sequence[GivenId]]:
-        """As the caller spelled them, which is how the response spells them too."""
-        fields = msgspec.structs.astuple(body)[: self._key_count]
-        return fields if self._is_batch else [(each,) for each in fields]
-
-    def request(self, body: Any, given: Sequence[Sequence[GivenId]]) -> Request:
-        count = len(given[0])
-        if self._key_count > 1 and any(len(each) != count for each in given):
-            raise RequestError("The id fields must be lists of one length.")
-        if body.policy is not UNSET and len(body.policy) > _MAX_POLICY_BYTES:
-            raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
-        plans = self._scorer.plans
-        request = Request(
-            list(map(canonical_ids, self._schema.keys, given)),
-            plans.default if body.policy is UNSET else plans.written_out(bytes(body.policy)),
-        )
+            body: Any = self._decode(content)
+        except (ValueError, RecursionError) as error:
+            raise self._complaint(error) from None
+        keys, plans = self._schema.keys, self._scorer.plans
+        given: Sequence[Sequence[GivenId]]
+        if self._is_one_id:  # The same, without the iterators' start-up cost.
+            given, ids = [[body.key_0]], [[canonical_id(keys[0], body.key_0)]]
+        else:
+            fields = msgspec.structs.astuple(body)[: len(keys)]
+            given = fields if self._is_batch else [[each] for each in fields]
+            if len(set(map(len, given))) > 1:
+                raise RequestError("The id fields must be lists of one length.")
+            ids = list(map(canonical_ids, keys, given))
+        request = Request(ids, plans.default if body.policy is UNSET else self._plan(body.policy))
         if body.features is not None or self._schema.request_inputs:
-            request.supplied = self._supplied(body.features, count)
-        return request
+            request.supplied = self._supplied(body.features, len(given[0]))
+        return body, given, request
 
     def has_faults(self, body: Any) -> bool:
         return body.faults is not UNSET and bytes(body.faults) not in (b"null", b"[]")
@@ -77,6 +68,11 @@ class Parser:
                     f"{fault.kind} would touch other requests. POST it to /v1/chaos."
                 )
         return [RowFault(fault, self._schema) for fault in faults]
+
+    def _plan(self, policy: Raw) -> Plan:
+        if len(policy) > _MAX_POLICY_BYTES:
+            raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
+        return self._scorer.plans.written_out(bytes(policy))
 
     def _supplied(self, features: Any, count: int) -> dict[int, Sequence[Cell]]:
         supplied: dict[int, Sequence[Cell]] = {}
@@ -97,6 +93,14 @@ class Parser:
                     f"No feature view holds {column.name}, so `features` must give it a value."
                 )
         return supplied
+
+    def _complaint(self, error: Exception) -> RequestError:
+        match error:
+            case msgspec.ValidationError():
+                return RequestError(f"{str(error)[:300]}.{self._advice(str(error))}")
+            case RecursionError():
+                return RequestError("The body is nested too deeply.")
+        return RequestError(f"The body must be a JSON object in UTF-8. {error}.")
 
     def _advice(self, error: str) -> str:
         if "of length <=" in error:

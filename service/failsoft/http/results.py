@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat
-from operator import attrgetter, itemgetter
+from operator import attrgetter
 from typing import Any
 
 import msgspec
@@ -55,10 +55,10 @@ class Results:
         self, scored: Scored, start: int, given: Sequence[Sequence[GivenId]], explain: bool
     ) -> list[Any]:
         """Instances of `result_type` for the request whose rows begin at `start`."""
-        if len(given[0]) == 1 and not (explain or self._classes or scored.errors):
+        if len(given) == len(given[0]) == 1 and not (explain or self._classes or scored.errors):
             report = scored.reports[start]  # The same, without the iterators' start-up cost.
-            rest = (scored.scores[start], report.degraded, self._model, report.views)
-            return [self.result_type(*map(_first, given), *rest)]
+            id_, score = given[0][0], scored.scores[start]
+            return [self.result_type(id_, score, report.degraded, self._model, report.views)]
         rows = slice(start, start + len(given[0]))
         reports = scored.reports[rows]
         results = list(
@@ -86,6 +86,5 @@ class Results:
         return map(self._features, *columns)
 
 
-_first = itemgetter(0)
 _degraded = attrgetter("degraded")
 _views = attrgetter("views")

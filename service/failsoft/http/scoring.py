@@ -1,5 +1,8 @@
-"""The two scoring routes, as plain ASGI: FastAPI's own work per request would halve the rate."""
+"""The two scoring routes. FastAPI's own work per request would be many times the scoring's."""
 
+import asyncio
+from collections.abc import Callable, Sequence
+from functools import partial
 from time import perf_counter
 
 import msgspec
@@ -10,20 +13,19 @@ from failsoft.errors import OverloadError
 from failsoft.http.access import Access, Headers
 from failsoft.http.bodies import check_length, read_body
 from failsoft.http.problems import EXPECTED, RETRY_SOON, problem, problem_for
-from failsoft.http.requests import Parser
+from failsoft.http.requests import GivenId, Parser
 from failsoft.http.results import Results
 from failsoft.log import log
 from failsoft.scoring.reports import Report
-from failsoft.scoring.scorer import Scorer
+from failsoft.scoring.scorer import Scored, Scorer
 from failsoft.service import Service
 
 SINGLE, BATCH = "/v1/score", "/v1/score/batch"
 
-Answer = tuple[int, list[tuple[bytes, bytes]], bytes]
-"""Status, headers and body."""
+Respond = Callable[[bytes | Response], None]
+"""Takes the JSON of a 200, or any other response whole."""
 
 _encode = msgspec.json.Encoder().encode
-_JSON = (b"content-type", b"application/json")
 
 
 class ScoringRoute:
@@ -34,60 +36,81 @@ class ScoringRoute:
         self._adapt_to(service.scorer)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        status, headers, body = await self.answer(dict(scope["headers"]), receive)
-        await send({"type": "http.response.start", "status": status, "headers": headers})
-        await send({"type": "http.response.body", "body": body})
+        """As an ASGI app."""
+        began, headers = perf_counter(), dict(scope["headers"])
+        answers: asyncio.Queue[bytes | Response] = asyncio.Queue()
+        try:
+            self._access.check_reader(headers)  # Before a stranger's long body is read.
+            check_length(int(headers.get(b"content-length", 0)))
+            self.take(headers, await read_body(receive), answers.put_nowait)
+        except Exception as error:
+            self._finish(answers.put_nowait, began, self._problem_for(error))
+        await as_response(await answers.get())(scope, receive, send)
 
-    async def answer(self, headers: Headers, body: bytearray | Receive) -> Answer:
-        """It never raises. Given the whole body, it awaits nothing but the batcher's future."""
-        began = perf_counter()
+    def take(self, headers: Headers, content: bytes, respond: Respond) -> None:
+        """Calls `respond` once: now, or when the request's batch has been scored."""
+        began, scorer, batcher = perf_counter(), self._service.scorer, self._service.batcher
         try:
             self._access.check_reader(headers)
-            if not isinstance(body, bytearray):
-                check_length(int(headers.get(b"content-length", 0)))
-                body = await read_body(body)
-            answer = await self._score(body, headers)
+            batcher.check_room()
+            if scorer is not self._scorer:
+                self._adapt_to(scorer)
+            body, given, request = self._parser.parse(content)
+            if body.faults is not msgspec.UNSET and self._parser.has_faults(body):
+                self._access.check_admin(headers)
+                request.faults = self._parser.faults(body)
         except Exception as error:
-            if isinstance(error, OverloadError):
-                self._tally.count("shed_requests")
-            elif not isinstance(error, EXPECTED):
-                log.exception("request_failed")
-            answer = problem_for(error)
-        if isinstance(answer, bytes):
-            status, headers_out = 200, [_JSON, (b"content-length", b"%d" % len(answer))]
-        else:
-            status, headers_out, answer = answer.status_code, answer.raw_headers, bytes(answer.body)
-        self._tally.count_request(self._path, status, perf_counter() - began)
-        return status, headers_out, answer
-
-    async def _score(self, content: bytearray, headers: Headers) -> bytes | Response:
-        scorer, batcher = self._service.scorer, self._service.batcher
-        batcher.check_room()
-        if scorer is not self._scorer:
-            self._adapt_to(scorer)
-        parser, results = self._parser, self._results
-        body = parser.decode(content)
-        given = parser.given_ids(body)
-        request = parser.request(body, given)
-        if parser.has_faults(body):
-            self._access.check_admin(headers)
-            request.faults = parser.faults(body)
+            return self._finish(respond, began, self._problem_for(error))
         if not given[0]:
-            return _encode({"results": []})
-        scored, start = await batcher.submit(scorer, request)
-        answers = results.of(scored, start, given, body.explain)
-        if self._is_batch:
-            return _encode({"results": answers})
-        if scored.reports[start].rejected:
-            return _rejection(scored.reports[start])
-        if answers[0].error:
-            return problem(422, answers[0].error)
-        return _encode(answers[0])
+            return self._finish(respond, began, _encode({"results": []}))
+        answer = partial(self._answer, respond, began, self._results, given, body.explain)
+        return batcher.submit(scorer, request, answer)
+
+    def _answer(
+        self,
+        respond: Respond,
+        began: float,
+        results: Results,
+        given: Sequence[Sequence[GivenId]],
+        explain: bool,
+        scored: Scored | Exception,
+        start: int,
+    ) -> None:
+        answer: bytes | Response
+        try:
+            if isinstance(scored, Exception):
+                raise scored
+            rows = results.of(scored, start, given, explain)
+            if self._is_batch:
+                answer = _encode({"results": rows})
+            elif scored.reports[start].rejected:
+                answer = _rejection(scored.reports[start])
+            else:
+                answer = problem(422, rows[0].error) if rows[0].error else _encode(rows[0])
+        except Exception as error:
+            answer = self._problem_for(error)
+        self._finish(respond, began, answer)
+
+    def _problem_for(self, error: Exception) -> Response:
+        if isinstance(error, OverloadError):
+            self._tally.count("shed_requests")
+        elif not isinstance(error, EXPECTED):
+            log.exception("request_failed")
+        return problem_for(error)
+
+    def _finish(self, respond: Respond, began: float, answer: bytes | Response) -> None:
+        respond(answer)
+        status = 200 if isinstance(answer, bytes) else answer.status_code
+        self._tally.count_request(self._path, status, perf_counter() - began)
 
     def _adapt_to(self, scorer: Scorer) -> None:
         self._scorer = scorer
         self._parser = Parser(scorer, self._is_batch)
         self._results = Results(scorer)
+
+
+def as_response(answer: bytes | Response) -> Response:
+    return Response(answer, media_type="application/json") if isinstance(answer, bytes) else answer
 
 
 def _rejection(report: Report) -> Response:

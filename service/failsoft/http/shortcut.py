@@ -6,63 +6,113 @@ does. Anything unusual still goes that way: a body that is long, chunked or wait
 """
 
 import asyncio
-from collections.abc import Coroutine
-from functools import partial
 from time import monotonic
 from typing import Any, cast
 
+from starlette.responses import Response
 from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from failsoft.http.access import Headers
 from failsoft.http.connection import Connection
-from failsoft.http.scoring import Answer, ScoringRoute
+from failsoft.http.scoring import ScoringRoute, as_response
+
+_OK = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
+_MOST_KNOWN_HEADS = 16
 
 
 class _Call(RequestResponseCycle):
-    """As much of a cycle as the protocol looks at, to queue, disconnect and shut down."""
+    """As much of a cycle as uvicorn looks at, to queue, disconnect and shut down."""
 
     message_event = asyncio.Event()  # Nothing waits on it.
-    response_started = response_complete = False
+    response_started = False
 
-    def __init__(self, route: ScoringRoute, headers: Headers, keep_alive: bool) -> None:
-        self.route, self.headers, self.keep_alive = route, headers, keep_alive
+    def __init__(
+        self, route: ScoringRoute, headers: Headers, length: int, keep_alive: bool
+    ) -> None:
+        self.route, self.headers, self.length, self.keep_alive = route, headers, length, keep_alive
         self.body = bytearray()
+        self.response_complete = False
 
 
 class Shortcut(Connection):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._routes: dict[bytes, ScoringRoute] = cast(Any, self.app).scoring
+        self._known: dict[bytes, _Call] = {}
+        """By the bytes before the body. Most clients repeat them, and they need parsing once."""
+        self._arrival: tuple[bytes, bytes] | None = None
+        """The head and the rest of what is being parsed, if that began with a request."""
+        self._is_mid_request = self._was_used = False
+
+    def data_received(self, data: bytes) -> None:
+        head, _, rest = data.partition(b"\r\n\r\n")
+        call = self._known.get(head)
+        if call and call.length == len(rest) and not self._is_mid_request and self._is_free():
+            self.cycle = self._answering = call
+            call.response_complete, self._was_used = False, True
+            call.route.take(call.headers, rest, self._respond)
+        else:
+            self._arrival = None if self._is_mid_request else (head, rest)
+            super().data_received(data)
+            self._arrival = None
+
+    def on_message_begin(self) -> None:
+        self._is_mid_request = True
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         route, headers, parser = self._routes.get(self.url), dict(self.headers), self.parser
         if (
             route
             and parser.get_method() == b"POST"
-            and 0 < int(headers.get(b"content-length", 0)) <= HIGH_WATER_LIMIT
-            and (self.cycle is None or self.cycle.response_complete)
-            and not (self.expect_100_continue or self.flow.write_paused or parser.should_upgrade())
             and parser.get_http_version() == "1.1"
+            and 0 < (length := int(headers.get(b"content-length", 0))) <= HIGH_WATER_LIMIT
+            and not (self.expect_100_continue or parser.should_upgrade())
+            and self._is_free()
         ):
             keep_alive = parser.should_keep_alive() and monotonic() < self.deadline
-            self.cycle = _Call(route, headers, keep_alive)
+            self.cycle = _Call(route, headers, length, keep_alive)
         else:
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        if type(call := self.cycle) is _Call and not self.parser.should_upgrade():
-            self._advance(call, call.route.answer(call.headers, call.body))
-        else:
-            super().on_message_complete()
+        self._is_mid_request = False
+        if type(call := self.cycle) is not _Call or self.parser.should_upgrade():
+            return super().on_message_complete()
+        content, self._answering = bytes(call.body), call
+        call.body.clear()
+        if self._arrival and self._arrival[1] == content:
+            if len(self._known) == _MOST_KNOWN_HEADS:
+                self._known.clear()
+            self._known[self._arrival[0]] = call
+        return call.route.take(call.headers, content, self._respond)
 
-    def _advance(self, call: _Call, answering: Coroutine[Any, None, Answer], _: Any = None) -> None:
-        """Run the route as far as it gets. A task would first wait for a turn of the loop."""
-        try:
-            answering.send(None).add_done_callback(partial(self._advance, call, answering))
-        except StopIteration as done:
-            if not self.transport.is_closing():
-                status, headers, body = done.value
-                self.write_response(status, headers, body, call.keep_alive)
-                call.response_started = call.response_complete = True
-                self.on_response_complete()
+    def retire(self, within: float) -> None:
+        self._known.clear()  # They would keep the connection open.
+        super().retire(within)
+
+    def timeout_keep_alive_handler(self) -> None:
+        """Known requests leave the timer running, as setting it costs a tenth of the rate."""
+        if self._was_used:
+            self._was_used = False
+            self.timeout_keep_alive_task = self.loop.call_later(
+                self.timeout_keep_alive, self.timeout_keep_alive_handler
+            )
+        else:
+            super().timeout_keep_alive_handler()
+
+    def _is_free(self) -> bool:
+        return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
+
+    def _respond(self, answer: bytes | Response) -> None:
+        if self.transport.is_closing():
+            return
+        call = self._answering
+        if isinstance(answer, bytes) and call.keep_alive:
+            self.transport.write(_OK % (len(answer), answer))
+        else:
+            self.write_response(as_response(answer), call.keep_alive)
+        call.response_complete = True
+        if self.pipeline or not self.timeout_keep_alive_task:
+            self.on_response_complete()

@@ -28,15 +28,15 @@ def trying_routes(service: Service) -> APIRouter:
         # Its own tally is thrown away, so that looking at a customer never raises an alert.
         scorer = replace(service.scorer, tally=Tally())
         parser, results = Parser(scorer, is_batch=False), Results(scorer)
-        body = parser.decode(content)
+        body, given, asked = parser.parse(content)
         if body.policy is not msgspec.UNSET or parser.has_faults(body):
             raise RequestError("/v1/try chooses the policies and faults. Use /v1/score for yours.")
-        given = parser.given_ids(body)
-        asked, plans = parser.request(body, given), scorer.plans.usable
-        cases = _cases(scorer.schema)
+        plans, cases = scorer.plans.usable, _cases(scorer.schema)
         answers = await asyncio.gather(
             *(
-                service.batcher.submit(scorer, replace(asked, plan=plan, faults=faults))
+                service.batcher.score(
+                    scorer, msgspec.structs.replace(asked, plan=plan, faults=faults)
+                )
                 for plan, (_, faults) in product(plans.values(), cases)
             )
         )

@@ -1,8 +1,8 @@
 """Requests, and the columns that they make together."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -13,8 +13,7 @@ from failsoft.schema import Ids, Schema, Values
 from failsoft.scoring.plans import Plan
 
 
-@dataclass(slots=True)
-class Request:
+class Request(msgspec.Struct):
     ids: Ids
     plan: Plan
     supplied: Mapping[int, Sequence[Cell]] | None = None

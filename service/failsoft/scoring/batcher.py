@@ -7,28 +7,28 @@ while the store works on the other.
 
 import asyncio
 from collections import deque
-from dataclasses import dataclass
+from collections.abc import Callable
 from time import monotonic
+
+import msgspec
 
 from failsoft.errors import OverloadError
 from failsoft.scoring.batch import Batch, Request
 from failsoft.scoring.scorer import Scored, Scorer
 from failsoft.vigil import Vigil
 
-Answer = tuple[Scored, int]
-"""A batch's answers, and the row at which a request's own begin."""
-
+Deliver = Callable[[Scored | Exception, int], None]
+"""Takes a batch's answers, and the row at which a request's own begin. It must not raise."""
 
 _ENOUGH_ROWS = 1000
 """A larger batch is no cheaper by the row."""
 _ENOUGH_GATHERED = 64
 
 
-@dataclass(slots=True)
-class _Waiting:
+class _Waiting(msgspec.Struct):
     scorer: Scorer
     request: Request
-    answer: asyncio.Future[Answer]
+    deliver: Deliver
     arrived: float
     weight: int
 
@@ -36,6 +36,8 @@ class _Waiting:
 class Batcher:
     def __init__(self, max_queued_rows: int) -> None:
         self._max_queued_rows = max_queued_rows
+        self._most_weight = (max_queued_rows + 1) // 2
+        """One large request must not lock everyone else out."""
         self._queue: deque[_Waiting] = deque()
         self._queued_rows = 0
         self._idle: dict[int, asyncio.Future[None]] = {}
@@ -46,15 +48,24 @@ class Batcher:
         if self._queued_rows >= self._max_queued_rows:
             raise OverloadError(f"{self._max_queued_rows:,} rows are waiting. Retry in a second.")
 
-    def submit(self, scorer: Scorer, request: Request) -> asyncio.Future[Answer]:
-        answer: asyncio.Future[Answer] = self._loop.create_future()
-        # One large request must not lock everyone else out.
-        weight = min(len(request.ids[0]), (self._max_queued_rows + 1) // 2)
-        self._queue.append(_Waiting(scorer, request, answer, monotonic(), weight))
+    def submit(self, scorer: Scorer, request: Request, deliver: Deliver) -> None:
+        """It takes a callback, because a future for each request costs a tenth of the rate."""
+        weight = len(request.ids[0])
+        if weight > self._most_weight:
+            weight = self._most_weight
+        self._queue.append(_Waiting(scorer, request, deliver, monotonic(), weight))
         self._queued_rows += weight
         if self._idle and (fewest := min(self._idle)) <= self._queued_rows:
             self._idle.pop(fewest).set_result(None)
-        return answer
+
+    async def score(self, scorer: Scorer, request: Request) -> tuple[Scored, int]:
+        """`submit`, for a caller that can wait."""
+        delivered: asyncio.Queue[tuple[Scored | Exception, int]] = asyncio.Queue()
+        self.submit(scorer, request, lambda scored, start: delivered.put_nowait((scored, start)))
+        scored, start = await delivered.get()
+        if isinstance(scored, Exception):
+            raise scored
+        return scored, start
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
@@ -79,7 +90,7 @@ class Batcher:
         gathered = 0
         while gathered < self._queued_rows < _ENOUGH_GATHERED:
             gathered = self._queued_rows
-            for _ in range(2):  # An answer takes one turn to be sent, and a request one to be read.
+            for _ in range(2):  # Callbacks run before the sockets are read.
                 await asyncio.sleep(0)
 
     def _take(self) -> list[_Waiting]:
@@ -87,22 +98,26 @@ class Batcher:
         queue, scorer = self._queue, self._queue[0].scorer
         taken, rows = [], 0
         while queue and rows < _ENOUGH_ROWS and queue[0].scorer is scorer:
-            taken.append(queue.popleft())
-            rows += taken[-1].weight
+            taken.append(waiting := queue.popleft())
+            rows += waiting.weight
         self._queued_rows -= rows
         return taken
 
     async def _answer(self, taken: list[_Waiting]) -> None:
+        batch = Batch([each.request for each in taken])
+        scored: Scored | Exception
         try:
-            batch = Batch([each.request for each in taken])
             scored = await taken[0].scorer.score(batch, taken[0].arrived)
         except Exception as error:  # A fault of ours fails this batch, and not every later one.
-            for each in taken:
-                if not each.answer.done():
-                    each.answer.set_exception(error)
-            return
-        start = 0
-        for each, size in zip(taken, batch.sizes, strict=True):
-            if not each.answer.done():
-                each.answer.set_result((scored, start))
-            start += size
+            scored = error
+        if self._queue:  # The store can work on the next batch while this one's answers go out.
+            self._loop.call_soon(_deliver, taken, batch, scored)
+        else:
+            _deliver(taken, batch, scored)
+
+
+def _deliver(taken: list[_Waiting], batch: Batch, scored: Scored | Exception) -> None:
+    start = 0
+    for each, size in zip(taken, batch.sizes, strict=True):
+        each.deliver(scored, start)
+        start += size

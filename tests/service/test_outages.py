@@ -1,5 +1,6 @@
 """A real Redis that is paused, killed, slow or rude."""
 
+import gc
 import signal
 import socket
 import sqlite3
@@ -8,6 +9,7 @@ from contextlib import closing
 from datetime import timedelta
 
 import numpy as np
+import psutil
 import pytest
 from feast.infra.online_stores.helpers import _mmh3
 
@@ -189,6 +191,19 @@ def test_a_corrupt_value_in_sqlite_fails_alone_and_leaves_the_breaker(tmp_path):
         assert [each["user_id"] for each in results if each["degraded"]] == ["5"]
         assert lookups(results[5]) == {"ok", "error"}
         assert breaker(client) == "closed"
+
+
+def test_lookups_in_sqlite_leave_no_file_open(tmp_path):
+    with Site.make(tmp_path, SQLITE).serving() as client:
+        client.score("0")
+        gc.collect()
+        gc.disable()
+        try:
+            before = psutil.Process().num_fds()
+            assert not any(client.score(user_id)["degraded"] for user_id in ROWS.index[:50])
+            assert psutil.Process().num_fds() <= before + 2  # A save of the counts may be running.
+        finally:
+            gc.enable()
 
 
 def test_a_real_outage_during_a_drill_counts_as_real(site, redis_server):

@@ -24,8 +24,8 @@ from failsoft.store.protos import CORRUPT, cell_from, entity_key
 from failsoft.store.reader import Rows
 from failsoft.store.sqlite import ReadOnlySqlite
 
-_CELLS_PER_CALL = 1200
-"""Drivers spend microseconds of Python on each cell, and that counts against the deadline."""
+_CELLS_PER_CALL = 600
+"""A driver spends up to 20 microseconds on a cell, and that counts against the deadline."""
 _CONNECT_SECONDS = 5
 _THREADS = 4
 """One call runs at a time. The spare threads take over from calls that hang."""

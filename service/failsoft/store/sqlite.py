@@ -1,7 +1,9 @@
 """Feast's SQLite driver, held to reading."""
 
 import sqlite3
+from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.repo_config import RepoConfig
@@ -10,8 +12,11 @@ from feast.repo_config import RepoConfig
 class ReadOnlySqlite(SqliteOnlineStore):
     """Feast's own would create a missing file, and go on reading one that has been replaced."""
 
-    def _get_conn(self, config: RepoConfig) -> sqlite3.Connection:
-        return connect(config)
+    def online_read(self, config: RepoConfig, *arguments: Any, **options: Any) -> Any:
+        driver = SqliteOnlineStore()
+        # Left open, a connection holds its file until the collector runs, thousands of calls later.
+        with closing(connect(config)) as driver._conn:
+            return driver.online_read(config, *arguments, **options)
 
 
 def connect(config: RepoConfig) -> sqlite3.Connection:

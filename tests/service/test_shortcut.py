@@ -102,13 +102,18 @@ def test_a_body_that_looks_like_a_known_request_is_only_a_body(connection):
     assert connection.answer()[0] == 422
 
 
-def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, monkeypatch):
+@pytest.mark.parametrize("last", [b"", b"\r\n", message("7")[:20], message("7")[:-2]])
+def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, monkeypatch, last):
     monkeypatch.setattr(server, "_KEEP_ALIVE_SECONDS", 0.5)
-    with shared_site.serving() as client, closing(Connection(client)) as connection:
+    with shared_site.serving_chaos() as client, closing(Connection(client)) as connection:
         for _ in range(30):
             connection.socket.sendall(message("7"))
             assert connection.answer()[0] == 200
             time.sleep(0.05)
+        client.fault(kind="latency", delay_ms=1200)
+        connection.socket.sendall(message("7"))
+        assert connection.answer()[0] == 200
+        connection.socket.sendall(last)
         assert connection.incoming.read() == b""
 
 

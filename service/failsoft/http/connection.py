@@ -1,4 +1,4 @@
-"""uvicorn's HTTP connection, mended where it would lose a body, hoard headers or log tracebacks."""
+"""uvicorn's HTTP connection, mended where it would lose a body, hoard headers or never close."""
 
 from typing import Any
 
@@ -19,9 +19,22 @@ class Connection(HttpToolsProtocol):
     _header_bytes = 0
     """What has come since the last piece of a body, or the end of a request."""
     _running: RequestResponseCycle | None = None
+    _is_mid_request = _was_used = False
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._check_later()
+
+    def timeout_keep_alive_handler(self) -> None:
+        """The timer runs on between requests. Setting it for each costs a tenth of the rate."""
+        is_answering = self.cycle and not (self.cycle.response_complete or self._is_mid_request)
+        if (self._was_used or is_answering) and not self.transport.is_closing():
+            self._check_later()
+        else:
+            super().timeout_keep_alive_handler()
 
     def data_received(self, data: bytes) -> None:
-        self._unset_keepalive_if_required()
+        self._was_used = True
         self._header_bytes += len(data)
         while data:
             try:
@@ -35,12 +48,16 @@ class Connection(HttpToolsProtocol):
         if self._header_bytes > _MAX_HEADER_BYTES:
             self._refuse(431, "The headers are over 64 KB.")
 
+    def on_message_begin(self) -> None:
+        self._is_mid_request = True
+        super().on_message_begin()
+
     def on_body(self, body: bytes) -> None:
         self._header_bytes = 0
         super().on_body(body)
 
     def on_message_complete(self) -> None:
-        self._header_bytes = 0
+        self._header_bytes, self._is_mid_request = 0, False
         super().on_message_complete()
 
     def connection_lost(self, error: Exception | None) -> None:
@@ -56,6 +73,12 @@ class Connection(HttpToolsProtocol):
         self.transport.write(b"".join([status, *lines, b"\r\n", response.body]))
         if not keep_alive:
             self.transport.close()
+
+    def _check_later(self) -> None:
+        self._was_used = False
+        self.timeout_keep_alive_task = self.loop.call_later(
+            self.timeout_keep_alive, self.timeout_keep_alive_handler
+        )
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
         self._running = cycle

@@ -27,7 +27,7 @@ class Parser:
     """For one scorer and one of the two routes."""
 
     def __init__(self, scorer: Scorer, is_batch: bool) -> None:
-        self._scorer, self._schema, self._is_batch = scorer, scorer.schema, is_batch
+        self.plans, self._schema, self._is_batch = scorer.plans, scorer.schema, is_batch
         self._nullable = scorer.runner.manifest.nullable
         self.body_type = self._body_type()
         self._decode = msgspec.json.Decoder(self.body_type).decode
@@ -39,7 +39,7 @@ class Parser:
             body: Any = self._decode(content)
         except (ValueError, RecursionError) as error:
             raise self._complaint(error) from None
-        keys, plans = self._schema.keys, self._scorer.plans
+        keys, plans = self._schema.keys, self.plans
         given: Sequence[Sequence[GivenId]]
         if self._is_one_id:  # The same, without the iterators' start-up cost.
             given, ids = [[body.key_0]], [[canonical_id(keys[0], body.key_0)]]
@@ -72,7 +72,7 @@ class Parser:
     def _plan(self, policy: Raw) -> Plan:
         if len(policy) > _MAX_POLICY_BYTES:
             raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
-        return self._scorer.plans.written_out(bytes(policy))
+        return self.plans.written_out(bytes(policy))
 
     def _supplied(self, features: Any, count: int) -> dict[int, Sequence[Cell]]:
         supplied: dict[int, Sequence[Cell]] = {}

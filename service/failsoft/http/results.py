@@ -58,7 +58,9 @@ class Results:
         if len(given) == len(given[0]) == 1 and not (explain or self._classes or scored.errors):
             report = scored.reports[start]  # The same, without the iterators' start-up cost.
             id_, score = given[0][0], scored.scores[start]
-            return [self.result_type(id_, score, report.degraded, self._model, report.views)]
+            return [
+                self.result_type(id_, score, report.degraded, self._model, report.views_as_json)
+            ]
         rows = slice(start, start + len(given[0]))
         reports = scored.reports[rows]
         results = list(
@@ -87,4 +89,4 @@ class Results:
 
 
 _degraded = attrgetter("degraded")
-_views = attrgetter("views")
+_views = attrgetter("views_as_json")

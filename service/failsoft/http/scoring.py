@@ -53,7 +53,7 @@ class ScoringRoute:
         try:
             self._access.check_reader(headers)
             batcher.check_room()
-            if scorer is not self._scorer:
+            if scorer.plans is not self._parser.plans:
                 self._adapt_to(scorer)
             body, given, request = self._parser.parse(content)
             if body.faults is not msgspec.UNSET and self._parser.has_faults(body):
@@ -76,10 +76,10 @@ class ScoringRoute:
         scored: Scored | Exception,
         start: int,
     ) -> None:
+        if isinstance(scored, Exception):
+            return self._finish(respond, began, problem_for(scored))
         answer: bytes | Response
         try:
-            if isinstance(scored, Exception):
-                raise scored
             rows = results.of(scored, start, given, explain)
             if self._is_batch:
                 answer = _encode({"results": rows})
@@ -89,7 +89,7 @@ class ScoringRoute:
                 answer = problem(422, rows[0].error) if rows[0].error else _encode(rows[0])
         except Exception as error:
             answer = self._problem_for(error)
-        self._finish(respond, began, answer)
+        return self._finish(respond, began, answer)
 
     def _problem_for(self, error: Exception) -> Response:
         if isinstance(error, OverloadError):
@@ -104,7 +104,7 @@ class ScoringRoute:
         self._tally.count_request(self._path, status, perf_counter() - began)
 
     def _adapt_to(self, scorer: Scorer) -> None:
-        self._scorer = scorer
+        """Neither keeps the scorer, so that an idle route holds no old snapshot."""
         self._parser = Parser(scorer, self._is_batch)
         self._results = Results(scorer)
 

@@ -18,7 +18,7 @@ from failsoft.http.connection import Connection
 from failsoft.http.scoring import ScoringRoute, as_response
 
 _OK = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
-_MOST_KNOWN_HEADS = 16
+_MOST_KNOWN_HEADS, _KNOWN_BYTES = 16, 4096
 
 
 class _Call(RequestResponseCycle):
@@ -43,7 +43,6 @@ class Shortcut(Connection):
         """By the bytes before the body. Most clients repeat them, and they need parsing once."""
         self._arrival: tuple[bytes, bytes] | None = None
         """The head and the rest of what is being parsed, if that began with a request."""
-        self._is_mid_request = self._was_used = False
 
     def data_received(self, data: bytes) -> None:
         head, _, rest = data.partition(b"\r\n\r\n")
@@ -53,13 +52,11 @@ class Shortcut(Connection):
             call.response_complete, self._was_used = False, True
             call.route.take(call.headers, rest, self._respond)
         else:
-            self._arrival = None if self._is_mid_request else (head, rest)
+            self._arrival = (
+                (head, rest) if len(head) < _KNOWN_BYTES and not self._is_mid_request else None
+            )
             super().data_received(data)
             self._arrival = None
-
-    def on_message_begin(self) -> None:
-        self._is_mid_request = True
-        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         route, headers, parser = self._routes.get(self.url), dict(self.headers), self.parser
@@ -77,30 +74,20 @@ class Shortcut(Connection):
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
-        self._is_mid_request = False
+        super().on_message_complete()
         if type(call := self.cycle) is not _Call or self.parser.should_upgrade():
-            return super().on_message_complete()
+            return
         content, self._answering = bytes(call.body), call
         call.body.clear()
         if self._arrival and self._arrival[1] == content:
             if len(self._known) == _MOST_KNOWN_HEADS:
                 self._known.clear()
             self._known[self._arrival[0]] = call
-        return call.route.take(call.headers, content, self._respond)
+        call.route.take(call.headers, content, self._respond)
 
     def retire(self, within: float) -> None:
         self._known.clear()  # They would keep the connection open.
         super().retire(within)
-
-    def timeout_keep_alive_handler(self) -> None:
-        """Known requests leave the timer running, as setting it costs a tenth of the rate."""
-        if self._was_used:
-            self._was_used = False
-            self.timeout_keep_alive_task = self.loop.call_later(
-                self.timeout_keep_alive, self.timeout_keep_alive_handler
-            )
-        else:
-            super().timeout_keep_alive_handler()
 
     def _is_free(self) -> bool:
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
@@ -114,5 +101,5 @@ class Shortcut(Connection):
         else:
             self.write_response(as_response(answer), call.keep_alive)
         call.response_complete = True
-        if self.pipeline or not self.timeout_keep_alive_task:
+        if self.pipeline:
             self.on_response_complete()

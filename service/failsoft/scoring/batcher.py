@@ -6,13 +6,16 @@ while the store works on the other.
 """
 
 import asyncio
+import sys
 from collections import deque
 from collections.abc import Callable
+from itertools import accumulate
 from time import monotonic
 
 import msgspec
 
 from failsoft.errors import OverloadError
+from failsoft.log import log
 from failsoft.scoring.batch import Batch, Request
 from failsoft.scoring.scorer import Scored, Scorer
 from failsoft.vigil import Vigil
@@ -26,11 +29,13 @@ _ENOUGH_GATHERED = 64
 
 
 class _Waiting(msgspec.Struct):
+    """The requests that will make one batch."""
+
     scorer: Scorer
-    request: Request
-    deliver: Deliver
     arrived: float
-    weight: int
+    requests: list[Request] = []
+    deliveries: list[Deliver] = []
+    weight: int = 0
 
 
 class Batcher:
@@ -42,6 +47,7 @@ class Batcher:
         self._queued_rows = 0
         self._idle: dict[int, asyncio.Future[None]] = {}
         """The lanes that wait, by the fewest rows that they take."""
+        self._note_idle_lanes()
 
     def check_room(self) -> None:
         """Ask before parsing a request, so that turning one away costs next to nothing."""
@@ -53,10 +59,16 @@ class Batcher:
         weight = len(request.ids[0])
         if weight > self._most_weight:
             weight = self._most_weight
-        self._queue.append(_Waiting(scorer, request, deliver, monotonic(), weight))
+        queue = self._queue
+        if not queue or (last := queue[-1]).scorer is not scorer or last.weight >= _ENOUGH_ROWS:
+            queue.append(last := _Waiting(scorer, monotonic()))
+        last.requests.append(request)
+        last.deliveries.append(deliver)
+        last.weight += weight
         self._queued_rows += weight
-        if self._idle and (fewest := min(self._idle)) <= self._queued_rows:
-            self._idle.pop(fewest).set_result(None)
+        if self._queued_rows >= self._wake_at:
+            self._idle.pop(self._wake_at).set_result(None)
+            self._note_idle_lanes()
 
     async def score(self, scorer: Scorer, request: Request) -> tuple[Scored, int]:
         """`submit`, for a caller that can wait."""
@@ -76,14 +88,18 @@ class Batcher:
         while True:
             if self._queued_rows < fewest_rows:
                 woken = self._idle[fewest_rows] = self._loop.create_future()
+                self._note_idle_lanes()
                 with vigil:
                     await woken
-            if len(self._queue) > 1 and all(
+            if self._queued_rows > 1 and all(
                 each.is_open for each in self._queue[0].scorer.reader.guards
             ):
                 await self._let_more_gather()
             if self._queue:
-                await self._answer(self._take())
+                await self._answer(self._queue.popleft())
+
+    def _note_idle_lanes(self) -> None:
+        self._wake_at = min(self._idle, default=sys.maxsize)
 
     async def _let_more_gather(self) -> None:
         """Requests gather during a round trip. With none to make, turns of the loop stand in."""
@@ -93,31 +109,21 @@ class Batcher:
             for _ in range(2):  # Callbacks run before the sockets are read.
                 await asyncio.sleep(0)
 
-    def _take(self) -> list[_Waiting]:
-        """The oldest requests, up to a batch's worth or the first that a newer scorer parsed."""
-        queue, scorer = self._queue, self._queue[0].scorer
-        taken, rows = [], 0
-        while queue and rows < _ENOUGH_ROWS and queue[0].scorer is scorer:
-            taken.append(waiting := queue.popleft())
-            rows += waiting.weight
-        self._queued_rows -= rows
-        return taken
-
-    async def _answer(self, taken: list[_Waiting]) -> None:
-        batch = Batch([each.request for each in taken])
+    async def _answer(self, waiting: _Waiting) -> None:
+        self._queued_rows -= waiting.weight
+        batch = Batch(waiting.requests)
         scored: Scored | Exception
         try:
-            scored = await taken[0].scorer.score(batch, taken[0].arrived)
+            scored = await waiting.scorer.score(batch, waiting.arrived)
         except Exception as error:  # A fault of ours fails this batch, and not every later one.
+            log.exception("request_failed")
             scored = error
         if self._queue:  # The store can work on the next batch while this one's answers go out.
-            self._loop.call_soon(_deliver, taken, batch, scored)
+            self._loop.call_soon(_deliver, waiting, batch, scored)
         else:
-            _deliver(taken, batch, scored)
+            _deliver(waiting, batch, scored)
 
 
-def _deliver(taken: list[_Waiting], batch: Batch, scored: Scored | Exception) -> None:
-    start = 0
-    for each, size in zip(taken, batch.sizes, strict=True):
-        each.deliver(scored, start)
-        start += size
+def _deliver(waiting: _Waiting, batch: Batch, scored: Scored | Exception) -> None:
+    for deliver, start in zip(waiting.deliveries, accumulate(batch.sizes, initial=0), strict=False):
+        deliver(scored, start)

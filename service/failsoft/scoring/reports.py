@@ -31,6 +31,7 @@ class ViewReport(msgspec.Struct, frozen=True, omit_defaults=True):
 @dataclass(frozen=True, slots=True, eq=False)
 class Report:
     views: dict[str, ViewReport]
+    views_as_json: msgspec.Raw
     injected: frozenset[str]
     """The views whose lookup a fault emptied."""
     degraded: bool
@@ -63,4 +64,7 @@ class Reports:
             for view, outcome, source, age in zip(self._views, outcomes, sources, ages, strict=True)
         }
         injected = (view for view, code in zip(views, outcomes, strict=True) if code >= INJECTED)
-        return Report(views, frozenset(injected), max(sources) > REQUEST, REJECTED in sources)
+        as_json = msgspec.Raw(msgspec.json.encode(views))
+        return Report(
+            views, as_json, frozenset(injected), max(sources) > REQUEST, REJECTED in sources
+        )

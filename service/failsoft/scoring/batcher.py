@@ -26,6 +26,11 @@ Deliver = Callable[[Scored | Exception, int], None]
 _ENOUGH_ROWS = 1000
 """A larger batch is no cheaper by the row."""
 _ENOUGH_GATHERED = 64
+_LATE_SHARE, _FEWEST_LATE = 0.4, 16
+"""So many of a batch's answers go out during the next round trip, and take about as long.
+
+The others go first, so that callers who come straight back make the next batch a larger one.
+"""
 
 
 class _Waiting(msgspec.Struct):
@@ -106,8 +111,7 @@ class Batcher:
         gathered = 0
         while gathered < self._queued_rows < _ENOUGH_GATHERED:
             gathered = self._queued_rows
-            for _ in range(2):  # Callbacks run before the sockets are read.
-                await asyncio.sleep(0)
+            await _let_requests_in()
 
     async def _answer(self, waiting: _Waiting) -> None:
         self._queued_rows -= waiting.weight
@@ -118,12 +122,23 @@ class Batcher:
         except Exception as error:  # A fault of ours fails this batch, and not every later one.
             log.exception("request_failed")
             scored = error
-        if self._queue:  # The store can work on the next batch while this one's answers go out.
-            self._loop.call_soon(_deliver, waiting, batch, scored)
+        starts = accumulate(batch.sizes, initial=0)
+        answers = list(zip(waiting.deliveries, starts, strict=False))
+        late = max(_FEWEST_LATE, int(len(answers) * _LATE_SHARE))
+        if len(answers) > late:
+            _deliver(scored, answers[:-late])
+            await _let_requests_in()
+        if self._queue:
+            self._loop.call_soon(_deliver, scored, answers[-late:])
         else:
-            _deliver(waiting, batch, scored)
+            _deliver(scored, answers[-late:])
 
 
-def _deliver(waiting: _Waiting, batch: Batch, scored: Scored | Exception) -> None:
-    for deliver, start in zip(waiting.deliveries, accumulate(batch.sizes, initial=0), strict=False):
+def _deliver(scored: Scored | Exception, answers: list[tuple[Deliver, int]]) -> None:
+    for deliver, start in answers:
         deliver(scored, start)
+
+
+async def _let_requests_in() -> None:
+    for _ in range(2):  # In each turn of the loop, callbacks run before sockets are read.
+        await asyncio.sleep(0)

@@ -19,6 +19,8 @@ Address = tuple[str, int]
 
 _CONNECT_SECONDS = 1.0
 """A handshake may take several round trips, so it has more time than a lookup."""
+_FEW_COMMANDS = 4
+"""More come from a crowd or a batch, and then the loop has better things to do than poll."""
 
 _tls_contexts: dict[str, RedisSSLContext] = {}
 """By options. Making one blocks for 20 ms, and a Cluster makes new links while it serves."""
@@ -84,6 +86,8 @@ class Link:
     async def _exchange(self, commands: Sequence[bytes]) -> list[Any]:
         try:
             replies = self._wire.exchange(commands)
+            if len(commands) > _FEW_COMMANDS:
+                return await replies
             with self._vigil:
                 return await replies
         except BaseException:

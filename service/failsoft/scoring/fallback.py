@@ -16,7 +16,7 @@ from failsoft.outcomes import (
     STALE,
     Mask,
 )
-from failsoft.schema import Values
+from failsoft.schema import Ids, Values
 from failsoft.scoring.batch import Batch
 from failsoft.scoring.lookup import Lookup
 from failsoft.scoring.plans import REJECT, TRY_REDUCED, TRY_SNAPSHOT, TRY_STALE
@@ -74,7 +74,7 @@ class Fallback:
     def _use_older_rows(self, batch: Batch, snapshot: Snapshot | None, now: float) -> None:
         schema = self._schema
         if snapshot:
-            kept, times = snapshot.read(schema, batch.ids)
+            kept, times = self._lost_rows_in(snapshot, batch.ids)
             self.ages = now - times
         else:
             kept, self.ages = self._lookup.values, np.full(self._lost.shape, np.nan)
@@ -90,6 +90,16 @@ class Fallback:
         cells = from_snapshot[schema.view_of_column]
         np.copyto(self._stored, schema.stored(kept), where=cells)
         np.copyto(self._holes, (self._stored != self._stored) & self._needs.required, where=cells)
+
+    def _lost_rows_in(self, snapshot: Snapshot, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
+        """As `Snapshot.read`, without making a whole batch pay for one new customer."""
+        if self._lost.all():
+            return snapshot.read(self._schema, ids)
+        rows = np.flatnonzero(self._lost.any(axis=0))
+        kept, times = self._schema.empty_values(len(ids[0])), np.full(self._lost.shape, np.nan)
+        lost = [list(map(column.__getitem__, rows.tolist())) for column in ids]
+        kept[:, rows], times[:, rows] = snapshot.read(self._schema, lost)
+        return kept, times
 
     def _use_supplied(self, values: Values, where: Mask) -> None:
         np.copyto(self._lookup.values, values, where=where)

@@ -63,7 +63,7 @@ class Service:
         guards, snapshot = self.scorer.reader.guards, self.scorer.snapshot
         if any(guard.has_answered for guard in guards):
             return True
-        if any(guard.failure and guard.failure.misconfigured for guard in guards):
+        if any(guard.was_refused for guard in guards):
             return False
         if snapshot is None:
             return False

@@ -15,6 +15,7 @@ from failsoft.store.deadline import Deadline
 T = TypeVar("T")
 
 _PROBE_PAUSE_SECONDS = 0.2
+_FIRST_PROBES = 5
 _BLIP_SECONDS = 10
 
 
@@ -50,6 +51,8 @@ class Guard:
         """`probe` is a small read. `connect` runs before it, outside the deadline."""
         self.name = name
         self.has_answered = False
+        self.was_refused = False
+        """Whether a probe has ever found the configuration wrong."""
         self.failure: Failure | None = None
         """Why the latest call failed, if it did."""
         self._terms = terms
@@ -72,8 +75,14 @@ class Guard:
         return None if is_old and not self._probing else self.failure
 
     async def start(self) -> None:
-        if not await self._probe_once():
-            self._open()
+        """A quick failure is tried again, because a reset can hide a refused certificate."""
+        give_up = monotonic() + _PROBE_PAUSE_SECONDS
+        for _ in range(_FIRST_PROBES):
+            if await self._probe_once():
+                return
+            if self.was_refused or monotonic() > give_up:
+                break
+        self._open()
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -137,8 +146,10 @@ class Guard:
                 await self._connect()
         except StoreError as error:
             self.failure = _failure_from(error)
-            return False
-        return not isinstance(await self._attempt(self._probe), Failure)
+        else:
+            await self._attempt(self._probe)
+        self.was_refused |= bool(self.failure and self.failure.misconfigured)
+        return self.failure is None
 
     def _open(self) -> None:
         if self.failure and not self._probing and not self._is_stopped:

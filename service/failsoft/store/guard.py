@@ -15,7 +15,7 @@ from failsoft.store.deadline import Deadline
 T = TypeVar("T")
 
 _PROBE_PAUSE_SECONDS = 0.2
-_FIRST_PROBES = 5
+_FIRST_PROBES = 3
 _BLIP_SECONDS = 10
 
 

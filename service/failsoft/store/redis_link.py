@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from redis import exceptions
@@ -19,6 +20,7 @@ Address = tuple[str, int]
 
 _CONNECT_SECONDS = 1.0
 """A handshake may take several round trips, so it has more time than a lookup."""
+_ALERT_SECONDS = 0.1
 _FEW_COMMANDS = 4
 """More come from a crowd or a batch, and then the loop has better things to do than poll."""
 
@@ -42,7 +44,8 @@ class Link:
         self._connection = _new_connection(options)
         self._connected_to: Address | None = None
         self._connecting: asyncio.Task[StoreError | None] | None = None
-        self._is_closed = False
+        self._is_closed = self._has_tried = False
+        self._wire: Wire | None = None
         self._vigil = Vigil()
 
     async def close(self) -> None:
@@ -84,6 +87,7 @@ class Link:
             raise StoreError("no reply in time") from None
 
     async def _exchange(self, commands: Sequence[bytes]) -> list[Any]:
+        assert self._wire
         try:
             replies = self._wire.exchange(commands)
             if len(commands) > _FEW_COMMANDS:
@@ -112,6 +116,10 @@ class Link:
             if isinstance(address := self.address, StoreError):
                 return type(address)(*address.args)
             self._connection.host, self._connection.port = address
+            if isinstance(self._connection, SSLConnection):
+                is_suspect = self._has_tried and not (self._wire and self._wire.has_replied)
+                self._connection.redis_connect_func = _listen_first if is_suspect else None
+            self._has_tried = True
             async with asyncio.timeout(_CONNECT_SECONDS):
                 await self._connection.connect()
             assert self._connection._writer
@@ -127,6 +135,16 @@ class Link:
     async def _disconnect(self) -> None:
         self._connected_to = None
         await self._connection.disconnect(nowait=True)
+
+
+async def _listen_first(connection: Any) -> None:
+    """Redis hangs up on a certificate that it refuses. A command would turn that into a reset."""
+    try:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(connection._reader.read(1), _ALERT_SECONDS)
+    except OSError as error:
+        raise exceptions.ConnectionError("Redis closed the connection") from error
+    await connection.on_connect()
 
 
 def _new_connection(options: Mapping[str, Any]) -> Connection:

@@ -32,6 +32,7 @@ class Wire(asyncio.Protocol):
         self._expected = 0
         self._answer: asyncio.Future[list[Any]] | None = None
         self._loss: Exception | None = None
+        self.has_replied = False
         transport.set_protocol(self)
 
     def exchange(self, commands: Sequence[bytes]) -> asyncio.Future[list[Any]]:
@@ -43,6 +44,7 @@ class Wire(asyncio.Protocol):
         return self._answer
 
     def data_received(self, data: bytes) -> None:
+        self.has_replied = True
         self._parser.feed(data)
         try:
             self._replies += iter(self._parser.gets, _INCOMPLETE)

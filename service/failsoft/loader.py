@@ -21,11 +21,10 @@ from failsoft.scoring.scorer import Scorer
 from failsoft.settings import load_settings
 from failsoft.snapshot import Snapshot
 from failsoft.state import State
+from failsoft.store.choosing import reader_for
 from failsoft.store.config import feast_config_file, load_feast_config
-from failsoft.store.feast_reader import FeastReader
 from failsoft.store.guard import Terms
 from failsoft.store.reader import Reader
-from failsoft.store.redis_reader import RedisReader
 from failsoft.watch.health import Part
 from failsoft.watch.tally import Tally
 from failsoft.watched import Watched, stamp
@@ -121,8 +120,7 @@ class Loader:
         for config in self._store.candidates():
             try:
                 if self._reader is None or self._reader[:2] != (_address(config), schema):
-                    kind = RedisReader if config.online_store.type == "redis" else FeastReader
-                    self._reader = (_address(config), schema, kind(config, schema, terms))
+                    self._reader = (_address(config), schema, reader_for(config, schema, terms))
             except FailsoftError as error:
                 refused["store"] = str(error)
                 errors.append(error)

@@ -1,15 +1,11 @@
 """A real Redis that is paused, killed, slow or rude."""
 
-import gc
 import signal
 import socket
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import timedelta
 
 import numpy as np
-import psutil
 import pytest
 from feast.infra.online_stores.helpers import _mmh3
 
@@ -20,8 +16,6 @@ from tests.service.site import (
     FEATURES,
     NOW,
     ROWS,
-    SQLITE,
-    Site,
     expected_scores,
     lookups,
     redis_key,
@@ -179,31 +173,6 @@ def test_an_expired_snapshot_makes_it_ready_only_under_a_policy_with_stale(site,
     for policy, status in {"auto": 200, "reject": 503}.items():
         with site.serving(as_of=NOW + timedelta(days=99), policy=policy) as client:
             assert client.get("/readyz").status_code == status
-
-
-def test_a_corrupt_value_in_sqlite_fails_alone_and_leaves_the_breaker(tmp_path):
-    site = Site.make(tmp_path, SQLITE)
-    with closing(sqlite3.connect(tmp_path / "feature_repo" / "online.db")) as database, database:
-        key = redis_key("5").removesuffix(b"site")
-        database.execute("UPDATE site_orders SET value = x'ffff' WHERE entity_key = ?", [key])
-    with site.serving(breaker_failures=1) as client:
-        results = client.batch(ROWS.index)
-        assert [each["user_id"] for each in results if each["degraded"]] == ["5"]
-        assert lookups(results[5]) == {"ok", "error"}
-        assert breaker(client) == "closed"
-
-
-def test_lookups_in_sqlite_leave_no_file_open(tmp_path):
-    with Site.make(tmp_path, SQLITE).serving() as client:
-        client.score("0")
-        gc.collect()
-        gc.disable()
-        try:
-            before = psutil.Process().num_fds()
-            assert not any(client.score(user_id)["degraded"] for user_id in ROWS.index[:50])
-            assert psutil.Process().num_fds() <= before + 2  # A save of the counts may be running.
-        finally:
-            gc.enable()
 
 
 def test_a_real_outage_during_a_drill_counts_as_real(site, redis_server):

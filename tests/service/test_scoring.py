@@ -5,6 +5,7 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from tests.service.other_store import OTHER
 from tests.service.site import (
     FEATURES,
     NOW,
@@ -21,6 +22,11 @@ from tests.service.site import (
 )
 
 
+@pytest.fixture(params=["redis", "sqlite", "other"])
+def online_store(request, redis_server):
+    return {"redis": redis_store(redis_server), "sqlite": SQLITE, "other": OTHER}[request.param]
+
+
 def test_a_healthy_answer_has_the_documented_shape(client):
     assert client.score(7, explain=True) == {
         "user_id": 7,
@@ -33,13 +39,11 @@ def test_a_healthy_answer_has_the_documented_shape(client):
     assert "features" not in client.score(7)
 
 
-@pytest.mark.parametrize("store", ["redis", "sqlite"])
-def test_features_equal_feasts_sdk_and_scores_the_pipelines(tmp_path, redis_server, store):
+def test_features_equal_feasts_sdk_and_scores_the_pipelines(tmp_path, online_store):
     rows = random_rows(1500)
     rows.loc[rows.index[::3], "spend"] = np.nan
     rows.loc[rows.index[::7], "recency"] = 0.0
     model = fitted(nullable=("spend",))
-    online_store = redis_store(redis_server) if store == "redis" else SQLITE
     site = Site.make(tmp_path, online_store, rows, model)
     references = [f"{view}:{name}" for view, names in VIEWS.items() for name in names]
     sdk = site.feast.get_online_features(references, {"user_id": list(rows.index)})
@@ -54,9 +58,8 @@ def test_features_equal_feasts_sdk_and_scores_the_pipelines(tmp_path, redis_serv
     assert not any(result["degraded"] for result in results)
 
 
-@pytest.mark.parametrize("store", ["redis", "sqlite"])
-def test_each_view_gets_its_own_outcome(tmp_path, redis_server, store):
-    site = Site.make(tmp_path, redis_store(redis_server) if store == "redis" else SQLITE)
+def test_each_view_gets_its_own_outcome(tmp_path, online_store):
+    site = Site.make(tmp_path, online_store)
     odd = random_rows(5).set_axis(["absent", "expired", "null", "infinite", "at ttl"])
     odd = odd.rename_axis("user_id")
     site.write(odd, ["visits"])

@@ -8,10 +8,9 @@ from feast.repo_config import RepoConfig
 
 from failsoft.errors import StoreError
 from failsoft.schema import Ids, Schema, View
-from failsoft.store.feast_reader import FeastReader
+from failsoft.store.choosing import reader_for
 from failsoft.store.guard import Terms
 from failsoft.store.reader import Rows
-from failsoft.store.redis_reader import RedisReader
 from failsoft_offline.doctor.findings import Finding, Remedies, moment
 from failsoft_offline.doctor.samples import Sample
 from failsoft_offline.doctor.whereabouts import misplacements, places_of
@@ -48,8 +47,7 @@ def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
     """Raises if the store gives no answer."""
 
     async def read() -> Rows:
-        kind = RedisReader if config.online_store.type == "redis" else FeastReader
-        reader = kind(config, schema, _PATIENT)
+        reader = reader_for(config, schema, _PATIENT)
         try:
             await reader.open()
             rows = await reader.read(ids, monotonic())

@@ -10,12 +10,13 @@ from typing import Any
 
 from feast.infra.key_encoding_utils import serialize_entity_key_prefix
 from feast.infra.online_stores.redis import RedisOnlineStore, RedisType
+from feast.infra.online_stores.sqlite import _quote_id
 from feast.protos.feast.types.Value_pb2 import ValueType
 from feast.repo_config import RepoConfig
 from redis.exceptions import RedisClusterException, RedisError
 
 from failsoft.schema import Schema, View
-from failsoft.store.sqlite import connect
+from failsoft.store.sqlite_reader import connect
 
 _MOST_KEYS_SEEN = 100_000
 """In each database: a Redis in production must not be walked from end to end."""
@@ -112,8 +113,9 @@ def _in_sqlite(config: RepoConfig, view: View) -> Iterator[Place]:
         tables = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
         for (table,) in tables:
             if (project := table.removesuffix(f"_{view.table}")) != table:
-                quoted = table.replace('"', '""')
-                for (key,) in database.execute(f'SELECT entity_key FROM "{quoted}" LIMIT 1'):
+                for (key,) in database.execute(
+                    f"SELECT entity_key FROM {_quote_id(table)} LIMIT 1"
+                ):
                     if parts := _parse(key, view.join_keys):
                         yield Place(project, 0, *parts[:2])
 

@@ -1,32 +1,21 @@
-"""Reads any other online store through Feast's own driver for it, off the event loop."""
+"""Reads any other online store through Feast's own driver for it."""
 
-import asyncio
-import sqlite3
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 
 from feast import FeatureView, Field, types
 from feast.infra.online_stores.helpers import get_online_store_from_config
-from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
 from google.protobuf.message import DecodeError
 
 from failsoft.cells import Cell, cell_of
-from failsoft.errors import StoreError
 from failsoft.schema import Ids, Schema, View
-from failsoft.store.guard import Guard, Terms
+from failsoft.store.guard import Terms
 from failsoft.store.protos import CORRUPT, cell_from, entity_key
 from failsoft.store.reader import Rows
-from failsoft.store.sqlite import ReadOnlySqlite
+from failsoft.store.threaded_reader import ThreadedReader
 
-_CELLS_PER_CALL = 600
-"""A driver spends up to 20 microseconds on a cell, and that counts against the deadline."""
-_CONNECT_SECONDS = 5
 _THREADS = 4
 """One call runs at a time. The spare threads take over from calls that hang."""
 
@@ -43,53 +32,11 @@ _FEAST_TYPES = {
 }
 
 
-class FeastReader:
+class FeastReader(ThreadedReader):
     def __init__(self, config: RepoConfig, schema: Schema, terms: Terms) -> None:
-        self._config = config
-        self._schema = schema
+        super().__init__(config, schema, terms, _THREADS)
         self._driver = get_online_store_from_config(config.online_store)
-        if type(self._driver) is SqliteOnlineStore:
-            self._driver = ReadOnlySqlite()
         self._tables = [_table(view) for view in schema.views]
-        self._chunk_rows = max(1, _CELLS_PER_CALL // len(schema.columns))
-        self._threads = ThreadPoolExecutor(_THREADS, thread_name_prefix="feast")
-        probe = partial(self._round_trip, schema.nobody)
-        self._guard = Guard(config.online_store.type, terms, probe)
-
-    @property
-    def guards(self) -> Sequence[Guard]:
-        return [self._guard]
-
-    async def open(self) -> None:
-        # A driver connects on first use, which may take longer than a lookup is given.
-        with suppress(StoreError, TimeoutError):
-            await asyncio.wait_for(self._round_trip(self._schema.nobody), _CONNECT_SECONDS)
-        await self._guard.start()
-
-    async def close(self) -> None:
-        self._guard.stop()
-        self._threads.shutdown(wait=False)
-
-    async def read(self, ids: Ids, arrived: float) -> Rows:
-        count = len(ids[0])
-        rows = Rows.blank(self._schema, count)
-        for start in range(0, count, self._chunk_rows):
-            chunk = slice(start, start + self._chunk_rows)
-            round_trip = partial(self._round_trip, [column[chunk] for column in ids])
-            answer = await self._guard.call(round_trip, arrived)
-            if isinstance(answer, int):
-                rows.fail(slice(None), chunk, answer)
-            else:
-                rows.values[:, chunk], rows.times[:, chunk] = answer.values, answer.times
-        return rows
-
-    async def _round_trip(self, ids: Ids) -> Rows:
-        try:
-            return await asyncio.get_running_loop().run_in_executor(self._threads, self._read, ids)
-        except sqlite3.Error as error:
-            raise StoreError(f"SQLite says {error}; materialize again") from None
-        except Exception as error:  # Each driver has its own errors, which may quote a password.
-            raise StoreError(f"Feast's driver raised {type(error).__name__}") from None
 
     def _read(self, ids: Ids) -> Rows:
         schema, count = self._schema, len(ids[0])

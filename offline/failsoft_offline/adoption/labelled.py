@@ -39,7 +39,7 @@ class Labelled:
             if unknown := [it for it in set(rows[name]) - texts if isinstance(it, str)]:
                 by_look = {_look(it): it for it in sorted(texts)}
                 meant = {it: by_look.get(_look(it), it) for it in unknown}
-                rows[name] = [meant.get(cell, cell) for cell in rows[name]]
+                rows[name] = _respelled(rows[name], meant)
         return replace(self, rows=rows)
 
 
@@ -113,8 +113,15 @@ def _look(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
+def _respelled(cells: "pd.Series[Any]", spellings: Mapping[str, str | None]) -> "pd.Series[Any]":
+    return pd.Series([spellings.get(cell, cell) for cell in cells], cells.index, object)
+
+
 def _fingerprint(table: pd.DataFrame) -> str:
     # Saving a float as text may change its last digits.
     coarse = table.astype(dict.fromkeys(table.select_dtypes("float").columns, "float32"))
+    for name in coarse.select_dtypes("object"):
+        texts = [each for each in coarse[name].unique() if isinstance(each, str)]
+        coarse[name] = _respelled(coarse[name], {text: _look(text) or None for text in texts})
     hashes = pd.util.hash_pandas_object(coarse[sorted(coarse.columns)], index=False)
     return hashlib.sha256(np.sort(hashes.to_numpy()).tobytes()).hexdigest()[:16]

@@ -59,6 +59,17 @@ def test_the_same_rows_saved_another_way_have_the_same_fingerprint(tmp_path):
     assert read(tmp_path, CLEAN.replace("1234.5", "1234.6")).fingerprint != clean.fingerprint
 
 
+def test_the_form_of_accents_and_spaces_is_no_part_of_the_fingerprint(tmp_path):
+    def saved_with(plan):
+        return read(tmp_path, CLEAN.replace("NA", plan))
+
+    clean = saved_with("Café crème")
+    assert saved_with("Cafe\u0301\u00a0cre\u0300me").fingerprint == clean.fingerprint
+    assert saved_with("Cafe creme").fingerprint != clean.fingerprint
+    clean.rows.assign(plan=["Café crème ", ""], left=clean.labels).to_parquet(tmp_path / "rows.pq")
+    assert read_for(MODEL, tmp_path / "rows.pq").fingerprint == clean.fingerprint
+
+
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [

@@ -8,6 +8,7 @@ from failsoft.errors import SettingsError
 from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.headers import ROLES, folded, role_and_rank, spelled
 from failsoft_offline.exports.options import Amounts, ExportOptions
+from failsoft_offline.exports.statuses import undoes_an_order
 from failsoft_offline.exports.tables import Table
 
 _NEEDED = ({"customer"}, {"time"}, {"amount", "price"})
@@ -85,6 +86,8 @@ class ColumnChooser:
                 )
         if chosen.keys().isdisjoint({"amount", "quantity"}) and "quantity" not in unused:
             _refuse_unknown_quantity(table, chosen)
+        if {*chosen, *unused}.isdisjoint({"status", "payment", "cancelled"}):
+            _refuse_unknown_status(table, chosen)
         in_order = sorted(chosen, key=lambda role: (*ROLES, role).index(role))
         return Columns(
             {role: table.headers[chosen[role]].strip() for role in in_order},
@@ -134,6 +137,8 @@ def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
     also = {}
     if role == "time":
         ranked = {at: rank for at, rank in ranked.items() if not _is_clock(table, at)} or ranked
+    if role == "amount":
+        ranked = _without_copied_total(table, ranked)
     best = _only(table, role, [at for at in ranked if ranked[at] == min(ranked.values())])
     if role == "customer":
         # A guest has an e-mail address, and a blank or 0 for an id.
@@ -146,6 +151,15 @@ def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
         if names and best not in names:
             also["product name"] = names[0]
     return {role: best, **also}
+
+
+def _without_copied_total(table: Table, ranked: dict[int, float]) -> dict[int, float]:
+    """Magento gives a total in the shop's currency and in the buyer's, which are mostly one."""
+    positions = {spelled(table.headers[at]): at for at in ranked}
+    base, purchased = positions.get("grandtotalbase"), positions.get("grandtotalpurchased")
+    if base is None or purchased is None or _cells(table, base) != _cells(table, purchased):
+        return ranked
+    return {at: rank for at, rank in ranked.items() if at != purchased}
 
 
 def _only(table: Table, role: str, positions: list[int]) -> int:
@@ -185,6 +199,18 @@ def _refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
             raise ExportError(
                 f"{table.name}: {header.strip()!r} may be the quantity for {price.strip()!r}. Name "
                 "it with --column quantity=NAME, or give --column quantity= if there is none."
+            )
+
+
+def _refuse_unknown_status(table: Table, chosen: dict[str, int]) -> None:
+    """Without a status every order counts, even one that another column calls cancelled."""
+    for at, header in enumerate(table.headers):
+        cells = [] if at in chosen.values() else _cells(table, at)
+        if cell := next(filter(undoes_an_order, cells), None):
+            raise ExportError(
+                f"{table.name}: {header.strip()!r} holds {cell.strip()!r}, and may be the order's "
+                "status. Name it with --column status=NAME, or give --column status= if every "
+                "order counts."
             )
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from itertools import filterfalse
 
 # Each line outranks those under it. Two headers from the same line are ambiguous.
 _NAMES = {
@@ -9,6 +10,7 @@ _NAMES = {
         billing email, email billing, billing email address
         customer id, customer number, customer no, customer code, customer key, cust id, cust no
         client id, client number, buyer id, customer user id, kundennummer, kunden nr
+        buyer user id, code client
         user id, member id, account id, account number
         customer email, customer email address, buyer email
         email, email address
@@ -17,6 +19,7 @@ _NAMES = {
     """,
     "time": """
         order date, order datetime, order time, ordered at, order date time, bestelldatum
+        date de commande, date commande
         invoice date, purchase date, sale date, transaction date, order timestamp
         created at, created, created date, date created, order created at, purchased at
         date, datetime, timestamp, datum
@@ -25,6 +28,7 @@ _NAMES = {
     "order": """
         order id, amazon order id
         order number, order no, order, order name, order ref, order reference, bestellnummer
+        numero de commande, n commande, commande
         invoice, invoice no, invoice number, invoice id
         bestell nr, rechnungsnummer, rechnungs nr
         transaction id, receipt number, receipt no, receipt id, receipt, sale id
@@ -39,17 +43,21 @@ _NAMES = {
     "quantity": """
         quantity, qty, lineitem quantity, item quantity, quantity refund, quantity ordered, menge
         order quantity, product quantity, units, number of cds, qty ordered
-        quantity sold, qty sold, units sold, quantity purchased, anzahl
+        quantity sold, qty sold, units sold, quantity purchased, anzahl, quantite
     """,
     "price": """
         unit price, lineitem price, item price, item cost, price each, price per unit, einzelpreis
+        prix unitaire
         price, product price, preis
     """,
     "amount": """
         converted amount
-        order total, order total amount, grand total, order amount, order value
+        order total, order total amount, grand total, order amount
+        order value
         line total, line amount, item total, lineitem total
         total, amount, total amount, total price, betrag, gesamtbetrag, gesamtpreis
+        total ttc, montant ttc
+        montant
         net sales, net revenue, n revenue, net amount
         sales, revenue, total sales, sales amount, purchase amount, transaction amount, amount paid
         gross, gross sales, dollar value, value, spend
@@ -64,8 +72,9 @@ _NAMES = {
         return date, returned at, date returned, erstattungsdatum
     """,
     "status": """
-        order status
-        status, post status
+        order status, bestellstatus, etat commande
+        status, post status, statut
+        order state, transaction status
     """,
     "payment": "financial status, payment status",
     "cancelled": """
@@ -74,10 +83,10 @@ _NAMES = {
     """,
     "currency": """
         converted currency
-        currency, order currency, currency code
+        currency, order currency, currency code, devise
     """,
     "country": """
-        country
+        country, pays
         billing country, country code billing, customer country
         shipping country, country code shipping, card address country
     """,
@@ -86,7 +95,9 @@ _UNIT = re.compile(r"[(\[](?!s\)).*[)\]]\s*$|[ _](utc|gmt|usd|eur|gbp)\s*$")
 
 
 def folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
+    """Without case or accents."""
+    letters = unicodedata.normalize("NFKD", text)
+    return "".join(filterfalse(unicodedata.combining, letters)).casefold()
 
 
 def spelled(header: str) -> str:

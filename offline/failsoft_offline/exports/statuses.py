@@ -10,21 +10,32 @@ SEPARATOR = " / "
 
 _CALLED_OFF = re.compile(
     r"\b(cancell?ed|cancell?ation|void(ed)?|fail(ed|ure)|unpaid|not paid|declined|denied|rejected"
-    r"|expired|blocked|abandoned|draft|trash|deleted|uncollectible|storniert|annul[eé]e?)\b"
+    r"|expired|blocked|abandoned|draft|trash|deleted|uncollectible|payment error|suspected fraud"
+    r"|^fraud$|storniert|annulee?|echouee?|non payee?|erreur de paiement)\b"
 )
 _AWAITING_PAYMENT = re.compile(
-    r"(wc )?(pending|on hold|incomplete|uncaptured|requires \w+( \w+)?"
-    r"|(pending|awaiting) payment|payment (pending|due))"
+    r"(wc )?(pending|on hold|holded|incomplete|uncaptured|requires \w+( \w+)?|pending paypal"
+    r"|(pending|awaiting)( \w+)* payment|payment (pending|due|review)"
+    r"|en attente( d[eu] (paiement|virement).*)?)"
 )
-_PAID = {"paid", "succeeded", "successful", "captured", "settled", "bezahlt"}
-_RETURNED = re.compile(r"\b(refund(ed)?|return(ed)?|reversed|charged ?back|erstattet)\b")
-_NOT_WHOLLY = re.compile(r"\b(part\w*|not|no|request\w*)\b")
+_PAID = {"paid", "succeeded", "successful", "captured", "settled", "bezahlt", "paye", "payee"}
+_RETURNED = re.compile(
+    r"\b(refund(ed)?|return(ed)?|reversed|charged? ?back|erstattet|remboursee?)\b"
+)
+_NOT_WHOLLY = re.compile(r"\b(part\w*|not(?! paid)|non(?! paye)|no|request\w*)\b")
+# What fell through is the taking back, so the order stands.
+_NOT_TAKEN_BACK = re.compile(
+    r"\b(refund|return|cancell?ation) (failed|declined|denied|rejected|expired|cancell?ed)\b"
+    r"|\b(failed|declined|denied|rejected) (refund|return)$"
+    r"|\bcancell?ed reversal\b|\bchargeback (won|reversed|reversal)\b"
+)
+_UNMISTAKABLE = re.compile(r"cancell?ed|voided|refunded|storniert|erstattet|annulee?|remboursee?")
 
 
 def treatment(status: str) -> Treatment:
     """A status that is not known here counts as a purchase, and the report shows that."""
-    parts = [" ".join(re.findall(r"[^\W_]+", part)) for part in folded(status).split(SEPARATOR)]
-    wholly = [part for part in parts if part == "not paid" or not _NOT_WHOLLY.search(part)]
+    parts = [_NOT_TAKEN_BACK.sub("", _words(part)) for part in status.split(SEPARATOR)]
+    wholly = [part for part in parts if not _NOT_WHOLLY.search(part)]
     if any(map(_CALLED_OFF.search, wholly)):
         return "left out"
     if any(map(_RETURNED.search, wholly)):
@@ -32,3 +43,12 @@ def treatment(status: str) -> Treatment:
     if _PAID.isdisjoint(parts) and any(map(_AWAITING_PAYMENT.fullmatch, parts)):
         return "left out"
     return "purchase"
+
+
+def undoes_an_order(cell: str) -> bool:
+    """Whether a cell says so even under an unknown header, where `Draft` may be a beer."""
+    return bool(_UNMISTAKABLE.fullmatch(_words(cell)))
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", folded(text)))

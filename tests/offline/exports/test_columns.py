@@ -49,6 +49,29 @@ def test_a_unit_price_is_not_counted_once_beside_an_unknown_quantity(read):
     assert read(export, columns={"quantity": ""}).money == {"a": 5}
 
 
+@pytest.mark.parametrize("status", ["canceled", "Annulée", "STORNIERT"])
+def test_cancelled_orders_do_not_count_for_want_of_a_known_header(read, status):
+    export = f"Customer,Date,State,Amount\na,2024-01-05,done,5\nb,2024-01-05,{status},7\n"
+    with pytest.raises(ExportError, match=rf"'State' holds '{status}'.* --column status=NAME"):
+        read(export)
+    assert read(export, columns={"status": "State"}).money == {"a": 5}
+    assert read(export, after=read(export, columns={"status": ""})).money == {"a": 5, "b": 7}
+    assert read(export.replace(status, "Draft")).money == {"a": 5, "b": 7}
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Numéro de commande;Date de commande;Client;Statut;Quantité;Prix unitaire",
+        "N° COMMANDE;DATE COMMANDE;CODE CLIENT;ETAT COMMANDE;QUANTITE;PRIX UNITAIRE",
+        "Bestellnummer;Bestelldatum;Kundennummer;Bestellstatus;Menge;Einzelpreis",
+    ],
+)
+def test_french_and_german_headers(read, header):
+    result = read(f"{header}\n7;21/03/2024;a;Payée;2;12,50\n8;22/03/2024;a;Annulée;1;5,00\n")
+    assert (result.money, result.column("order")) == ({"a": 25}, ["7"])
+
+
 def test_named_columns_are_remembered_and_yield_to_other_headers(read):
     first = read(DUTCH, columns=NAMED)
     other = read("Customer,Date,Amount\nb,2024-01-06,7\n", after=first)

@@ -1,4 +1,4 @@
-"""Exports laid out as Shopify, WooCommerce and Stripe lay them out."""
+"""Exports laid out as shop systems lay them out."""
 
 import random
 
@@ -42,6 +42,19 @@ Converted Amount Refunded,Converted Currency,Description,Status,Customer ID,Cust
 ch_1,2024-03-01 23:30:00,20.00,0.00,usd,20.00,0.00,usd,Invoice 1,Paid,cus_aB,ann@example.com
 ch_2,2024-03-02 10:00:00,3000,1500,jpy,20.00,10.00,usd,Invoice 2,Paid,cus_Ab,bo@example.com
 ch_3,2024-03-03 10:00:00,20.00,0.00,usd,,,,Invoice 3,Failed,cus_aB,ann@example.com
+"""
+MAGENTO = """\
+ID,Purchase Date,Bill-to Name,Grand Total (Base),Grand Total (Purchased),Status,Customer Email,\
+Subtotal,Customer Name,Total Refunded
+000000001,"Mar 1, 2024 1:00:00 PM",Ann,55.0000,55.0000,Complete,ann@example.com,50.0000,Ann,
+000000002,"Mar 2, 2024 1:00:00 PM",Bo,20.0000,20.0000,Closed,bo@example.com,20.0000,Bo,20.0000
+000000003,"Mar 3, 2024 1:00:00 PM",Cy,90.0000,90.0000,Suspected Fraud,cy@example.com,90.0000,Cy,
+"""
+ETSY = """\
+Sale Date,Order ID,Buyer User ID,Full Name,Number of Items,Currency,Order Value,Shipping,\
+Order Total,Status,Order Net,Adjusted Order Total,Buyer,SKU
+03/21/24,301,ann1,Ann Lee,1,USD,20.00,5.00,25.00,Completed,22.00,0.00,Ann Lee,MUG
+03/22/24,302,ann2,Ann Lee,2,USD,40.00,5.00,45.00,Completed,41.00,0.00,Ann Lee,POT
 """
 
 
@@ -109,6 +122,21 @@ def test_amazons_item_price_is_for_the_whole_quantity(read, headers):
     """)
     assert result.money == {"ann@example.com": 60}
     assert (result.column("order"), result.column("quantity")) == (["111-22"] * 2, [3, 2])
+
+
+def test_magento(read):
+    result = read(MAGENTO)
+    assert result.money == {"ann@example.com": 55, "bo@example.com": 0}
+    assert result.column("order") == ["000000001", "000000002", "000000002"]
+
+
+def test_magentos_totals_in_two_currencies_are_not_chosen_between(read):
+    with pytest.raises(ExportError, match=r"\(Base\)' or 'Grand Total \(Purchased\)'"):
+        read(MAGENTO.replace("55.0000,55.0000", "55.0000,8250.0000"))
+
+
+def test_etsys_namesakes_are_two_customers(read):
+    assert read(ETSY).money == {"ann1": 25, "ann2": 45}
 
 
 def test_stripe(read):

@@ -66,7 +66,8 @@ def ingest(
         )
         with export.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
-        reading = Reading(report.email_ids, msgspec.to_builtins(report.to_remember), checksum)
+        to_remember = msgspec.to_builtins(report.to_remember)
+        reading = Reading(report.email_ids, to_remember, checksum, report.columns.get("order", ""))
         if earlier and not choices.replace:
             if earlier.email_ids != report.email_ids:
                 if report.lines:

@@ -53,6 +53,8 @@ class Reading(msgspec.Struct, frozen=True):
     options: dict[str, Any] = {}
     checksum: str | None = None
     """Of the last export."""
+    order_header: str = ""
+    """Of its column of order numbers, if it had one."""
 
 
 class Summary(msgspec.Struct, kw_only=True):

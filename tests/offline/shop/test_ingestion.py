@@ -2,6 +2,7 @@ import tempfile
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import msgspec
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
@@ -244,6 +245,34 @@ def test_a_corrected_option_does_not_count_orders_twice(shop, tmp_path, options,
     for choices in (Choices(replace=True), Choices()):
         ingest(shop, export, options, choices)
         assert features_of(shop)["money"].iloc[0] == 10
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("Customer,Konto,Order,Nr,Date,Bezahlt", ExportOptions(columns={"order": "Nr"})),
+        ("Customer,Konto,Order,Nr,Date,Bezahlt", ExportOptions(columns={"order": ""})),
+        ("Customer,Konto,Order,Nr,Date,Bezahlt", ExportOptions(columns={"time": "Bezahlt"})),
+        ("Customer,Konto,Order,Nr,Date,Bezahlt", ExportOptions(columns={"customer": "Konto"})),
+        ("Customer,Konto,Order,Nr,Date,Bezahlt", ExportOptions(date_order="mdy")),
+        ("Customer,Konto,Order,Order ID,Date,Bezahlt", ExportOptions()),
+        ("Customer,Konto,Order,Nr,Erstellt,Paid at", ExportOptions()),
+    ],
+)
+def test_a_later_export_that_is_read_another_way_does_not_count_orders_twice(
+    shop, tmp_path, header, options
+):
+    export = tmp_path / "orders.csv"
+    old, new = "a,x,1,91,02/01/2024,03/01/2024,10\n", "a,x,2,92,04/04/2024,05/05/2024,10\n"
+    export.write_text(f"Customer,Konto,Order,Nr,Date,Bezahlt,Amount\n{old}")
+    ingest(shop, export, ExportOptions(date_order="dmy"), Choices())
+    export.write_text(f"{header},Amount\n{old}{new}")
+    options = msgspec.structs.replace(options, date_order=options.date_order or "dmy")
+    with pytest.raises(ExportError, match=r"1 of the stored lines would count twice.*--replace"):
+        ingest(shop, export, options, Choices())
+    export.write_text(f"{header},Amount\n{new}")
+    ingest(shop, export, options, Choices())
+    assert features_of(shop)["money"].sum() == 20
 
 
 def test_a_new_time_zone_is_taken_where_orders_are_still_recognized(shop, tmp_path):

@@ -15,6 +15,9 @@ from failsoft.store.redis_link import Address, Link, name_of
 from failsoft.store.redis_node import Node
 from failsoft.store.redis_wire import packed
 
+_Routes = dict[Node, list[int]]
+"""Which of a batch's commands go to which node."""
+
 _ASKING = packed(b"ASKING")
 _CLUSTER_SLOTS = packed(b"CLUSTER", b"SLOTS")
 _SURVEY_PAUSE_SECONDS = 0.25
@@ -66,7 +69,7 @@ class Cluster:
         """A reply, an exception or an outcome for each command."""
         replies: list[Any] = [None] * len(keys)
         owners = self._owners
-        routes: dict[Node, list[int]] = defaultdict(list)
+        routes: _Routes = defaultdict(list)
         for index, key in enumerate(keys):
             routes[owners[key_slot(key)]].append(index)
 
@@ -81,22 +84,25 @@ class Cluster:
                 replies[index] = reply
 
         if len(routes) == 1:
-            await send(*routes.popitem())
+            await send(*next(iter(routes.items())))
         else:
             await asyncio.gather(*(send(*route) for route in routes.items()))
-        if redirected := self._redirected(replies):
+        if redirected := self._redirected(routes, replies):
             await asyncio.gather(*(send(*route, asking=True) for route in redirected.items()))
         return replies
 
-    def _redirected(self, replies: list[Any]) -> dict[Node, list[int]]:
+    def _redirected(self, asked: _Routes, replies: list[Any]) -> _Routes:
         """Where the keys are that have moved, or are on their way."""
-        routes: dict[Node, list[int]] = defaultdict(list)
-        for index, reply in enumerate(replies):
-            if isinstance(reply, list):
-                continue
-            if isinstance(reply, AskError):
-                routes[self._node((reply.host or self._seeds[0][0], reply.port))].append(index)
-            self._map_is_stale |= isinstance(reply, MovedError | ClusterDownError)
+        routes: _Routes = defaultdict(list)
+        for node, indexes in asked.items():
+            for index in indexes:
+                if isinstance(reply := replies[index], list):
+                    continue
+                if isinstance(reply, AskError):
+                    # Behind a load balancer, a node gives a port alone, and means its own host.
+                    host = reply.host or node.guard.name.rpartition(":")[0]
+                    routes[self._node((host, reply.port))].append(index)
+                self._map_is_stale |= isinstance(reply, MovedError | ClusterDownError)
         return routes
 
     async def _keep_the_map(self) -> None:

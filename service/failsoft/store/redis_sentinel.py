@@ -12,6 +12,8 @@ from failsoft.store.redis_wire import packed
 
 _PAUSE_SECONDS = 0.2
 _ANSWER_SECONDS = 0.5
+_PATIENCE_ROUNDS = 15
+"""Long enough to connect to the primary that one Sentinel names, before asking the next."""
 _SENTINEL_ONLY_OPTIONS = {"force_master_ip", "min_other_sentinels", "sentinel_kwargs"}
 
 
@@ -46,8 +48,14 @@ class SentinelPrimary(Node):
         await super().close()
 
     async def _follow(self) -> None:
+        failing_rounds = 0
         while True:
             await asyncio.sleep(_PAUSE_SECONDS)
+            failing_rounds = failing_rounds + 1 if self.guard.is_open else 0
+            if failing_rounds == _PATIENCE_ROUNDS:
+                # One that is cut off from the others goes on naming the primary that they left.
+                self._pass_over_the_first_sentinel()
+                failing_rounds = 0
             await self._locate()
 
     async def _locate(self) -> None:
@@ -57,9 +65,12 @@ class SentinelPrimary(Node):
                 if not (named := await sentinel.ask(self._question, _ANSWER_SECONDS)):
                     raise MisconfiguredError("it knows no such sentinel_master")
             except StoreError as error:
-                self._sentinels.append(self._sentinels.pop(0))
+                self._pass_over_the_first_sentinel()
                 if isinstance(self._link.address, StoreError):
                     self._link.address = type(error)(f"asking Sentinel: {error}")
             else:
                 self._link.address = (self._forced_host or named[0].decode(), int(named[1]))
                 return
+
+    def _pass_over_the_first_sentinel(self) -> None:
+        self._sentinels.append(self._sentinels.pop(0))

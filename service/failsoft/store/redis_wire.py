@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from copy import copy
 from typing import Any
 
 import hiredis
@@ -37,7 +38,8 @@ class Wire(asyncio.Protocol):
 
     def exchange(self, commands: Sequence[bytes]) -> asyncio.Future[list[Any]]:
         if self._loss:
-            raise self._loss
+            # A copy, or its traceback would tie us into a cycle.
+            raise copy(self._loss) from self._loss.__cause__
         self._transport.write(b"".join(commands))
         self._expected = len(commands)
         self._answer = self._new_future()
@@ -60,6 +62,8 @@ class Wire(asyncio.Protocol):
         self._loss = exceptions.ConnectionError("Redis closed the connection")
         self._loss.__cause__ = cause  # Under TLS 1.3, this is how a refused certificate shows.
         self._end(self._loss)
+        # It refers back to us, and serving seldom sets the collector off.
+        del self._parser
 
     def _error_in(self, text: str) -> Exception:
         error: Exception = BaseParser.parse_error(text)

@@ -40,6 +40,14 @@ tests:
               runbook_url: docs/on-call.md#the-breaker-is-open
       - {alertname: FailsoftBreakerOpen, eval_time: 10m, exp_alerts: []}
 
+  - name: a node that a failover has replaced does not fire afterwards
+    interval: 15s
+    input_series:
+      - {series: 'failsoft_breaker_open{job="failsoft", store="replaced"}', values: 0x8 1 1 1 1 stale}
+    alert_rule_test:
+      - {alertname: FailsoftBreakerOpen, eval_time: 4m, exp_alerts: []}
+      - {alertname: FailsoftBreakerOpen, eval_time: 5m, exp_alerts: []}
+
   - name: an old snapshot fires; a fresh one and a view without a ttl do not
     interval: 1m
     input_series:
@@ -130,4 +138,21 @@ tests:
           - exp_labels: {job: failsoft, instance: gone, severity: critical}
             exp_annotations:
               summary: gone is not ready, or cannot be scraped.
+              runbook_url: docs/on-call.md#it-is-not-ready
+
+  - name: no target at all fires; one that is down is left to FailsoftNotReady
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_ready{job="failsoft", instance="last"}', values: 1x4 stale}
+      - {series: 'up{job="failsoft", instance="last"}', values: 1x4 0x4 stale}
+      - {series: 'up{job="other", instance="other"}', values: 1x15}
+    alert_rule_test:
+      - {alertname: FailsoftAbsent, eval_time: 4m, exp_alerts: []}
+      - {alertname: FailsoftAbsent, eval_time: 9m, exp_alerts: []}
+      - alertname: FailsoftAbsent
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: {severity: critical}
+            exp_annotations:
+              summary: Prometheus finds no replica of failsoft.
               runbook_url: docs/on-call.md#it-is-not-ready

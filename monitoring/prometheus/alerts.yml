@@ -17,7 +17,9 @@ groups:
 
       - alert: FailsoftBreakerOpen
         # An average, so that a breaker that closes for one scrape does not start the clock again.
-        expr: max by (job, store) (avg_over_time(failsoft_breaker_open[2m])) > 0.5
+        # `and` leaves out a node or a replica that has gone, whose average would go on rising.
+        expr: |
+          max by (job, store) (avg_over_time(failsoft_breaker_open[2m]) and failsoft_breaker_open) > 0.5
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -70,4 +72,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is not ready, or cannot be scraped."
+          runbook_url: docs/on-call.md#it-is-not-ready
+
+      - alert: FailsoftAbsent
+        # With service discovery, a replica that is gone leaves no target to be down.
+        expr: absent(failsoft_ready) unless on () up{job=~".*failsoft.*"}
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Prometheus finds no replica of failsoft."
           runbook_url: docs/on-call.md#it-is-not-ready

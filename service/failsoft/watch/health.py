@@ -56,12 +56,12 @@ class Health(msgspec.Struct, frozen=True):
     def worst_of(self, others: Sequence[Self]) -> Self:
         """This worker's health, with whatever is wrong in the others."""
         workers = [*others, self]
-        failing = {
-            name: store for each in workers for name, store in each.stores.items() if store.failure
-        }
+        stores = [named for each in workers for named in each.stores.items()]
+        failing = {name: store for name, store in stores if store.failure}
+        opened = {name: store for name, store in stores if store.breaker == "open"}
         return msgspec.structs.replace(
             self,
-            stores=self.stores | failing,
+            stores=self.stores | failing | opened,
             refused={part: why for each in workers for part, why in each.refused.items()},
             degraded=list(dict.fromkeys(line for each in workers for line in each.degraded)),
         )

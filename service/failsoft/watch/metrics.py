@@ -14,6 +14,9 @@ from failsoft.schema import Schema
 from failsoft.watch.health import Health, Part
 from failsoft.watch.tally import AGE_BOUNDS, KINDS, LATENCY_BOUNDS, Counts
 
+_ROUTES = ("/v1/score", "/v1/score/batch")
+_STATUSES = ("200", "401", "403", "404", "413", "422", "500", "503")
+
 
 @dataclass(frozen=True)
 class Metrics:
@@ -39,6 +42,9 @@ class Metrics:
         yield from product(["lookups"], views, OUTCOMES, ["false", "true"])
         yield from product(["sources"], views, [source or "reject" for source in SOURCES])
         yield from product(["rows"], ["healthy", "degraded", "rejected"])
+        yield from product(["requests"], _ROUTES, _STATUSES)
+        texts = [column.name for column in self.schema.model_columns if column.type == "string"]
+        yield from product(["unseen_categories"], texts)
         yield from ((name,) for name, kind in KINDS.items() if not kind.labels)
 
     def _histograms(self) -> Iterator[Metric]:
@@ -47,7 +53,7 @@ class Metrics:
             "Time to answer a scoring request.",
             labels=["route"],
         )
-        for route in sorted(key[1] for key in self.counts if key[0] == "latency_sum"):
+        for route in _ROUTES:
             self._add_buckets(latency, "latency", route, LATENCY_BOUNDS)
         ages = HistogramMetricFamily(
             "failsoft_row_age_ratio",

@@ -19,4 +19,6 @@ ENV PATH=/opt/failsoft/bin:$PATH \
 USER 10001:10001
 WORKDIR /home/failsoft
 EXPOSE 8000
+# Process 1 ignores a signal that it has no handler for, and Python has this one from its start.
+STOPSIGNAL SIGINT
 CMD ["failsoft", "serve"]

@@ -56,7 +56,7 @@ class ScoringRoute:
             if scorer.plans is not self._parser.plans:
                 self._adapt_to(scorer)
             body, given, request = self._parser.parse(content)
-            if body.faults is not msgspec.UNSET and self._parser.has_faults(body):
+            if self._parser.has_faults(body):
                 self._access.check_admin(headers)
                 request.faults = self._parser.faults(body)
         except Exception as error:

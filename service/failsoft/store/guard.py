@@ -15,7 +15,6 @@ from failsoft.store.deadline import Deadline
 T = TypeVar("T")
 
 _PROBE_PAUSE_SECONDS = 0.2
-_FIRST_PROBES = 3
 _BLIP_SECONDS = 10
 
 
@@ -75,14 +74,8 @@ class Guard:
         return None if is_old and not self._probing else self.failure
 
     async def start(self) -> None:
-        """A quick failure is tried again, because a reset can hide a refused certificate."""
-        give_up = monotonic() + _PROBE_PAUSE_SECONDS
-        for _ in range(_FIRST_PROBES):
-            if await self._probe_once():
-                return
-            if self.was_refused or monotonic() > give_up:
-                break
-        self._open()
+        if not await self._probe_once():
+            self._open()
 
     def stop(self) -> None:
         self._is_stopped = True

@@ -1,13 +1,12 @@
 """`failsoft adopt`."""
 
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
 
 from failsoft.errors import SettingsError
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
 from failsoft_cli.export_options import DateOrder, Decimal, Encoding, export_options
 from failsoft_cli.printing import counted, print_facts
 from failsoft_cli.shop_options import ForceSnapshot
@@ -56,8 +55,8 @@ def adopt(
         force=force,
     )
     _print_adopted(adopted)
-    place = "" if directory == DEFAULT_DIR else f" --dir {shlex.quote(str(directory))}"
-    echo(f"Check it with `failsoft doctor{place}`, and serve it with `failsoft serve{place}`.")
+    doctor, serve = quoted("failsoft doctor", directory), quoted("failsoft serve", directory)
+    echo(f"Check it with {doctor}, and serve it with {serve}.")
 
 
 def _print_adopted(adopted: "Adopted") -> None:

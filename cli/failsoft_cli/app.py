@@ -3,6 +3,7 @@
 Subcommands import their work when they run: Feast takes seconds to import, and `--help` must not.
 """
 
+import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,9 @@ import typer
 DEFAULT_DIR = Path("failsoft-workspace")
 
 Dir = Annotated[Path, typer.Option("--dir", envvar="FAILSOFT_DIR", help="The workspace.")]
+Clock = Annotated[
+    str | None, typer.Option(metavar="DATE", help="Judge ages by this date, for historical data.")
+]
 
 app = typer.Typer(
     help="Scoring that keeps giving good answers when the feature store does not.",
@@ -18,3 +22,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
+
+
+def quoted(command: str, directory: Path) -> str:
+    """A command to suggest. Without `--dir`, it would work on another workspace."""
+    place = "" if directory == DEFAULT_DIR else f" --dir {shlex.quote(str(directory))}"
+    return f"`{command}{place}`"

@@ -1,20 +1,13 @@
 """`failsoft doctor`."""
 
-from typing import Annotated
+from typer import Exit, echo
 
-from typer import Exit, Option, echo
-
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Clock, Dir, app
 from failsoft_cli.printing import counted
 
 
 @app.command()
-def doctor(
-    directory: Dir = DEFAULT_DIR,
-    as_of: Annotated[
-        str | None, Option(metavar="DATE", help="Judge ages by this date, for historical data.")
-    ] = None,
-) -> None:
+def doctor(directory: Dir = DEFAULT_DIR, as_of: Clock = None) -> None:
     """Check the configuration, the store, the model and the snapshot against each other."""
     from failsoft.workspace import Workspace
     from failsoft_offline.doctor.examining import examine

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Clock, Dir, app
 
 
 @app.command()
@@ -14,9 +14,7 @@ def serve(
     host: Annotated[str | None, Option(help="Address to bind.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, Option(help="Port to bind.", show_default="8000")] = None,
     workers: Annotated[int | None, Option(help="Processes to run.", show_default="1")] = None,
-    as_of: Annotated[
-        str | None, Option(metavar="DATE", help="Judge ages by this date, for historical data.")
-    ] = None,
+    as_of: Clock = None,
     state_dir: Annotated[
         Path | None, Option(help="The only place it writes to.", show_default="DIR/state")
     ] = None,

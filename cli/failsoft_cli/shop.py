@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, echo
 
 from failsoft_cli import export_options as reading
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
 from failsoft_cli.printing import counted, print_ingested, print_report
 from failsoft_cli.shop_options import AsOf, ForceSnapshot, Scheduler, export_file
 
@@ -50,8 +50,8 @@ def ingest(
     print_ingested(ingested)
     if store and "${" in store["connection_string"]:
         echo("The password was not saved. Other commands take it from FAILSOFT_REDIS_PASSWORD.")
-    is_trained = shop.workspace.model_dir.exists()
-    echo(f"Next: {'' if is_trained else '`failsoft train`, then '}`failsoft materialize`.")
+    steps = ["materialize"] if shop.workspace.model_dir.exists() else ["train", "materialize"]
+    echo(f"Next: {', then '.join(quoted(f'failsoft {step}', directory) for step in steps)}.")
 
 
 @app.command()

@@ -40,6 +40,13 @@ def root(export, tmp_path):
     return tmp_path
 
 
+def test_the_next_commands_name_the_same_workspace(export, tmp_path):
+    place = f"--dir '{tmp_path}/my shop'"
+    assert run(tmp_path / "my shop", "ingest", export).stdout.endswith(
+        f"Next: `failsoft train {place}`, then `failsoft materialize {place}`.\n"
+    )
+
+
 def test_score_ranks_every_customer_safely_for_a_spreadsheet(root):
     assert run(root, "score", "--out", root / "all.csv").exit_code == 0
     rows = pd.read_csv(root / "all.csv", dtype={"customer_id": str})

@@ -9,7 +9,7 @@ ffi.cdef([[
 
 local MONOTONIC = 1
 local moment = ffi.new("moment")
-local messages, skipped, answers, worker = {}, 0, nil, nil
+local requests, answers, worker
 
 -- `done` runs in another Lua state, and can fetch only globals from this one.
 sent, answered, refused, started, finished = 0, 0, 0, 0, 0
@@ -24,19 +24,20 @@ function setup(thread)
 end
 
 function init(arguments)
-  local requests = assert(io.open(arguments[1], "rb"))
-  for length in requests:lines() do
-    table.insert(messages, requests:read(tonumber(length)))
-  end
-  answers = assert(io.open(arguments[2], "wb"))
-  skipped = tonumber(arguments[3])
-  collectgarbage()
+  -- Read as they are sent: held in Lua's heap, a large shop's would make the load itself slower.
+  requests = assert(io.open(arguments[1], "rb"))
+  requests:seek("set", tonumber(arguments[3]))
+  -- Over the last run's answers: fresh pages can cost a virtual machine more than all else here.
+  answers = assert(io.open(arguments[2], "r+b"))
   started = now()
 end
 
 function request()
   sent = sent + 1
-  return messages[(skipped + sent - 1) % #messages + 1]
+  if not requests:read(0) then
+    requests:seek("set")
+  end
+  return requests:read(tonumber(requests:read()))
 end
 
 function response(status, headers, body)

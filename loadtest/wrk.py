@@ -1,5 +1,6 @@
 """Closed-loop load from wrk: each connection sends again as soon as it has its answer."""
 
+import os
 import random
 import subprocess
 import tempfile
@@ -7,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from itertools import cycle, islice
+from itertools import accumulate, cycle, islice
 from operator import itemgetter
 from pathlib import Path
 from statistics import median
@@ -74,11 +75,13 @@ class _Script:
 
     ids: list[tuple[str, ...]]
     file: Path
+    offsets: list[int]
+    """Where each request begins in the file."""
 
 
 class Wrk:
-    def __init__(self, scenario: Scenario, scratch: Path) -> None:
-        self._scenario, self._scratch = scenario, scratch
+    def __init__(self, scenario: Scenario, scratch: Path, answers: Path) -> None:
+        self._scenario, self._scratch, self._answers = scenario, scratch, answers
         self._scripts: dict[Dialect, _Script] = {}
         self._random = random.Random(0)
 
@@ -86,12 +89,12 @@ class Wrk:
         self, server: Server, seconds: int, beside: AbstractContextManager[None] | None = None
     ) -> Run:
         """`beside` is other work for the server, which lasts as long as the load does."""
-        script, answers = self._script_in(server.dialect), self._scratch / "answers"
+        script = self._script_in(server.dialect)
         # Short runs from the same start would ask for the same few ids every time.
         skipped = self._random.randrange(len(script.ids))
         command = ["wrk", "-t1", f"-c{self._scenario.connections}", f"-d{seconds}s"]
         command += ["--timeout=60s", "-s", str(_LUA), server.url]
-        command += ["--", str(script.file), str(answers), str(skipped)]
+        command += ["--", str(script.file), str(self._answers), str(script.offsets[skipped])]
         cpu_before = server.cpu_seconds()
         with beside or nullcontext():
             done = subprocess.run(command, capture_output=True, text=True)
@@ -107,8 +110,8 @@ class Wrk:
         run.busy = busy
         if server.is_checked:
             sent = Counter(islice(cycle(script.ids), skipped, skipped + run.sent))
-            with answers.open("rb") as bodies:
-                _check(run, server.dialect, sent, Counter(bodies))
+            with self._answers.open("rb") as bodies:
+                _check(run, server.dialect, sent, Counter(islice(bodies, run.answered)))
         server.wait_until_idle()
         return run
 
@@ -128,15 +131,20 @@ class Wrk:
         if dialect not in self._scripts:
             requests = dialect.requests(self._scenario)
             file = self._scratch / f"requests-{len(self._scripts)}"
-            file.write_bytes(b"".join(b"%d\n%s" % (len(r.message), r.message) for r in requests))
-            self._scripts[dialect] = _Script([tuple(each.ids) for each in requests], file)
+            entries = [b"%d\n%s" % (len(each.message), each.message) for each in requests]
+            file.write_bytes(b"".join(entries))
+            offsets = list(accumulate(map(len, entries), initial=0))
+            self._scripts[dialect] = _Script([tuple(each.ids) for each in requests], file, offsets)
         return self._scripts[dialect]
 
 
 @contextmanager
 def wrk_for(scenario: Scenario) -> Iterator[Wrk]:
-    with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
-        yield Wrk(scenario, Path(scratch))
+    with (
+        tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch,
+        os.fdopen(os.memfd_create("answers")) as answers,  # No disk may slow the load.
+    ):
+        yield Wrk(scenario, Path(scratch), Path(f"/proc/{os.getpid()}/fd/{answers.fileno()}"))
 
 
 def _check(

@@ -35,3 +35,12 @@ class Scenario:
 LONE = Scenario(connections=1)
 CROWD = Scenario(connections=64)
 BATCHES = Scenario(connections=4, batch=1000)
+SIZES = {
+    # Enough connections to keep the server busy, and too few to fill its queue.
+    "single": CROWD,
+    "1": Scenario(connections=64, batch=1),
+    "10": Scenario(connections=64, batch=10),
+    "100": Scenario(connections=32, batch=100),
+    "1000": BATCHES,
+    "10000": Scenario(connections=2, batch=10_000),
+}

@@ -91,13 +91,6 @@ def logistic(deployment: Deployment, cores: Cores) -> Iterator[Server]:
             yield server
 
 
-@contextmanager
-def million(deployment: Deployment, cores: Cores) -> Iterator[Server]:
-    workload = shop.prepare(deployment.workload.cache, 1_000_000)
-    with workload.on_own_redis() as (own, _), plain(own, cores) as server:
-        yield server
-
-
 def _model_of(deployment: Deployment) -> Model:
     return load_model(deployment.workspace.model_dir)
 
@@ -112,5 +105,4 @@ SETUPS: dict[str, Contender] = {
     "cluster": cluster,
     "sqlite": sqlite,
     "logistic": logistic,
-    "million": million,
 }

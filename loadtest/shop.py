@@ -1,6 +1,7 @@
 """The simulated shop as a workload."""
 
 import shutil
+from functools import partial
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,49 +9,42 @@ from msgspec.structs import replace
 from failsoft.model.shelf import load_model
 from failsoft_offline.private_redis import PrivateRedis
 from failsoft_offline.shop.simulation import simulate
-from loadtest.report import progress
 from loadtest.servers import FAILSOFT, finish
-from loadtest.workload import Deployment, Workload
+from loadtest.workload import Deployment, Record, Workload
 
 
 def prepare(cache: Path, customers: int) -> Workload:
-    """Ingest, train and materialize, unless `cache` already has the result."""
-    workload = Workload(cache / f"shop-{customers}")
-    if workload.is_prepared:
-        return workload
+    return Workload(cache / f"shop-{customers}").prepared_by(partial(_make, customers))
+
+
+def on_sqlite(on_redis: Workload) -> Workload:
+    """The same shop, with its rows in the workspace's own file."""
+    return on_redis.beside("sqlite").prepared_by(partial(_copy_to_sqlite, on_redis))
+
+
+def _make(customers: int, workload: Workload) -> Record:
     # These import Feast, which takes seconds.
     from failsoft_offline.shop.making import make_shop
     from failsoft_offline.shop.training import train
     from loadtest.recording import record
 
-    progress(f"Preparing a shop of {customers:,} customers")
-    shutil.rmtree(workload.folder, ignore_errors=True)
     workspace, lines = workload.workspace, simulate(customers, basket=2)
     with PrivateRedis() as redis:
         # The model before the served one gives other scores, so a swap that mixes the two shows.
         shop = make_shop(workspace.root, lines, redis_url=redis.url, model="logistic")
         earlier = load_model(workspace.model_dir)
         train(shop, "boosting", force=True)
-        recorded = record(
+        return record(
             workspace,
             redis,
             [earlier, load_model(workspace.model_dir)],
             feature_service="repurchase",
             ids=sorted(lines["customer"].unique()),
         )
-    workload.keep(recorded)
-    return workload
 
 
-def on_sqlite(on_redis: Workload) -> Workload:
-    """The same shop, with its rows in the workspace's own file."""
-    workload = on_redis.beside("sqlite")
-    if workload.is_prepared:
-        return workload
-    progress("Writing the shop to SQLite")
-    shutil.rmtree(workload.folder, ignore_errors=True)
+def _copy_to_sqlite(on_redis: Workload, workload: Workload) -> Record:
     shutil.copytree(on_redis.workspace.root, workload.workspace.root)
     Deployment(workload, workload.workspace).read_from({"type": "sqlite", "path": "data/online.db"})
     finish([*FAILSOFT, "materialize", "--dir", str(workload.workspace.root)])
-    workload.keep(replace(on_redis.record, rows={}))
-    return workload
+    return replace(on_redis.record, rows={})

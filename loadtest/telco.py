@@ -1,9 +1,9 @@
 """`python -m loadtest.telco CSV`: an adopted pipeline with text columns, beside the usual stack."""
 
 import os
-import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -17,21 +17,14 @@ from loadtest import rivals, servers
 from loadtest.command_line import Cache, Rounds, Seconds, run
 from loadtest.comparison import Comparison, Target
 from loadtest.recording import record
-from loadtest.report import progress
 from loadtest.scenarios import CROWD
-from loadtest.workload import Workload
+from loadtest.workload import Record, Workload
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "telco"
 _SERVICE = "churn"
 
 
-def prepare(cache: Path, csv: Path) -> Workload:
-    """Build the example and adopt it, unless `cache` already has the result."""
-    workload = Workload(cache / "telco")
-    if workload.is_prepared:
-        return workload
-    progress("Preparing the Telco example")
-    shutil.rmtree(workload.folder, ignore_errors=True)
+def _build_and_adopt(csv: Path, workload: Workload) -> Record:
     workspace, root = workload.workspace, workload.workspace.root
     with PrivateRedis() as redis:
         # In the workspace, so that each run's copy of it can name another Redis.
@@ -41,8 +34,7 @@ def prepare(cache: Path, csv: Path) -> Workload:
         adopt(workspace, repo, _SERVICE, root / "pipeline.joblib", training)
         ids = sorted(pd.read_parquet(repo / "data" / "customers.parquet")["customerID"])
         models = [load_model(workspace.model_dir)]
-        workload.keep(record(workspace, redis, models, feature_service=_SERVICE, ids=ids))
-    return workload
+        return record(workspace, redis, models, feature_service=_SERVICE, ids=ids)
 
 
 def compare(
@@ -56,7 +48,7 @@ def compare(
     sys.path.append(str(_EXAMPLE))
     os.environ["PYTHONPATH"] = str(_EXAMPLE)
     comparison = Comparison(
-        lambda folder, _: prepare(folder, csv),
+        lambda folder, _: Workload(folder / "telco").prepared_by(partial(_build_and_adopt, csv)),
         servers={"failsoft": servers.failsoft, "usual": rivals.usual},
         scenarios={"64-connections": CROWD},
         targets=[Target("64-connections", 10, ["usual"])],

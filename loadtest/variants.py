@@ -1,6 +1,5 @@
-"""`python -m loadtest.variants`: what each option, fault, store and size of shop costs."""
+"""`python -m loadtest.variants`: what each option, fault and store costs."""
 
-import gc
 from collections.abc import Iterator, Mapping
 from typing import Annotated
 
@@ -20,22 +19,12 @@ from loadtest.command_line import (
 from loadtest.comparison import Results, started
 from loadtest.cores import pick_cores
 from loadtest.report import Check, at_least, none_of, print_table, progress
-from loadtest.scenarios import BATCHES, CROWD, Scenario
+from loadtest.scenarios import SIZES
 from loadtest.setups import SETUPS, plain
 from loadtest.wrk import Runs, wrk_for
 
-SIZES = {
-    # Enough connections to keep the server busy, and too few to fill its queue.
-    "single": CROWD,
-    "1": Scenario(connections=64, batch=1),
-    "10": Scenario(connections=64, batch=10),
-    "100": Scenario(connections=32, batch=100),
-    "1000": BATCHES,
-    "10000": Scenario(connections=2, batch=10_000),
-}
-
 _PLAIN = "plain"
-_LEAST_SHARE = dict.fromkeys(SETUPS.keys() - {"sqlite"}, 0.5) | {"million": 0.8}
+_LEAST_SHARE = dict.fromkeys(SETUPS.keys() - {"sqlite"}, 0.5)
 
 
 def variants(
@@ -50,7 +39,6 @@ def variants(
     setups, sizes = {_PLAIN: plain} | picked(SETUPS, names), picked(SIZES, size)
     cores = pick_cores()
     results: Results = {}
-    gc.disable()  # Checking would keep it walking through a million customers' rows.
     with cache_folder(cache) as folder:
         workload = shop.prepare(folder, customers)
         cores.confine_load()

@@ -4,11 +4,12 @@ import shutil
 import socket
 import tempfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 import hiredis
 import msgspec
@@ -19,6 +20,7 @@ from failsoft.model.shelf import current_manifest
 from failsoft.snapshot import Snapshot
 from failsoft.workspace import Workspace
 from failsoft_offline.private_redis import PrivateRedis
+from loadtest.report import progress
 from loadtest.topologies import Topology, single
 from loadtest.waiting import LoadTestError
 
@@ -44,10 +46,6 @@ class Workload:
     @property
     def workspace(self) -> Workspace:
         return Workspace(self.folder / "workspace")
-
-    @property
-    def is_prepared(self) -> bool:
-        return self._record_file.exists()
 
     @cached_property
     def record(self) -> Record:
@@ -82,6 +80,14 @@ class Workload:
     def beside(self, name: str) -> "Workload":
         """Where a workload that is made from this one is kept."""
         return Workload(self.cache / f"{self.folder.name}-{name}")
+
+    def prepared_by(self, make: Callable[["Workload"], Record]) -> Self:
+        """`make` fills the folder, unless an earlier run has finished doing so."""
+        if not self._record_file.exists():
+            progress(f"Preparing {self.folder.name}")
+            shutil.rmtree(self.folder, ignore_errors=True)
+            self.keep(make(self))
+        return self
 
     def keep(self, record: Record) -> None:
         replace_bytes(self._record_file, msgspec.msgpack.encode(record))

@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from loadtest import servers, shop
+from loadtest import million, servers, shop
 from loadtest.audit import Audit, audit
 from loadtest.compare import COMPARISON
 from loadtest.comparison import Target, started
@@ -165,10 +165,16 @@ def test_each_variant_answers_as_expected_and_unlike_the_plain_path(workload, co
 
 
 def test_a_variant_misses_below_half_and_a_million_customers_below_four_fifths():
-    rates = {"plain": 100, "explain": 50, "null": 49, "million": 79, "sqlite": 1}
-    runs = {name: Runs(Scenario(1), [Run(1, rate, rate, 0, 1)]) for name, rate in rates.items()}
-    missed = [check.what for check in checks_of({"10": runs}) if not check.met]
-    assert missed == ["null, 10: share of plain", "million, 10: share of plain"]
+    def beside_plain(**rates):
+        rates["plain"] = 100
+        return {name: Runs(Scenario(1), [Run(1, rate, rate, 0, 1)]) for name, rate in rates.items()}
+
+    checks = [
+        *checks_of({"10": beside_plain(explain=50, null=49, sqlite=1)}),
+        *million.COMPARISON.checks({"10": beside_plain(million=79), "1": beside_plain(million=80)}),
+    ]
+    missed = [check.what for check in checks if not check.met]
+    assert missed == ["null, 10: share of plain", "10: throughput, million ÷ plain"]
 
 
 def test_a_tail_is_measured_on_right_answers(workload, cores):

@@ -10,6 +10,8 @@ from redis import exceptions
 from redis._parsers import BaseParser
 
 _INCOMPLETE = object()
+_FEED_BYTES = 2**14
+"""hiredis moves all that it has yet to parse after each kilobyte."""
 
 
 def packed(*words: bytes) -> bytes:
@@ -33,23 +35,22 @@ class Wire(asyncio.Protocol):
         self._expected = 0
         self._answer: asyncio.Future[list[Any]] | None = None
         self._loss: Exception | None = None
-        self.has_replied = False
         transport.set_protocol(self)
 
     def exchange(self, commands: Sequence[bytes]) -> asyncio.Future[list[Any]]:
         if self._loss:
             # A copy, or its traceback would tie us into a cycle.
-            raise copy(self._loss) from self._loss.__cause__
+            raise copy(self._loss)
         self._transport.write(b"".join(commands))
         self._expected = len(commands)
         self._answer = self._new_future()
         return self._answer
 
     def data_received(self, data: bytes) -> None:
-        self.has_replied = True
-        self._parser.feed(data)
         try:
-            self._replies += iter(self._parser.gets, _INCOMPLETE)
+            for start in range(0, len(data), _FEED_BYTES):
+                self._parser.feed(data[start : start + _FEED_BYTES])
+                self._replies += iter(self._parser.gets, _INCOMPLETE)
         except exceptions.RedisError as error:
             self._end(error)
         if len(self._replies) > self._expected:
@@ -60,7 +61,6 @@ class Wire(asyncio.Protocol):
 
     def connection_lost(self, cause: Exception | None) -> None:
         self._loss = exceptions.ConnectionError("Redis closed the connection")
-        self._loss.__cause__ = cause  # Under TLS 1.3, this is how a refused certificate shows.
         self._end(self._loss)
         # It refers back to us, and serving seldom sets the collector off.
         del self._parser

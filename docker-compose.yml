@@ -71,6 +71,7 @@ services:
       start_period: 60s
     depends_on:
       prepare: {condition: service_completed_successfully}
+    stop_grace_period: 30s # Draining can take longer than Docker's own 10 s.
     restart: unless-stopped
 
   # `docker compose --profile monitoring up --wait` adds these two. See docs/monitoring.md.

@@ -15,6 +15,8 @@ from sklearn.base import clone
 from failsoft_offline.adoption.adopting import TrainingData, adopt
 from tests.offline.adoption.repos import Owner, batch, check_served
 
+pytest.importorskip("sklearn", "1.9", "The example gives TargetEncoder its folds.")
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "telco"
 CUSTOMER = "0604-THJFP"
 

@@ -15,6 +15,8 @@ from failsoft_offline.studies.pipeline.grids import read_grid
 from failsoft_offline.studies.pipeline.study import FULL, study_pipeline
 from failsoft_offline.studies.pipeline.subject import Subject, for_study
 
+pytest.importorskip("sklearn", "1.9", "The example gives TargetEncoder its folds.")
+
 EXAMPLE = Path(__file__).parents[2] / "examples" / "telco"
 
 

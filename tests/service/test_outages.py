@@ -52,6 +52,14 @@ def test_a_paused_redis_times_out_opens_the_breaker_and_recovers(site, redis_ser
         )
 
 
+def test_a_batch_of_many_round_trips_sits_through_one_timeout(site, redis_server):
+    with site.serving(deadline_ms=150, breaker_failures=2) as client:
+        redis_server.process.send_signal(signal.SIGSTOP)
+        results = client.batch(range(10_000))
+        assert set().union(*map(lookups, results)) == {"timeout"}
+        assert breaker(client) == "closed"
+
+
 def test_a_killed_redis_costs_no_score_with_a_snapshot(site, redis_server):
     site.snapshot()
     with site.serving() as client:

@@ -1,5 +1,6 @@
 """Reads Redis directly, in Feast's layout and by Feast's configuration."""
 
+import asyncio
 from collections.abc import Sequence
 from typing import Any
 
@@ -47,8 +48,19 @@ class RedisReader:
         if isinstance(self._servers, Node) and (refusal := self._servers.guard.refusal(arrived)):
             rows.fail(slice(None), slice(None), refusal)  # No need to spell out the keys.
             return rows
-        for start in range(0, count, self._chunk_rows):
-            chunk = slice(start, min(start + self._chunk_rows, count))
+        starts = range(0, count, self._chunk_rows)
+        if len(starts) <= 2:
+            await self._read_chunks(ids, starts, rows, arrived)
+        else:  # Two take turns, so that one prepares or decodes while Redis works for the other.
+            await asyncio.gather(
+                self._read_chunks(ids, starts[::2], rows, arrived),
+                self._read_chunks(ids, starts[1::2], rows, arrived),
+            )
+        return rows
+
+    async def _read_chunks(self, ids: Ids, starts: range, rows: Rows, arrived: float) -> None:
+        for start in starts:
+            chunk = slice(start, min(start + self._chunk_rows, starts.stop))
             keys: list[bytes] = []
             commands: list[bytes] = []
             for layout in self._layouts:
@@ -62,7 +74,6 @@ class RedisReader:
             size = chunk.stop - start
             for position, layout in enumerate(self._layouts):
                 _decode(layout, replies[position * size : (position + 1) * size], rows, chunk)
-        return rows
 
 
 def _decode(layout: HashLayout, replies: list[Any], rows: Rows, chunk: slice) -> None:

@@ -16,6 +16,7 @@ from failsoft_offline.adoption.labelled import Labelled
 from failsoft_offline.adoption.pipelines import (
     category_inputs,
     has_names,
+    inputs_fitted_with_none,
     known_categories,
     refittable,
     was_fitted_on_array,
@@ -45,7 +46,7 @@ def build_model(
     trials.check_rows_are_independent(profile)
     candidates = [column.name for column in schema.columns if column.has_nulls or not training]
     manifest = replace(trials.manifest, nullable=tuple(filter(trials.takes_null, candidates)))
-    notes = list(_about_null_text(manifest, trials))
+    notes = list(_about_null_text(pipeline, manifest, trials))
     model = Model(manifest, pipeline)
     if training and losses(schema):
         try:
@@ -118,14 +119,11 @@ def _fit_reduced(model: Model, training: Labelled, trials: Trials) -> dict[froze
     return {lost: fitted_without(lost) for lost in every_loss}
 
 
-def _about_null_text(manifest: Manifest, trials: Trials) -> Iterator[str]:
+def _about_null_text(pipeline: Any, manifest: Manifest, trials: Trials) -> Iterator[str]:
+    in_doubt = set(manifest.nullable) - set(inputs_fitted_with_none(pipeline, manifest.inputs))
     for column in manifest.schema.columns:
         is_null_text = column.type == "string" and column.has_nulls
-        if (
-            is_null_text
-            and column.name in manifest.nullable
-            and trials.tells_none_from_nan(column.name)
-        ):
+        if is_null_text and column.name in in_doubt and trials.tells_none_from_nan(column.name):
             yield (
                 f"A null in {column.name} comes from Feast as None, and the pipeline scores NaN "
                 "differently. If it was fitted with NaN there, make it treat None the same."

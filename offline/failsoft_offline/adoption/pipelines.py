@@ -72,6 +72,12 @@ def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Ce
     return known
 
 
+def inputs_fitted_with_none(pipeline: Any, inputs: Sequence[str]) -> list[str]:
+    """Those whose encoder has None among its categories, as after fitting on Feast's values."""
+    encoded = _encoded(pipeline, _fitted_names(pipeline) or list(inputs))
+    return [name for name, categories in encoded if None in list(categories)]
+
+
 def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
     """Those that a boosted model, with no step before it, was given in pandas' category dtype."""
     first, places = _steps(pipeline)[0], []
@@ -87,15 +93,27 @@ def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
 
 def refittable(pipeline: Any) -> Any:
     """An unfitted copy that fits on `input_names` alone. A search gives its winner."""
-    copy, fitted = clone(_winner(pipeline)), _steps(pipeline)[0]
-    if isinstance(copy, Pipeline):
-        copy.memory = None  # The cache is the owner's folder.
+    copy, fitted = _thawed(pipeline), _steps(pipeline)[0]
+    for part in (copy, *copy.get_params().values()):
+        if isinstance(part, Pipeline):
+            part.memory = None  # The cache is the owner's folder.
     first, names = _steps(copy)[0], _fitted_names(pipeline)
-    if isinstance(first, ColumnTransformer) and names and first is not fitted:  # Else it is frozen.
+    if isinstance(first, ColumnTransformer) and names:
         # Positions and selectors would pick other columns once the unused ones are gone.
         picked = {name: _picked(columns, names) for name, _, columns in fitted.transformers_}
         first.transformers = [(name, step, picked[name]) for name, step, _ in first.transformers]
     return copy
+
+
+def _thawed(estimator: Any) -> Any:
+    """A plain clone keeps a frozen step fitted, with all that it knows of the rows and views."""
+    if isinstance(estimator, FrozenEstimator):
+        return _thawed(estimator.estimator)
+    copy = clone(_winner(estimator))
+    parts = copy.get_params().items()
+    return copy.set_params(
+        **{name: _thawed(part) for name, part in parts if isinstance(part, FrozenEstimator)}
+    )
 
 
 def _flaw(pipeline: Any) -> str | None:

@@ -7,7 +7,8 @@ from typing import Self
 
 from msgspec.structs import replace
 
-from failsoft.errors import FailsoftError
+from failsoft.cells import cells_of
+from failsoft.errors import FailsoftError, SnapshotError
 from failsoft.model.shelf import current_manifest, previous_manifest
 from failsoft.schema import Schema, View
 from failsoft.settings import Settings
@@ -38,7 +39,22 @@ class OfflineRows:
         config = owners_config(workspace, settings)
         clock = settings.as_of or datetime.now(UTC)
         views, forgotten = registered_views(config, schema), Forgotten.of(workspace)
-        return cls(schema, latest_rows(config, views, schema, clock, forgotten))
+        frames = latest_rows(config, views, schema, clock, forgotten)
+        check_types(schema, frames)
+        return cls(schema, frames)
+
+
+def check_types(schema: Schema, frames: Frames) -> None:
+    """Nothing holds a source to the types that its view declares."""
+    for view in schema.views:
+        for feature in (each for each in view.features if each.type != "string"):
+            try:
+                cells_of(feature, frames[view.name][feature.name])
+            except (TypeError, ValueError, OverflowError) as cause:
+                raise SnapshotError(
+                    f"The source of {view.name} does not have {feature.type} values in "
+                    f"{feature.feast_name}. Correct the source, or that feature's dtype in Feast."
+                ) from cause
 
 
 def refresh_snapshot(

@@ -101,6 +101,12 @@ def test_null_text_is_nan_for_a_pipeline_that_refuses_none(owner):
     assert scores(results) == pytest.approx(pipeline.predict_proba(rows[["plan"]])[:, 1])
 
 
+def test_a_pipeline_that_was_fitted_on_none_gets_no_note_about_it(owner):
+    rows = TRAINING.assign(plan=TRAINING["plan"].where(TRAINING.index % 5 > 0, None))
+    adopted = owner.adopt(plain_pipeline(rows=rows, handle_unknown="ignore"), rows)
+    assert (adopted.manifest.nullable, adopted.notes) == (("plan",), [])
+
+
 @pytest.mark.parametrize(("stored", "saved"), [(" ", " "), ("é ", "e\u0301\xa0")])
 def test_a_files_texts_are_spelled_as_the_pipeline_knows_them(owner, stored, saved):
     rows = TRAINING.assign(plan=stored + TRAINING["plan"])
@@ -131,8 +137,19 @@ def test_a_step_that_fills_a_null_from_other_rows_is_refused(owner):
         owner.adopt(pipeline)
 
 
-def test_fitting_again_leaves_the_pipelines_cache_alone(owner):
-    pipeline = encoding().fit(USERS, LABELS).set_params(memory=str(owner.repo / "cache"))
+def test_a_frozen_models_reduced_ones_do_without_their_views(owner):
+    frozen = FrozenEstimator(encoding().fit(USERS, LABELS))
+    owner.adopt(CalibratedClassifierCV(frozen).fit(USERS, LABELS), ROWS)
+    reduced = shelf.load_model(owner.workspace.model_dir).reduced[frozenset(["account"])]
+    encoder = reduced.calibrated_classifiers_[0].estimator[0].named_transformers_["onehotencoder"]
+    assert [len(each) for each in encoder.categories_] == [4, 1]
+
+
+@pytest.mark.parametrize("is_wrapped", [False, True])
+def test_fitting_again_leaves_the_pipelines_cache_alone(owner, is_wrapped):
+    pipeline = CalibratedClassifierCV(encoding(), cv=2) if is_wrapped else encoding()
+    cache = {"estimator__memory" if is_wrapped else "memory": str(owner.repo / "cache")}
+    pipeline.fit(USERS, LABELS).set_params(**cache)
     before = owner.belongings()
     assert owner.adopt(pipeline, ROWS).reduced_models == 2
     assert owner.belongings() == before

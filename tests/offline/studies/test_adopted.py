@@ -1,11 +1,15 @@
+import numpy as np
 import pandas as pd
 import pytest
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.tree import DecisionTreeClassifier
 
 from failsoft_offline.studies.errors import StudyError
-from failsoft_offline.studies.pipeline.sources import adopted_subject
+from failsoft_offline.studies.pipeline.sources import _repeated_entities, adopted_subject
 from failsoft_offline.studies.running import run_features, run_pipeline
-from tests.offline.adoption.repos import INPUTS, TRAINING, plain_owner, plain_pipeline
+from tests.offline.adoption.repos import INPUTS, TRAINING, plain_owner, plain_pipeline, users
 from tests.offline.shop.shops import files_of
 
 
@@ -33,11 +37,27 @@ def test_a_study_only_reads_the_workspace_and_the_repo(workspace, tmp_path):
     assert files_of(workspace.root.parent) == before
 
 
+def test_a_frozen_model_is_not_judged_on_rows_that_it_knows(tmp_path):
+    rows = users(400).assign(label=np.random.default_rng(0).integers(2, size=400))
+    inputs, coins = rows[["spend", "visits"]], rows["label"]
+    by_heart = FrozenEstimator(DecisionTreeClassifier().fit(inputs, coins))
+    owner = plain_owner(tmp_path)
+    owner.adopt(CalibratedClassifierCV(by_heart).fit(inputs, coins))
+    subject = adopted_subject(owner.workspace, saved(rows, tmp_path), "label", most_rows=1000)
+    assert subject.cross_validate(subject.pipeline).mean == pytest.approx(0.5, abs=0.1)
+
+
 def test_the_rows_of_one_id_stay_on_one_side(workspace, tmp_path):
-    rows = pd.concat([TRAINING] * 3, ignore_index=True)
+    rows = pd.concat([TRAINING] * 3, ignore_index=True).astype({"user_id": "Int64"})
+    rows.loc[:2, "user_id"] = None
     subject = adopted_subject(workspace, saved(rows, tmp_path), None, most_rows=1000)
     for train, test in [*subject.folds, *subject.folding.hold_outs(2).values()]:
-        assert set(rows["user_id"][train]).isdisjoint(rows["user_id"][test])
+        assert set(rows["user_id"][train].dropna()).isdisjoint(rows["user_id"][test].dropna())
+
+
+def test_of_several_keys_the_one_with_most_values_stays_together():
+    ids = pd.DataFrame({"city": np.repeat([1, 2], 12), "rider": np.tile(range(12), 2)})
+    assert _repeated_entities(ids).tolist() == ids["rider"].tolist()
 
 
 @pytest.mark.parametrize(

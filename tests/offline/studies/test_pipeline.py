@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from lightgbm import LGBMClassifier
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest
 from sklearn.linear_model import LogisticRegression, Ridge
@@ -149,6 +150,17 @@ def test_serving_checks_find_each_flaw():
         ("missing_column", "differs"),
         ("saved", "error"),
     }
+
+
+def test_a_changed_cell_keeps_the_dtype_that_the_pipeline_needs():
+    typed = WITH_PLAN.assign(size=LABELS).astype({"plan": "category", "size": "category"})
+    boosted = subject_of(LGBMClassifier(verbose=-1), typed, categorical=("plan", "size"))
+    assert {change for change, _ in failures(boosted)}.isdisjoint({"unseen_category", "nan"})
+    hours = FunctionTransformer(lambda rows: rows["at"].dt.hour.fillna(0).to_frame())
+    times = pd.DataFrame({"at": pd.date_range("2024", periods=200, freq="h", tz="UTC")})
+    assert ("nan", "error") not in failures(
+        subject_of(make_pipeline(hours, LogisticRegression()), times)
+    )
 
 
 @pytest.mark.parametrize(

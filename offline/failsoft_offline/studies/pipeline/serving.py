@@ -62,13 +62,15 @@ def _changed_cells(
     subject: Subject, row: pd.DataFrame
 ) -> Iterator[tuple[Change, pd.DataFrame, str]]:
     for name in subject.categorical:
-        known = subject.inputs[name].dropna().infer_objects()
+        known = subject.inputs[name].dropna().astype(object).infer_objects()
         if not pd.api.types.is_bool_dtype(known):
             unseen = known.max() + 1 if pd.api.types.is_numeric_dtype(known) else _UNSEEN
-            yield "unseen_category", row.assign(**{name: unseen}), name
+            cell = pd.Categorical([unseen]) if row[name].dtype == "category" else unseen
+            yield "unseen_category", row.assign(**{name: cell}), name
     for name in row.columns:
-        empty = pd.Series([math.nan], dtype=object if row[name].dtype == object else float)
-        yield "nan", row.assign(**{name: empty}), name
+        # Categories, text and times keep their dtype, or the pipeline would fail on that instead.
+        dtype = float if pd.api.types.is_numeric_dtype(row[name]) else row[name].dtype
+        yield "nan", row.assign(**{name: pd.Series([math.nan], dtype=dtype)}), name
 
 
 def _outcome(

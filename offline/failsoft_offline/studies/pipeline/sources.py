@@ -87,8 +87,11 @@ def _check_size(data: Path, labels: NDArray[Any], classes: list[Any] | None) -> 
 
 
 def _repeated_entities(ids: pd.DataFrame) -> NDArray[np.intp] | None:
-    """None if no id repeats, or if there are too few to fold."""
-    if ids.empty or ids.isna().any(axis=None):
+    """By the key with most values. None if no id repeats, or if there are too few to fold."""
+    if ids.empty:
         return None
-    entities, distinct = pd.MultiIndex.from_frame(ids).factorize()
-    return entities if 2 * FOLDS <= len(distinct) < len(ids) else None
+    entities, distinct = ids[ids.nunique().idxmax()].factorize()
+    is_known = entities >= 0
+    if not 2 * FOLDS <= len(distinct) < is_known.sum():
+        return None
+    return np.where(is_known, entities, len(distinct) + np.arange(len(ids)))

@@ -1,8 +1,10 @@
 """`failsoft doctor`."""
 
+import re
+
 from typer import Exit, echo
 
-from failsoft_cli.app import DEFAULT_DIR, Clock, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Clock, Dir, app, quoted
 from failsoft_cli.printing import counted
 
 
@@ -16,7 +18,8 @@ def doctor(directory: Dir = DEFAULT_DIR, as_of: Clock = None) -> None:
     width = max(len(finding.subject) for finding in findings)
     for finding in findings:
         verdict = "WRONG" if finding.verdict == "wrong" else finding.verdict
-        echo(f"{verdict:<7}{finding.subject:<{width}}  {finding.text}")
+        text = re.sub(r"`(failsoft [^`]+)`", lambda it: quoted(it[1], directory), finding.text)
+        echo(f"{verdict:<7}{finding.subject:<{width}}  {text}")
     if wrong := sum(finding.verdict == "wrong" for finding in findings):
         echo(f"Found {counted(wrong, 'fault')}.")
         raise Exit(1)

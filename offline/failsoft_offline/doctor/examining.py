@@ -22,10 +22,12 @@ from failsoft_offline.adoption.feature_service import FeatureService
 from failsoft_offline.adoption.home import owners_config
 from failsoft_offline.adoption.matching import match
 from failsoft_offline.adoption.registry import registered_views
+from failsoft_offline.adoption.snapshots import check_types
 from failsoft_offline.doctor.drift import differences
 from failsoft_offline.doctor.findings import FOR_ADOPTED, FOR_SHOP, Finding
 from failsoft_offline.doctor.samples import Sample
 from failsoft_offline.doctor.snapshot import check_snapshot
+from failsoft_offline.doctor.source import check_source
 from failsoft_offline.doctor.store import check_view, misplaced, read_store
 from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop.definitions import load_definitions
@@ -124,9 +126,12 @@ class _Examination:
             return
         forgotten, now = Forgotten.of(self._workspace), self._clock.timestamp()
         frames = latest_rows(config, self._definitions, schema, self._clock, forgotten)
+        check_types(schema, frames)
+        nullable = self._manifest.nullable if self._manifest else ()
         for view in schema.views:
             if len(frames[view.name]):
-                self._samples.append(Sample.of(schema, view, frames[view.name], now))
+                self._samples.append(sample := Sample.of(schema, view, frames[view.name], now))
+                self._findings += check_source(sample, nullable)
             else:
                 self._without_rows.add(view.name)
                 empty = "Its offline source has no rows, so neither has the snapshot. Add them."

@@ -14,6 +14,7 @@ from failsoft.snapshot import EVENT_TIME
 from failsoft_offline.adoption.inputs import values_of
 
 MOST_ROWS = 2000
+NEARLY_ALL = 0.95
 _TIME_TOLERANCE = 1.0
 """Seconds. Some stores keep no fractions."""
 
@@ -76,11 +77,16 @@ class Sample:
         """Takes a mask over rows, or one over features and rows."""
         return f"{np.atleast_2d(rows).any(axis=0).sum():,} of the {len(self):,} rows checked"
 
-    def named(self, unlike: Mask) -> str:
-        features = zip(self.view.features, unlike, strict=True)
-        return ", ".join(feature.name for feature, differs in features if differs.any())
+    def named(self, cells: Mask) -> str:
+        features = zip(self.view.features, cells, strict=True)
+        return ", ".join(feature.name for feature, own in features if own.any())
 
     @property
     def infinite(self) -> Mask:
         """Rows that a lookup refuses, and that the snapshot leaves out."""
-        return np.asarray(((self.values == np.inf) | (self.values == -np.inf)).any(axis=0))
+        return has_infinity(self.values)
+
+
+def has_infinity(values: Values) -> Mask:
+    """By row. `np.isinf` does not take text."""
+    return np.asarray(((values == np.inf) | (values == -np.inf)).any(axis=0))

@@ -2,22 +2,24 @@
 
 import asyncio
 from collections.abc import Iterator
-from time import monotonic
+from time import monotonic, time
 
+import numpy as np
 from feast.repo_config import RepoConfig
 
 from failsoft.errors import StoreError
+from failsoft.outcomes import Mask
 from failsoft.schema import Ids, Schema, View
 from failsoft.store.choosing import reader_for
 from failsoft.store.guard import Terms
 from failsoft.store.reader import Rows
 from failsoft_offline.doctor.findings import Finding, Remedies, moment
-from failsoft_offline.doctor.samples import Sample
+from failsoft_offline.doctor.samples import NEARLY_ALL, Sample, has_infinity
 from failsoft_offline.doctor.whereabouts import misplacements, places_of
 
 _PATIENT = Terms(deadline_seconds=5, failures_to_open=1)
-_NEARLY_ALL = 0.95
-_NEVER = "It was never materialized: the store has none of its rows."
+_CLOCK_SKEW_SECONDS = 600
+_NEVER = "It was never materialized, or the store was emptied since: it has none of its rows."
 
 
 def check_view(
@@ -63,8 +65,22 @@ def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
 def _faults(
     config: RepoConfig, sample: Sample, rows: Rows, is_pushed: bool, remedies: Remedies
 ) -> Iterator[str]:
-    found = sample.compare(rows.values, rows.times[0])
-    again = f"Run {remedies.materialize}."
+    times, again = rows.times[0], f"Run {remedies.materialize}."
+    corrupt = _corrupt(rows) & ~sample.infinite
+    postdated = times > max(time(), sample.now) + _CLOCK_SKEW_SECONDS
+    anew = f"Delete those rows from the store. {again}"
+    if corrupt.any():
+        yield f"{sample.share(corrupt)} are corrupt, or under a key of another type. {anew}"
+    if postdated.any():
+        yield (
+            f"{sample.share(postdated)} are dated in the future, up to "
+            f"{moment(times[postdated].max())}, and Feast drops every write to them until then. "
+            f"Check the time zone of what wrote them. {anew}"
+        )
+    # Materializing alone would not mend those rows, so no other finding may count them.
+    sound = ~(corrupt | postdated)
+    times = np.where(sound, times, sample.times)
+    found = sample.compare(np.where(sound, rows.values, sample.values), times)
     if found.missing.all():
         yield from _why_none(config, sample, again)
         return
@@ -73,8 +89,8 @@ def _faults(
             f"{sample.share(found.missing)} are missing from the store. Run "
             f"{remedies.materialize}, over all their dates: the incremental form misses late rows."
         )
-    if found.expired.sum() >= _NEARLY_ALL * (~found.missing).sum():
-        newest = moment(max(rows.times[0][found.expired].max(), 0))
+    if found.expired.sum() >= NEARLY_ALL * (~found.missing).sum():
+        newest = moment(max(times[found.expired].max(), 0))
         yield (
             f"Its rows have expired: the newest, of {newest}, is older than the view's ttl. "
             f"Run {remedies.materialize} with newer rows or, for historical data, use --as-of."
@@ -91,8 +107,11 @@ def _faults(
             f"{sample.share(unlike)}. {again} Feast drops a write whose event time is "
             "not newer than the stored one, so a correction needs a later time, or skip_dedup."
         )
-    if sample.infinite.any():
-        yield f"{sample.share(sample.infinite)} have an infinite value. Correct the source."
+
+
+def _corrupt(rows: Rows) -> Mask:
+    refused = rows.failures is not None and rows.failures[0] > 0
+    return np.asarray(refused | np.isneginf(rows.times[0]) | has_infinity(rows.values))
 
 
 def _why_none(config: RepoConfig, sample: Sample, again: str) -> Iterator[str]:

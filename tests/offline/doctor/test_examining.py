@@ -8,6 +8,7 @@ import redis
 from feast import ValueType
 from feast.types import Float32
 
+from failsoft.errors import SnapshotError
 from failsoft.settings import load_settings
 from failsoft_offline.adoption.snapshots import refresh_snapshot
 from failsoft_offline.doctor.examining import examine
@@ -26,6 +27,7 @@ from tests.offline.adoption.repos import (
     plain_owner,
     plain_pipeline,
 )
+from tests.running import failsoft
 
 
 @pytest.fixture
@@ -99,6 +101,60 @@ def test_some_rows_missing(owner, redis_server):
     with redis.Redis(port=redis_server.port) as client:
         client.delete(*client.keys()[:5])
     names(owner, "5 of the 60 rows checked are missing")
+
+
+def test_corrupt_rows_are_not_taken_for_missing_or_old_ones(owner, redis_server):
+    with redis.Redis(port=redis_server.port) as client:
+        retyped, valueless, timeless = client.keys()[:3]
+        client.set(retyped, "text")
+        fields = [it for it in client.hkeys(valueless) if not it.startswith(b"_ts")]
+        client.hset(valueless, mapping=dict.fromkeys(fields, b"\xff\xff\xff"))
+        client.hset(timeless, "_ts:activity", b"\xff\xff\xff")
+    found = names(owner, "activity: 3 of the 60 rows checked are corrupt.*Delete")
+    assert "account: 2 of the 60 rows checked are corrupt" in found
+    assert len(found.splitlines()) == 2
+
+
+def test_rows_from_the_future_which_block_later_writes(owner):
+    owner.feast.write_to_online_store("account", USERS[:4].assign(plan="pro", at=NOW + WEEK))
+    found = names(owner, "account: 4 of the 60 rows checked are dated in the future")
+    assert len(found.splitlines()) == 1
+
+
+@pytest.mark.parametrize(("empty", "verdict"), [(60, "wrong"), (2, "note")])
+def test_a_column_that_has_gone_empty_upstream(owner, empty, verdict):
+    owner.source("activity", USERS.assign(spend=USERS["spend"].mask(USERS.index < empty)), at=NOW)
+    owner.materialize()
+    refresh_snapshot(owner.workspace, load_settings(owner.workspace))
+    (finding,) = [it for it in examine(owner.workspace) if it.verdict != "ok"]
+    assert finding.verdict == verdict
+    assert f"no value of spend in {empty} of the 60 rows" in finding.text
+
+
+def test_an_infinite_value_is_blamed_on_the_source(owner):
+    spend = USERS["spend"].mask(USERS.index < 2, float("inf"))
+    owner.source("activity", USERS.assign(spend=spend), at=NOW)
+    owner.materialize()
+    refresh_snapshot(owner.workspace, load_settings(owner.workspace))
+    found = names(owner, "2 of the 60 rows checked have an infinite value. Correct the source")
+    assert len(found.splitlines()) == 1
+
+
+@pytest.mark.parametrize("name", ["spend", "visits"])
+def test_text_where_the_source_should_have_numbers(owner, name):
+    owner.source("activity", USERS.assign(**{name: "12 apiece"}))
+    cause = rf"source of activity does not have \w+64 values in {name}"
+    names(owner, cause)
+    with pytest.raises(SnapshotError, match=cause):
+        refresh_snapshot(owner.workspace, load_settings(owner.workspace))
+    with pytest.raises(SnapshotError, match=cause):
+        adopted(owner)
+
+
+def test_a_remedy_names_the_workspace(owner):
+    owner.workspace.snapshot_file.unlink()
+    done = failsoft("doctor", "--dir", str(owner.workspace.root), check=False)
+    assert f"`failsoft snapshot --dir {owner.workspace.root}`" in done.stdout
 
 
 def test_a_correction_that_feast_dropped(owner):

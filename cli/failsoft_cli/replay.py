@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Option, echo
 
-from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
+from failsoft_cli.app import DEFAULT_DIR, Dir, app
 
 
 @app.command()
@@ -104,7 +104,7 @@ def replay(
         echo(why)
     echo(f"{lead.finding(results)}\n{advice.reason}\n")
     if advice.train_command:
-        echo(f"Run {quoted(advice.train_command, directory)} first.")
+        echo(f"Run `{advice.train_command}` first.")
     echo(
         f"At the top of {workspace.settings_file}, in place of any earlier choice:\n\n{advice.toml}"
     )

@@ -63,6 +63,7 @@ class AdoptedTrial:
             about={
                 "file": data.name,
                 "model": manifest.id,
+                "positive": str(classes[1]) if measure == "ap" else None,
                 "share": len(kept) / len(labelled.rows),
             },
         )

@@ -40,6 +40,7 @@ def replay(
             seeds = run_seeds(plan, trial, out / _SAVED, on_resume)
             averages = Averages(jobs_of(plan, trial), seeds, evidence.measure)
             model = trial.kind if trial.kind in averages.healthy else next(iter(averages.healthy))
+            named = set(settings.named_policies)
             results = Results(
                 measure=evidence.measure,
                 healthy_ap=averages.healthy[model].get("ap"),
@@ -49,7 +50,7 @@ def replay(
                 data=evidence.about,
                 rows=int(evidence.parts["test"].sum()),
                 seeds=plan.seeds,
-                recommendation=recommend(plan, trial, averages, set(settings.named_policies)),
+                recommendation=recommend(plan, trial, averages, named, workspace.root),
                 ceiling=averages.ceiling(plan.proving[0].rate),
                 refused={name: why for name, why in averages.refused.items() if name in asked},
                 arms=averages.of_arms(plan.arms),

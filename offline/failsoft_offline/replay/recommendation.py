@@ -1,11 +1,14 @@
 """Which policy to run: the simplest that cannot be told apart from the best."""
 
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 import tomlkit
 
-from failsoft.policy import AUTO, BUILT_IN
+from failsoft.policy import AUTO, BUILT_IN, Step
 from failsoft_offline.evaluation.bootstrap import interval
 from failsoft_offline.replay.arms import CLEAN, GAPS, Arm, ReplayError, Setup
 from failsoft_offline.replay.plan import Plan
@@ -17,8 +20,10 @@ _NAME = "replayed"
 _TIES_NAMED = 3
 
 
-def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> Recommendation:
-    """`named` are the policies that `failsoft.toml` already knows."""
+def recommend(
+    plan: Plan, trial: Trial, averages: Averages, named: set[str], directory: Path
+) -> Recommendation:
+    """`named` are the policies that `failsoft.toml` in `directory` already knows."""
     part: Part = "validation" if "validation" in trial.evidence.parts else "test"
     jobs = {
         setup: [Job(failure, setup, part) for failure in plan.proving]
@@ -32,7 +37,7 @@ def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> 
     ranked = sorted(losses, key=losses.__getitem__)
     behind = {setup: interval(draws[setup] - draws[ranked[0]]) for setup in ranked}
     tied = [setup for setup, span in behind.items() if not (span and span.excludes_zero)]
-    chosen = min(tied, key=lambda setup: _complexity(setup, plan))
+    chosen = simplest(tied, losses, plan.steps)
 
     policy, steps = chosen.policy, plan.steps[chosen.policy]
     reason = _reason(chosen, ranked, tied, is_undefined=None in behind.values())
@@ -47,11 +52,12 @@ def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> 
         settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"
     kind, gaps = chosen.training
     trained = GAPS if gaps else CLEAN if kind == trial.kind else str(kind)
+    command = _train_command(chosen, trial)
     return Recommendation(
         policy=policy,
         steps=list(steps),
         toml=settings,
-        train_command=_train_command(chosen, trial),
+        train_command=command and f"{command} --dir {shlex.quote(str(directory))}",
         chosen_on=part,
         reason=reason,
         arms=averages.of_arms(Arm(failure, chosen, trained) for failure in plan.proving),
@@ -70,9 +76,20 @@ def recommend(plan: Plan, trial: Trial, averages: Averages, named: set[str]) -> 
     )
 
 
-def _complexity(setup: Setup, plan: Plan) -> tuple[bool, bool, int]:
-    """A model that needs no gaps comes first, then the default policy, then fewer steps."""
-    return bool(setup.training.gaps), setup.policy != AUTO, len(plan.steps[setup.policy])
+def simplest(
+    tied: Sequence[Setup], losses: Mapping[Setup, float], steps: Mapping[str, Sequence[Step]]
+) -> Setup:
+    """A model that needs no gaps comes first, then the default policy, then fewer steps.
+
+    A tie may be owed to a wide interval, so whatever loses no more than the pick competes too.
+    """
+
+    def complexity(setup: Setup) -> tuple[bool, bool, int]:
+        return bool(setup.training.gaps), setup.policy != AUTO, len(steps[setup.policy])
+
+    pick = min(tied, key=complexity)
+    no_worse = sorted((it for it in losses if losses[it] <= losses[pick]), key=losses.__getitem__)
+    return min([pick, *no_worse], key=complexity)
 
 
 def _train_command(setup: Setup, trial: Trial) -> str | None:
@@ -92,6 +109,11 @@ def _reason(chosen: Setup, ranked: list[Setup], tied: list[Setup], is_undefined:
         reason = "It was the only one replayed."
     elif is_undefined:
         reason = "The intervals are undefined on so few buyers, so the simplest was picked."
+    elif chosen not in tied:
+        reason = (
+            f"It is simpler than {_name(ranked[0])}, the best, and loses no more than "
+            f"{others[-1]}, which cannot be told apart from that."
+        )
     elif not others:
         reason = f"It was measurably better than every other choice ({len(ranked) - 1} replayed)."
     else:

@@ -52,9 +52,11 @@ def _rows_judged(results: Results) -> str:
 def standard(results: Results) -> str:
     """What losses are counted from."""
     healthy = number(results.healthy[results.measure])
+    positive = results.data.get("positive")
     return (
         f"{LOSSES[results.measure]} on {_rows_judged(results)}, {over_seeds(results.seeds)}. "
         f"Healthy {MEASURES[results.measure]}: {healthy}."
+        + (f" The positives are the rows of class {positive}." if positive else "")
     )
 
 

@@ -1,6 +1,8 @@
 """Replays of a simulated shop, from choices to the two files."""
 
+import html
 import json
+import shlex
 import shutil
 import tomllib
 from dataclasses import replace
@@ -14,9 +16,10 @@ from failsoft.errors import StoreError
 from failsoft.settings import Settings
 from failsoft.workspace import Workspace
 from failsoft_offline.replay import private_store, running, shop_trial
-from failsoft_offline.replay.arms import ReplayError
+from failsoft_offline.replay.arms import ReplayError, Setup, Training
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.experiment import replay
+from failsoft_offline.replay.recommendation import simplest
 from failsoft_offline.replay.stage import Stage
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
@@ -61,6 +64,14 @@ def test_policies_that_cannot_be_told_apart_are_said_to_be(fills):
     assert "cannot be told apart" in fills.recommendation.reason
     assert "`auto`, was not replayed" in fills.recommendation.reason
     assert fills.recommendation.chosen_on == "validation"
+
+
+@pytest.mark.parametrize(("loss_of_auto", "picked"), [(1.01, "auto"), (1.3, "median")])
+def test_a_tie_does_not_beat_a_simpler_policy_that_loses_less(loss_of_auto, picked):
+    steps = {"reduced,mean": ["reduced", "mean"], "median": ["median"], "auto": ["reduced", "nan"]}
+    best, median, auto = (Setup(Training(), name) for name in steps)
+    losses = {best: 1.0, median: 1.2, auto: loss_of_auto}
+    assert simplest([best, median], losses, steps).policy == picked
 
 
 def test_it_leaves_the_workspace_and_the_users_store_alone(
@@ -111,8 +122,9 @@ def test_a_gap_trained_winner_comes_with_its_train_command(small_shop, tmp_path)
         scenarios=("view",), rates=("0.5",), policies=("reduced",), trained=("gaps",), seeds=1
     )
     advice = replay(small_shop.workspace, choices, tmp_path).recommendation
-    assert advice.train_command == "failsoft train --gaps view:0.5 --fill median"
-    assert advice.train_command in (tmp_path / "report.html").read_text()
+    command = shlex.split("failsoft train --gaps view:0.5 --fill median --dir")
+    assert shlex.split(advice.train_command) == [*command, str(small_shop.workspace.root)]
+    assert advice.train_command in html.unescape((tmp_path / "report.html").read_text())
     pasted = Settings(**tomllib.loads(advice.toml + small_shop.workspace.settings_file.read_text()))
     assert pasted.named_policies[pasted.policy].steps == ("snapshot", "reduced", "median")
 

@@ -15,7 +15,8 @@ _NEEDED = ({"customer"}, {"time"}, {"amount", "price"})
 _CLOCK = re.compile(r"\s*\d{1,2}:\d\d")
 _COUNT = re.compile(r"\s*-?\d{1,4}([.,]0+)?\s*")
 _PER_UNIT = re.compile("unit|each|einzel|qty|quantit", re.IGNORECASE)
-_WOOCOMMERCE = {"billingemail", "emailbilling", "customeruser", "customeruserid"}
+_NEGATIVE = re.compile(r"[-\N{MINUS SIGN}(]")
+_PAYPAL = {"gross", "fee", "net", "fromemailaddress"}
 _LISTED_HEADERS = 30
 
 
@@ -27,7 +28,6 @@ class Columns:
     positions: dict[str, int]
     amounts: Amounts | None
     """What the amount's header says that it holds."""
-    zero_is_guest: bool
 
     def is_utc(self, role: str) -> bool:
         return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", folded(self.headers.get(role, ""))))
@@ -64,6 +64,7 @@ class ColumnChooser:
         return self.recognize(table.headers) == len(_NEEDED)
 
     def choose(self, table: Table) -> Columns:
+        _refuse_paypal(table)
         chosen = self._named_in(table)
         unused = {role for role, name in self._named.items() if not name}
         if "price" in chosen and "amount" not in chosen:
@@ -93,7 +94,6 @@ class ColumnChooser:
             {role: table.headers[chosen[role]].strip() for role in in_order},
             chosen,
             _amounts(table, chosen),
-            zero_is_guest=not _WOOCOMMERCE.isdisjoint(map(spelled, table.headers)),
         )
 
     def _named_in(self, table: Table) -> dict[str, int]:
@@ -138,7 +138,7 @@ def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
     if role == "time":
         ranked = {at: rank for at, rank in ranked.items() if not _is_clock(table, at)} or ranked
     if role == "amount":
-        ranked = _without_copied_total(table, ranked)
+        ranked = _without_buyers_total(table, ranked)
     best = _only(table, role, [at for at in ranked if ranked[at] == min(ranked.values())])
     if role == "customer":
         # A guest has an e-mail address, and a blank or 0 for an id.
@@ -153,13 +153,12 @@ def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
     return {role: best, **also}
 
 
-def _without_copied_total(table: Table, ranked: dict[int, float]) -> dict[int, float]:
-    """Magento gives a total in the shop's currency and in the buyer's, which are mostly one."""
-    positions = {spelled(table.headers[at]): at for at in ranked}
-    base, purchased = positions.get("grandtotalbase"), positions.get("grandtotalpurchased")
-    if base is None or purchased is None or _cells(table, base) != _cells(table, purchased):
+def _without_buyers_total(table: Table, ranked: dict[int, float]) -> dict[int, float]:
+    """Magento gives a total in the shop's currency and in the buyer's."""
+    names = {at: spelled(table.headers[at]) for at in ranked}
+    if "grandtotalbase" not in names.values():
         return ranked
-    return {at: rank for at, rank in ranked.items() if at != purchased}
+    return {at: rank for at, rank in ranked.items() if names[at] != "grandtotalpurchased"}
 
 
 def _only(table: Table, role: str, positions: list[int]) -> int:
@@ -184,6 +183,8 @@ def _in_context(table: Table, chosen: dict[str, int]) -> dict[str, int]:
         names["order"] = "name"
     elif chosen.keys().isdisjoint({"product", "quantity"}):  # Else it may number the lines.
         names["order"] = "id"
+    if {positions.get("grandtotalbase"), positions.get("totalrefunded")} <= {*chosen.values()}:
+        names["charged"] = "grandtotalpurchased"
     found = {role: positions[name] for role, name in names.items() if name in positions}
     clocks = [at for at in _ranked(table, "time", taken=chosen) if _is_clock(table, at)]
     return found | {"clock": clocks[0]} if clocks else found
@@ -204,14 +205,30 @@ def _refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
 
 def _refuse_unknown_status(table: Table, chosen: dict[str, int]) -> None:
     """Without a status every order counts, even one that another column calls cancelled."""
-    for at, header in enumerate(table.headers):
-        cells = [] if at in chosen.values() else _cells(table, at)
-        if cell := next(filter(undoes_an_order, cells), None):
-            raise ExportError(
-                f"{table.name}: {header.strip()!r} holds {cell.strip()!r}, and may be the order's "
-                "status. Name it with --column status=NAME, or give --column status= if every "
-                "order counts."
-            )
+    for row in table.head:
+        if _takes_money_back({role: row[at] for role, at in chosen.items() if at < len(row)}):
+            continue
+        for at, (header, cell) in enumerate(zip(table.headers, row, strict=False)):
+            if at not in chosen.values() and undoes_an_order(cell):
+                raise ExportError(
+                    f"{table.name}: {header.strip()!r} holds {cell.strip()!r}, and may be the "
+                    "order's status. Name it with --column status=NAME, or give --column status= "
+                    "if every order counts."
+                )
+
+
+def _takes_money_back(cells: dict[str, str]) -> bool:
+    signed = "".join(cells.get(role, "") for role in ("amount", "quantity", "price"))
+    return bool(_NEGATIVE.search(signed) or re.search("[1-9]", cells.get("refund", "")))
+
+
+def _refuse_paypal(table: Table) -> None:
+    if _PAYPAL.issubset(map(spelled, table.headers)):
+        raise ExportError(
+            f"{table.name} is PayPal's activity download, where refunds, withdrawals and the "
+            "shop's own spending stand among the sales. Export the orders from the shop system, "
+            "or keep only the payments received and rename 'From Email Address' to 'Email'."
+        )
 
 
 def _amounts(table: Table, chosen: dict[str, int]) -> Amounts | None:

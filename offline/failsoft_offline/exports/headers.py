@@ -72,18 +72,25 @@ _NAMES = {
         return date, returned at, date returned, erstattungsdatum
     """,
     "status": """
-        order status, bestellstatus, etat commande
-        status, post status, statut
-        order state, transaction status
+        order status
+        status, post status
+        bestellstatus, etat commande
+        statut
+        transaction status
+        order state
     """,
-    "payment": "financial status, payment status",
+    "payment": """
+        financial status, payment status
+        zahlungsstatus
+    """,
     "cancelled": """
         cancelled at, canceled at, cancelled date, canceled date, date cancelled
         cancelled, canceled, is cancelled, is canceled
     """,
     "currency": """
         converted currency
-        currency, order currency, currency code, devise
+        currency, order currency, currency code
+        devise, wahrung, waehrung
     """,
     "country": """
         country, pays
@@ -112,7 +119,8 @@ _RANKS = {
     for rank, line in enumerate(lines.strip().splitlines())
     for name in line.split(",")
 }
-ROLES = tuple(_NAMES)
+ROLES = (*_NAMES, "charged")
+"""`charged` is the amount in the buyer's currency, where the refund is in that currency too."""
 
 
 def role_and_rank(header: str) -> tuple[str, float] | None:

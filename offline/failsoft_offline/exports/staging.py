@@ -25,13 +25,13 @@ from failsoft_offline.progress import progress
 ROW_BITS = 32
 UTC_MARK = "|"
 """Ends each time in a column whose header says that it is in UTC."""
-NUMBER_ROLES = ("quantity", "price", "amount", "refund")
+NUMBER_ROLES = ("quantity", "price", "amount", "charged", "refund")
 TOTAL_LABEL = r"'(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt)\b'"
 
 _CELLS = f"""
     SELECT * EXCLUDE (time, clock, "product name") REPLACE (
         CASE
-            WHEN list_contains($guests, lower(customer)) THEN NULL
+            WHEN lower(customer) IN ('guest', '0') THEN NULL
             WHEN minutes IS NOT NULL THEN customer
             -- A row of totals, or a note under the table, is nobody's order.
             WHEN regexp_matches(time, {TOTAL_LABEL}) THEN NULL
@@ -115,7 +115,6 @@ def _copy(
         "mark": UTC_MARK if columns.is_utc("time") else "",
         "refund_mark": UTC_MARK if columns.is_utc("refunded") else "",
         "currency": in_header(columns.headers.get("amount") or columns.headers["price"]),
-        "guests": ["guest", "0"] if columns.zero_is_guest else ["guest"],
     }
 
     def write(batch: Batch) -> None:

@@ -11,22 +11,27 @@ SEPARATOR = " / "
 _CALLED_OFF = re.compile(
     r"\b(cancell?ed|cancell?ation|void(ed)?|fail(ed|ure)|unpaid|not paid|declined|denied|rejected"
     r"|expired|blocked|abandoned|draft|trash|deleted|uncollectible|payment error|suspected fraud"
-    r"|^fraud$|storniert|annulee?|echouee?|non payee?|erreur de paiement)\b"
+    r"|^fraud$|storniert|abgebrochen|fehlgeschlagen|nicht bezahlt"
+    r"|annulee?|echouee?|non payee?|erreur de paiement)\b"
 )
 _AWAITING_PAYMENT = re.compile(
     r"(wc )?(pending|on hold|holded|incomplete|uncaptured|requires \w+( \w+)?|pending paypal"
-    r"|(pending|awaiting)( \w+)* payment|payment (pending|due|review)"
+    r"|(pending|awaiting)( \w+)* payment|payment (pending|due|review)|zahlung ausstehend"
     r"|en attente( d[eu] (paiement|virement).*)?)"
 )
-_PAID = {"paid", "succeeded", "successful", "captured", "settled", "bezahlt", "paye", "payee"}
+_PAID = re.compile(r"paid|succeeded|successful|captured|settled|bezahlt|payee?|paiement accepte")
 _RETURNED = re.compile(
-    r"\b(refund(ed)?|return(ed)?|reversed|charged? ?back|erstattet|remboursee?)\b"
+    r"\b(refund(ed)?|return(ed)?|reversed|charged? ?back|(ruck)?erstattet|remboursee?)\b"
 )
-_NOT_WHOLLY = re.compile(r"\b(part\w*|not(?! paid)|non(?! paye)|no|request\w*)\b")
+_NOT_WHOLLY = re.compile(
+    r"\b(part\w*|teilweise|not(?! paid)|nicht(?! bezahlt)|non(?! paye)|no|request\w*)\b"
+)
 # What fell through is the taking back, so the order stands.
 _NOT_TAKEN_BACK = re.compile(
-    r"\b(refund|return|cancell?ation) (failed|declined|denied|rejected|expired|cancell?ed)\b"
-    r"|\b(failed|declined|denied|rejected) (refund|return)$"
+    r"\b(refund|return|cancell?ation|(ruck)?erstattung|retoure?|remboursement) (was )?"
+    r"(fail(ed|ure)|declined|denied|rejected|expired|cancell?ed|voided"
+    r"|storniert|abgebrochen|fehlgeschlagen|annule|echoue)\b"
+    r"|(?<!order )(?<!payment )\b(failed|declined|denied|rejected) (refund|return)$"
     r"|\bcancell?ed reversal\b|\bchargeback (won|reversed|reversal)\b"
 )
 _UNMISTAKABLE = re.compile(r"cancell?ed|voided|refunded|storniert|erstattet|annulee?|remboursee?")
@@ -40,7 +45,7 @@ def treatment(status: str) -> Treatment:
         return "left out"
     if any(map(_RETURNED.search, wholly)):
         return "return"
-    if _PAID.isdisjoint(parts) and any(map(_AWAITING_PAYMENT.fullmatch, parts)):
+    if not any(map(_PAID.fullmatch, parts)) and any(map(_AWAITING_PAYMENT.fullmatch, parts)):
         return "left out"
     return "purchase"
 

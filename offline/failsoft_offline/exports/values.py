@@ -48,10 +48,10 @@ def read_values(
     accented = f"SELECT customer FROM cells WHERE {email_ids} AND {_NOT_ASCII}"
     DistinctTexts.of(db, "folded", accented).translate("id VARCHAR", lambda id: [id.casefold()])
 
-    values = ", ".join(
-        f"{f'{role}_number.value' if role in numbers else 'NULL::DOUBLE'} AS {role}"
-        for role in NUMBER_ROLES
-    )
+    value = dict.fromkeys(NUMBER_ROLES, "NULL::DOUBLE")
+    value |= {role: f"{role}_number.value" for role in numbers}
+    value["refund"] += " * if({charged} <> 0, {amount} / {charged}, 1)".format_map(value)
+    values = ", ".join(f"{each} AS {role}" for role, each in value.items())
     joins = " ".join(
         f"LEFT JOIN numbers {role}_number ON {role}_number.text = filled.{role}" for role in numbers
     )

@@ -60,6 +60,33 @@ def test_cancelled_orders_do_not_count_for_want_of_a_known_header(read, status):
 
 
 @pytest.mark.parametrize(
+    "export",
+    [
+        "Amount,Type\na,2024-01-05,9,Sale\na,2024-01-06,-5,Refunded",
+        "Quantity,Price,Type\na,2024-01-05,9,1,Sale\na,2024-01-06,-5,1,Cancelled",
+        "Amount,Refund Amount,Refund Status\na,2024-01-05,4,0,\na,2024-01-06,5,5,Refunded",
+    ],
+)
+def test_an_unknown_status_is_no_obstacle_where_the_numbers_undo_the_order(read, export):
+    assert read(f"Customer,Date,{export}\n").money == {"a": 4}
+
+
+@pytest.mark.parametrize(
+    "headers", ["Order Status,Bestellstatus", "Status,Statut", "Transaction Status,Order State"]
+)
+def test_two_known_status_headers_need_no_choice(read, headers):
+    export = f"Customer,Date,Amount,{headers}\na,2024-01-05,5,ok,x\nb,2024-01-05,7,failed,x\n"
+    assert read(export).money == {"a": 5}
+
+
+def test_a_german_export_names_its_currency_and_payment(read):
+    export = "Kunde;Datum;Betrag;Währung;Zahlungsstatus\na;2024-01-05;5;EUR;Bezahlt\n"
+    assert read(f"{export}b;2024-01-05;7;EUR;Fehlgeschlagen\n").money == {"a": 5}
+    with pytest.raises(ExportError, match="'CHF' cannot be added to 'EUR'"):
+        read(f"{export}b;2024-01-05;7;CHF;Bezahlt\n")
+
+
+@pytest.mark.parametrize(
     "header",
     [
         "Numéro de commande;Date de commande;Client;Statut;Quantité;Prix unitaire",

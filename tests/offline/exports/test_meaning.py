@@ -222,8 +222,9 @@ def test_a_refund_is_dated_by_its_own_date_and_stays_with_its_order(read):
 
 def test_an_order_may_be_cancelled_by_a_flag(read):
     flags = ["Yes", "TRUE", "1", "No", "false", "0", ""]
-    rows = "".join(f"{flag or 'blank'},2024-01-05,1,{flag}\n" for flag in flags)
-    assert set(read("Customer,Date,Amount,Cancelled\n" + rows).money) == {*flags[3:6], "blank"}
+    rows = "".join(f"c{flag},2024-01-05,1,{flag}\n" for flag in flags)
+    kept = read("Customer,Date,Amount,Cancelled\n" + rows).money
+    assert set(kept) == {"cNo", "cfalse", "c0", "c"}
 
 
 def test_a_clock_that_is_hours_ahead_is_no_fault(read):
@@ -242,7 +243,13 @@ def test_a_clock_that_is_hours_ahead_is_no_fault(read):
         ("purchase", "En attente de réapprovisionnement (payé)|Fraud check passed"),
         ("purchase", "Refund failed|Return rejected|Return cancelled|Cancellation denied"),
         ("purchase", "Declined refund|PayPal Canceled Reversal|chargeback_won"),
-        ("return", "Chargeback|Charged back|Remboursée"),
+        ("purchase", "Refund was rejected|Refund failure|Refund voided|Remboursement échoué"),
+        ("purchase", "Remboursement annulé|Retour annulé|En attente / Paiement accepté"),
+        ("purchase", "Teilweise erstattet|Teilweise storniert|Nicht erstattet|Retoure storniert"),
+        ("purchase", "Rückerstattung fehlgeschlagen|Completed, failed refund"),
+        ("left out", "Order rejected, refund|Payment failed - refund"),
+        ("left out", "Nicht bezahlt|Fehlgeschlagen|Abgebrochen|Zahlung ausstehend"),
+        ("return", "Chargeback|Charged back|Remboursée|Rückerstattet"),
         ("return", "Refunded|wc-refunded|Returned|completed / refunded"),
         ("purchase", "paid|Partially refunded|pending / paid|Return requested|Shipped|Bezahlt"),
     ],

@@ -105,6 +105,12 @@ def test_woocommerces_guests_are_not_one_customer(read):
     assert read(WOOCOMMERCE, columns={"customer": "customer user id"}).money == {"7": 45}
 
 
+@pytest.mark.parametrize("guest", ["0", "0.0"])
+def test_id_0_is_a_guest_in_any_shop(read, guest):
+    result = read(f"Customer ID,Date,Total\n{guest},2024-03-01,5\n10,2024-03-01,7\n")
+    assert (result.money, result.report.without_customer) == ({"10": 7}, 1)
+
+
 def test_naming_a_total_as_the_amount_still_counts_it_once(read):
     export = WOOCOMMERCE.replace("Order Total Amount", "Bedrag")
     assert read(export, columns={"amount": "Bedrag"}).money == read(WOOCOMMERCE).money
@@ -130,9 +136,38 @@ def test_magento(read):
     assert result.column("order") == ["000000001", "000000002", "000000002"]
 
 
-def test_magentos_totals_in_two_currencies_are_not_chosen_between(read):
-    with pytest.raises(ExportError, match=r"\(Base\)' or 'Grand Total \(Purchased\)'"):
-        read(MAGENTO.replace("55.0000,55.0000", "55.0000,8250.0000"))
+@pytest.mark.parametrize("at_home", [0, 400])
+@pytest.mark.parametrize("columns", [{}, {"amount": "Grand Total (Base)"}])
+def test_magentos_totals_and_refunds_are_in_the_shops_currency(read, columns, at_home):
+    export = (
+        "ID,Purchase Date,Grand Total (Base),Grand Total (Purchased),Email,Total Refunded\n"
+        + "".join(f"{order},2024-03-01,$0.00,$0.00,c,\n" for order in range(at_home))
+        + "A,2024-03-01,$55.00,¥8250,a,¥8250\nB,2024-03-01,$20.00,¥3000,b,¥750\n"
+    )
+    money = read(export, columns=columns).money
+    assert (money["a"], money["b"]) == (0, 15)
+    with pytest.raises(ExportError, match="the amount is missing"):
+        read(export.replace("$55.00", ""), columns=columns)
+
+
+def test_magentos_refund_is_left_as_it_is_beside_the_buyers_total(read):
+    export = MAGENTO.replace("20.0000,20.0000,Closed", "8.0000,30.0000,Closed")
+    for result in (
+        read(export, columns={"amount": "Grand Total (Purchased)"}),
+        read(export.replace("Grand Total (Base)", "Other")),
+    ):
+        assert result.money == {"ann@example.com": 55, "bo@example.com": 10}
+
+
+@pytest.mark.parametrize("columns", [{}, {"customer": "From Email Address"}])
+def test_paypals_refund_is_not_booked_to_the_shop_itself(read, columns):
+    header = "Date,Type,Gross,Fee,Net,From Email Address,To Email Address\n"
+    paid = "2024-03-01,Website Payment,35,-1,34,ann@example.com,shop@example.com\n"
+    repaid = "2024-03-02,Payment Refund,-35,1,-34,shop@example.com,ann@example.com\n"
+    with pytest.raises(ExportError, match=r"PayPal's activity.* to 'Email'"):
+        read(header + paid + repaid, columns=columns)
+    renamed = header.replace("From Email Address", "Email")
+    assert read(renamed + paid).money == {"ann@example.com": 35}
 
 
 def test_etsys_namesakes_are_two_customers(read):

@@ -18,33 +18,53 @@ _NEW_LINES = """
 _SAME_CUSTOMER = "added.customer = kept.customer"
 _SAME_ORDER = 'added."order" = kept."order"'
 _SAME_TIME = "added.time = kept.time"
+_SAME_AMOUNT = "added.amount = kept.amount"
+# No two time zones are more than 26 hours apart.
+_NEAR_IN_TIME = "abs(epoch(added.time - kept.time)) <= 26 * 3600"
+# Two tills without order numbers may each sell the same thing on one day.
+_NUMBERED = 'added."order" <> added.time::VARCHAR'
 _STILL_SHARED = {
-    # No two time zones are more than 26 hours apart.
-    "--timezone": f"{_SAME_CUSTOMER} AND abs(epoch(added.time - kept.time)) <= 26 * 3600",
-    "--date-order": f"{_SAME_CUSTOMER} AND {_SAME_ORDER}",
-    "time column": f"{_SAME_CUSTOMER} AND {_SAME_ORDER}",
-    "order column": f"{_SAME_CUSTOMER} AND {_SAME_TIME}",
-    "--column customer": f"{_SAME_ORDER} AND {_SAME_TIME}",
+    "--timezone": ([_SAME_CUSTOMER], [_NEAR_IN_TIME]),
+    "--date-order": ([_SAME_CUSTOMER], [_SAME_ORDER]),
+    "time column": ([_SAME_CUSTOMER], [_SAME_ORDER]),
+    "order column": ([_SAME_CUSTOMER, _SAME_TIME], []),
+    "customer column": ([], [_SAME_ORDER, _SAME_TIME, _NUMBERED]),
+    "--column customer": ([], [_SAME_ORDER, _SAME_TIME]),
 }
-"""After each change, what two copies of a line still have in common besides their amount."""
+"""After each change, what two copies of a line still have in common, and what else they must
+share, with their amount, where the export is another file and so has new orders too."""
+_ANY_UNNUMBERED = 'FROM read_parquet(?) WHERE "order" = time::VARCHAR LIMIT 1'
+_NUMBERED_SINCE = [_SAME_CUSTOMER, _SAME_TIME, _SAME_AMOUNT, 'kept."order" = kept.time::VARCHAR']
 
 
 def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Reading) -> None:
     """`export` holds the clean lines. An order is known by its customer, number and day."""
-    before, now = _identifying(earlier), _identifying(reading)
     files = {"stored": literally(stored), "export": literally(export)}
-    for change in (name for name in now if now[name] != before[name]):
-        doubled = _NEW_LINES
-        if reading.checksum != earlier.checksum:  # Another file has new orders too.
-            doubled += f"SEMI JOIN kept ON added.amount = kept.amount AND {_STILL_SHARED[change]}"
-        with database_in(export.parent) as database:
+    with database_in(export.parent) as database:
+        suspects = _after_changes(earlier, reading)
+        # The numbers may have come with an earlier file, which held none of the stored orders.
+        if reading.order_header and database.execute(_ANY_UNNUMBERED, [files["stored"]]).fetchone():
+            suspects.setdefault("order column", _NUMBERED_SINCE)
+        for change, shared in suspects.items():
+            doubled = f"{_NEW_LINES} SEMI JOIN kept ON {' AND '.join(shared) or 'true'}"
             [(count,)] = database.execute(doubled, files).fetchall()
-        if count:
-            raise ExportError(
-                f"With another {change} than before, {count:,} of the stored lines would count "
-                "twice, so nothing was changed. To correct them, ingest a full export with "
-                "--replace."
-            )
+            if count:
+                raise ExportError(
+                    f"With another {change} than before, {count:,} of the stored lines would "
+                    "count twice, so nothing was changed. To correct them, ingest a full export "
+                    "with --replace."
+                )
+
+
+def _after_changes(earlier: Reading, reading: Reading) -> dict[str, list[str]]:
+    """What the two copies of a line would share, by each thing that has changed."""
+    before, now = _identifying(earlier), _identifying(reading)
+    is_same_file = reading.checksum == earlier.checksum
+    return {
+        change: shared if is_same_file else [*shared, *also, _SAME_AMOUNT]
+        for change, (shared, also) in _STILL_SHARED.items()
+        if now[change] != before[change]
+    }
 
 
 def _identifying(reading: Reading) -> dict[str, str | None]:
@@ -54,6 +74,6 @@ def _identifying(reading: Reading) -> dict[str, str | None]:
         "--date-order": options.date_order,
         "time column": spelled(options.last_used.get("time", "")),
         "order column": spelled(reading.order_header),
-        # Not by header: two tills without order numbers may each sell the same thing on one day.
+        "customer column": spelled(options.last_used.get("customer", "")),
         "--column customer": options.columns.get("customer"),
     }

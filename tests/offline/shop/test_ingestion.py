@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.workspace import Facts
 from failsoft_offline.exports import ExportError, ExportOptions
+from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop import merging
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.materializing import materialize
+from failsoft_offline.shop.orders import Orders, write_orders
 from failsoft_offline.shop.training import load_history, train
 from tests.offline.shop.shops import features_of, files_of, lines_of, utc
 
@@ -273,6 +275,51 @@ def test_a_later_export_that_is_read_another_way_does_not_count_orders_twice(
     export.write_text(f"{header},Amount\n{new}")
     ingest(shop, export, options, Choices())
     assert features_of(shop)["money"].sum() == 20
+
+
+def test_orders_stored_without_numbers_do_not_count_again_some_nights_later(shop, tmp_path):
+    export = tmp_path / "orders.csv"
+    old, new = "a,1,2024-01-05,10\n", "a,2,2024-01-09,10\n"
+    for header, lines in (("Nr", old), ("Order", new)):
+        export.write_text(f"Customer,{header},Date,Amount\n{lines}")
+        ingest(shop, export, ExportOptions(), Choices())
+    export.write_text(f"Customer,Order,Date,Amount\n{old}{new}")
+    with pytest.raises(ExportError, match="1 of the stored lines would count twice"):
+        ingest(shop, export, ExportOptions(), Choices())
+    assert features_of(shop)["money"].sum() == 20
+
+
+def test_other_ids_for_the_same_orders_are_noticed_without_a_flag(shop, tmp_path):
+    export = tmp_path / "orders.csv"
+    export.write_text("Customer ID,Order,Date,Amount\n7,1,2024-01-05,10\n")
+    ingest(shop, export, ExportOptions(), Choices())
+    export.write_text("Customer Name,Order,Date,Amount\nAnn,1,2024-01-05,10\n")
+    with pytest.raises(ExportError, match="another customer column"):
+        ingest(shop, export, ExportOptions(), Choices())
+
+
+def test_two_tills_without_order_numbers_may_sell_the_same_thing_on_one_day(shop, tmp_path):
+    export = tmp_path / "orders.csv"
+    for header, customer in (("Customer", "a"), ("Client", "b")):
+        export.write_text(f"{header},Date,Amount\n{customer},2024-01-05,10\n")
+        ingest(shop, export, ExportOptions(), Choices())
+    assert features_of(shop)["money"].tolist() == [10, 10]
+
+
+@pytest.mark.parametrize("options", [ExportOptions(), ExportOptions(timezone="Europe/Paris")])
+def test_a_forgotten_customers_lines_do_not_pass_for_doubled_ones(shop, tmp_path, options):
+    export = tmp_path / "orders.csv"
+    export.write_text("Customer,Order,Date,Amount\na,1,2024-01-05,10\nb,2,2024-01-05,10\n")
+    ingest(shop, export, ExportOptions(), Choices())
+    forgotten = Forgotten.of(shop.workspace)
+    forgotten.add("customer_id", ["b"])
+    forgotten.save(shop.workspace)
+    # As in a workspace that has not recorded the header of its order numbers.
+    orders = Orders(shop.orders_file)
+    reading = msgspec.structs.replace(orders.summary.reading, order_header="")
+    write_orders(shop.orders_file, list(orders.groups("Reading")), reading, forgotten)
+    ingest(shop, export, options, Choices())
+    assert features_of(shop)["money"].tolist() == [10]
 
 
 def test_a_new_time_zone_is_taken_where_orders_are_still_recognized(shop, tmp_path):

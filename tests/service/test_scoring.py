@@ -88,8 +88,9 @@ def test_a_batch_keeps_order_and_duplicates_and_equals_its_single_calls(client):
     assert client.batch([]) == []
 
 
-def test_the_largest_batch_is_answered_in_order(client):
-    ids = np.random.default_rng(0).integers(len(ROWS), size=10_000)
+@pytest.mark.parametrize("size", [1500, 3000, 4001, 10_000])
+def test_a_batch_of_several_round_trips_is_answered_in_order(client, size):
+    ids = np.random.default_rng(0).integers(len(ROWS), size=size)
     scores = [result["score"] for result in client.batch(ids.tolist())]
     assert scores == pytest.approx(expected_scores(ROWS)[ids], abs=1e-12)
 

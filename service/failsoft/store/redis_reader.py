@@ -60,7 +60,7 @@ class RedisReader:
 
     async def _read_chunks(self, ids: Ids, starts: range, rows: Rows, arrived: float) -> None:
         for start in starts:
-            chunk = slice(start, min(start + self._chunk_rows, starts.stop))
+            chunk = slice(start, min(start + self._chunk_rows, len(ids[0])))
             keys: list[bytes] = []
             commands: list[bytes] = []
             for layout in self._layouts:

@@ -2,6 +2,8 @@
 
 import asyncio
 import gc
+import signal
+import time
 import weakref
 
 import pytest
@@ -10,9 +12,9 @@ from redis.crc import key_slot
 from failsoft.store.redis_link import Link
 from failsoft.store.redis_wire import packed
 from failsoft_offline.private_redis import PrivateRedis
-from loadtest.topologies import cluster, command, online_store_at, sentinel
+from loadtest.topologies import cluster, command, online_store_at
 from tests.running import eventually
-from tests.service.site import ROWS, Site, redis_key
+from tests.service.site import ROWS, Site, lookups, redis_key
 
 
 def test_a_redirect_without_a_host_stays_on_the_host_that_sent_it(tmp_path):
@@ -36,16 +38,36 @@ def test_a_redirect_without_a_host_stays_on_the_host_that_sent_it(tmp_path):
         assert set(stores) == {f"127.0.0.1:{node.port}" for node in nodes.servers}
 
 
-def test_a_sentinel_that_missed_the_failover_is_passed_over(tmp_path):
-    with sentinel() as servers, PrivateRedis() as former:
-        site = Site.make(tmp_path, servers.online_store)
-        former.kill()
-        watch = [f"sentinel monitor features 127.0.0.1 {former.port} 2"]
-        with PrivateRedis("--sentinel", config=watch) as cut_off:
-            both = online_store_at(cut_off.port, servers.sentinels[0].port)
-            site.configure(servers.online_store | both)
-            with site.serving() as client:
-                eventually(lambda: not client.score(1)["degraded"])
+def test_a_sentinel_that_missed_a_failover_is_not_believed(tmp_path):
+    def watching(primary, epoch):
+        lines = [f"monitor features 127.0.0.1 {primary.port} 2", f"config-epoch features {epoch}"]
+        return PrivateRedis("--sentinel", config=[f"sentinel {line}" for line in lines])
+
+    def outcomes_for_a_second():
+        until, seen = time.monotonic() + 1, set()
+        while time.monotonic() < until:
+            seen |= lookups(client.score(1))
+        return seen
+
+    with (
+        PrivateRedis() as former,
+        PrivateRedis() as primary,
+        watching(former, epoch=0) as cut_off,
+        watching(primary, epoch=1) as informed,
+    ):
+        site = Site.make(tmp_path, online_store_at(primary.port))
+        options = {"redis_type": "redis_sentinel", "sentinel_master": "features"}
+        site.configure(online_store_at(cut_off.port, informed.port, **options))
+        with site.serving(deadline_ms=300, breaker_failures=1) as client:
+            assert lookups(client.score(1)) == {"ok"}
+            primary.process.send_signal(signal.SIGSTOP)
+            assert outcomes_for_a_second() == {"timeout", "circuit_open"}
+            primary.process.send_signal(signal.SIGCONT)
+            eventually(lambda: lookups(client.score(1)) == {"ok"})
+            informed.kill()
+            assert outcomes_for_a_second() == {"ok"}
+            primary.kill()  # With both gone, the other's word is all there is.
+            eventually(lambda: lookups(client.score(1)) == {"not_found"})
 
 
 @pytest.fixture

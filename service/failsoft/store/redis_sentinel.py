@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.store.guard import Terms
@@ -12,9 +12,14 @@ from failsoft.store.redis_wire import packed
 
 _PAUSE_SECONDS = 0.2
 _ANSWER_SECONDS = 0.5
-_PATIENCE_ROUNDS = 15
-"""Long enough to connect to the primary that one Sentinel names, before asking the next."""
+_MASTERS = packed(b"SENTINEL", b"MASTERS")
 _SENTINEL_ONLY_OPTIONS = {"force_master_ip", "min_other_sentinels", "sentinel_kwargs"}
+
+
+class _Claim(NamedTuple):
+    epoch: int
+    """Each failover raises it. A Sentinel that was cut off during one is left with a lower one."""
+    primary: Address
 
 
 class SentinelPrimary(Node):
@@ -30,47 +35,50 @@ class SentinelPrimary(Node):
     ) -> None:
         own = {key: options[key] for key in options.keys() - _SENTINEL_ONLY_OPTIONS}
         super().__init__(name, Link(StoreError("no Sentinel was asked"), own), terms, probe_key)
-        self._sentinels = [Link(each, options.get("sentinel_kwargs", {})) for each in sentinels]
+        self._claims: dict[Link, _Claim | None] = {
+            Link(each, options.get("sentinel_kwargs", {})): None for each in sentinels
+        }
         self._forced_host = options.get("force_master_ip")
-        self._question = packed(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", name.encode())
-        self._following: asyncio.Task[None] | None = None
+        self._name = name.encode()
+        self._question = packed(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", self._name)
+        self._following: list[asyncio.Task[None]] = []
 
     async def open(self) -> None:
-        await self._locate()
-        self._following = asyncio.create_task(self._follow())
+        await asyncio.gather(*map(self._consult, self._claims))
+        self._following = [asyncio.create_task(self._follow(each)) for each in self._claims]
         await super().open()
 
     async def close(self) -> None:
-        if self._following:
-            self._following.cancel()
-        for sentinel in self._sentinels:
+        for task in self._following:
+            task.cancel()
+        for sentinel in self._claims:
             await sentinel.close()
         await super().close()
 
-    async def _follow(self) -> None:
-        failing_rounds = 0
+    async def _follow(self, sentinel: Link) -> None:
         while True:
             await asyncio.sleep(_PAUSE_SECONDS)
-            failing_rounds = failing_rounds + 1 if self.guard.is_open else 0
-            if failing_rounds == _PATIENCE_ROUNDS:
-                # One that is cut off from the others goes on naming the primary that they left.
-                self._pass_over_the_first_sentinel()
-                failing_rounds = 0
-            await self._locate()
+            await self._consult(sentinel)
 
-    async def _locate(self) -> None:
-        """While no Sentinel answers, the last primary that one named stays."""
-        for sentinel in list(self._sentinels):
-            try:
-                if not (named := await sentinel.ask(self._question, _ANSWER_SECONDS)):
-                    raise MisconfiguredError("it knows no such sentinel_master")
-            except StoreError as error:
-                self._pass_over_the_first_sentinel()
-                if isinstance(self._link.address, StoreError):
-                    self._link.address = type(error)(f"asking Sentinel: {error}")
-            else:
-                self._link.address = (self._forced_host or named[0].decode(), int(named[1]))
-                return
+    async def _consult(self, sentinel: Link) -> None:
+        """A Sentinel that falls silent keeps its say for as long as the primary answers."""
+        try:
+            self._claims[sentinel] = await self._claim_of(sentinel)
+        except StoreError as error:
+            if self.guard.is_open:
+                self._claims[sentinel] = None
+            if isinstance(self._link.address, StoreError):
+                self._link.address = type(error)(f"asking Sentinel: {error}")
+        if claims := list(filter(None, self._claims.values())):
+            self._link.address = max(claims, key=lambda claim: claim.epoch).primary
 
-    def _pass_over_the_first_sentinel(self) -> None:
-        self._sentinels.append(self._sentinels.pop(0))
+    async def _claim_of(self, sentinel: Link) -> _Claim:
+        for fields in await sentinel.ask(_MASTERS, _ANSWER_SECONDS):
+            watched = dict(zip(fields[::2], fields[1::2], strict=True))
+            # The address in that list lags behind during a failover.
+            if watched[b"name"] == self._name and (
+                named := await sentinel.ask(self._question, _ANSWER_SECONDS)
+            ):
+                primary = (self._forced_host or named[0].decode(), int(named[1]))
+                return _Claim(int(watched[b"config-epoch"]), primary)
+        raise MisconfiguredError("it knows no such sentinel_master")

@@ -1,27 +1,39 @@
 """Values as DataFrames whose dtypes do not depend on which rows were batched together."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from failsoft.cells import pandas_column
+from failsoft.cells import Cell, pandas_column
 from failsoft.schema import Feature, Values
 
 
-def frame_of(columns: Sequence[Feature], values: Values) -> pd.DataFrame:
+def frame_of(
+    columns: Sequence[Feature], values: Values, typical: Mapping[str, Cell] = {}
+) -> pd.DataFrame:
     """`values` has a line for each column."""
     pairs = zip(columns, values, strict=True)
-    return pd.DataFrame({column.name: _as_given(column, cells) for column, cells in pairs})
+    return pd.DataFrame(
+        {column.name: _as_given(column, cells, typical.get(column.name)) for column, cells in pairs}
+    )
 
 
-def _as_given(column: Feature, cells: Values) -> Any:
+def _as_given(column: Feature, cells: Values, typical: Cell | None) -> Any:
     if column.given_as == "text_with_nan":
         return cells.astype(object)
     values = pandas_column(column, cells)
-    return pd.Categorical(values) if column.given_as == "category" else values
+    if column.given_as != "category":
+        return values
+    # XGBoost refuses floats as categories, and a column with no category at all.
+    known = cells[cells == cells]
+    if typical is not None and not len(known):
+        known = np.array([typical], object)
+    categories = pandas_column(replace(column, has_nulls=False), known)
+    return pd.Categorical(values, np.unique(categories))
 
 
 def alike_rows(columns: Sequence[Feature], values: Values) -> Sequence[slice | NDArray[np.intp]]:

@@ -32,6 +32,7 @@ class Predictor:
         self._lines = [names.index(name) for name in manifest.inputs]
         self._inputs = [self._columns[line] for line in self._lines]
         self._takes_array = manifest.takes_array
+        self._typical = manifest.typical_row
         self._compiled = self._compile()
 
     @property
@@ -44,7 +45,8 @@ class Predictor:
             return self._compiled.predict(np.ascontiguousarray(values, dtype=np.float64))
         inputs = values[self._lines]
         groups = alike_rows(self._inputs, inputs)
-        scores = [self._run_pipeline(frame_of(self._inputs, inputs[:, rows])) for rows in groups]
+        frames = (frame_of(self._inputs, inputs[:, rows], self._typical) for rows in groups)
+        scores = list(map(self._run_pipeline, frames))
         if len(groups) == 1:
             return scores[0]
         return np.concatenate(scores)[np.argsort(np.r_[*groups])]

@@ -89,6 +89,23 @@ def test_a_model_that_was_fitted_on_pandas_categories_is_given_them(owner, model
         assert scores(batch(client, IDS[5:6])) == pytest.approx(expected[5:6])
 
 
+def test_xgboost_gets_a_null_category_alone_and_among_others(owner):
+    kinds = {"visits": "category", "plan": "category"}
+    rows = USERS[INPUTS].astype(kinds)
+    for start, name in enumerate(kinds):
+        rows.iloc[start::5, rows.columns.get_loc(name)] = np.nan
+    model = XGBClassifier(n_estimators=5, enable_categorical=True).fit(rows, LABELS)
+    training = ROWS.assign(**{name: rows[name].astype(object).to_numpy() for name in kinds})
+    assert set(owner.adopt(model, training).manifest.nullable) == set(kinds)
+    expected = model.predict_proba(rows)[:, 1]
+    supplied = rows[list(kinds)].astype(object).where(rows.notna(), None)
+    with owner.serving() as client:
+        for some in (slice(0, 1), slice(1, 2), slice(None)):
+            results = batch(client, IDS[some], supplied[some])
+            assert scores(results) == pytest.approx(expected[some])
+            assert not any(each["degraded"] for each in results)
+
+
 def test_null_text_is_nan_for_a_pipeline_that_refuses_none(owner):
     rows = ROWS.assign(plan=ROWS["plan"].where(ROWS.index % 5 > 0))
     steps = SimpleImputer(strategy="most_frequent"), OneHotEncoder(), LogisticRegression()

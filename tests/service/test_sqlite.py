@@ -103,6 +103,14 @@ def test_a_deleted_file_is_an_outage_until_it_is_back(tmp_path):
         eventually(lambda: lookups(client.score("5")) == {"ok"})
 
 
+def test_a_damaged_file_is_named_with_its_remedy(tmp_path):
+    site = Site.make(tmp_path, SQLITE)
+    with site.serving() as client:
+        file_of(site).write_bytes(b"no database" * 100)
+        assert lookups(client.score("5")) == {"error"}
+        assert "move the file aside" in client.get("/readyz").text
+
+
 def test_neither_new_versions_of_the_file_nor_stopping_leave_it_open(tmp_path):
     site = Site.make(tmp_path, SQLITE)
 

@@ -23,6 +23,7 @@ from redis.retry import Retry
 from failsoft.errors import CredentialsError, SettingsError, StoreError
 from failsoft.schema import Schema
 from failsoft.snapshot import EVENT_TIME
+from failsoft.store.sqlite_reader import is_damage
 from failsoft_offline.progress import track
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.snapshots import Frames
@@ -56,8 +57,11 @@ def writing_to(config: RepoConfig) -> Iterator[None]:
     except STORE_ERRORS as cause:
         # A pipeline's error quotes the command, and so a customer's id.
         reason = str(cause).rpartition("caused error: ")[2].rstrip(".")
+        remedy = "Put that right"
+        if is_damage(cause):
+            remedy = f"Move {Path(config.repo_path or '') / store.path} aside"
         raise StoreError(
-            f"{place} cannot be written to: {reason}. Put that right, and run the command again."
+            f"{place} cannot be written to: {reason}. {remedy}, and run the command again."
         ) from None
 
 

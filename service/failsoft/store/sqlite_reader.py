@@ -89,6 +89,8 @@ class SqliteReader(ThreadedReader):
             database.close()
 
     def _cause_of(self, error: Exception) -> str:
+        if is_damage(error):
+            return f"SQLite says {error}; move the file aside and materialize again"
         if isinstance(error, sqlite3.Error):
             return f"SQLite says {error}; materialize again"
         return super()._cause_of(error)
@@ -96,6 +98,11 @@ class SqliteReader(ThreadedReader):
 
 def connect(config: RepoConfig) -> sqlite3.Connection:
     return sqlite3.connect(f"{_file_of(config).as_uri()}?mode=ro", uri=True)
+
+
+def is_damage(error: Exception) -> bool:
+    """Damage that writing to the file does not mend."""
+    return type(error) is sqlite3.DatabaseError
 
 
 def _file_of(config: RepoConfig) -> Path:

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import random
+import re
 import resource
 import shutil
 import time
@@ -135,6 +136,17 @@ def test_a_full_disk_leaves_the_previous_state(night):
             assert online(shop, ["12349"]).equals(rows)
             assert files_of(root) == before
         assert finish(start(command, root, export)) == 0
+
+
+def test_a_damaged_sqlite_store_is_named_and_made_anew(shop, simulated):
+    ingest_frame(shop, simulated)
+    materialize(shop)
+    shop.sqlite_file.write_bytes(shop.sqlite_file.read_bytes()[:50_000])
+    with pytest.raises(FailsoftError, match=re.escape(f"Move {shop.sqlite_file} aside")):
+        materialize(shop)
+    shop.sqlite_file.unlink()
+    materialize(shop)
+    assert online(shop, features_of(shop).index).equals(features_of(shop))
 
 
 def test_runs_at_once_take_turns(shop, simulated, tmp_path):

@@ -18,7 +18,7 @@ Columns = Annotated[
         metavar="ROLE=NAME",
         help="The header of a column that is not recognized. Roles: customer, time, order, "
         "product, quantity, price, amount, status, payment, cancelled, refund, "
-        "refunded (its date), currency, country. ROLE= alone leaves a role unused.",
+        "refunded (its date), charged, currency, country. ROLE= alone leaves a role unused.",
         rich_help_panel=_PANEL,
     ),
 ]

@@ -187,7 +187,7 @@ def test_each_kind_of_pipeline_is_studied(subject, at_least):
 
 @given(st.integers(0, 11), st.integers(3, 40), st.integers(0, 8))
 def test_a_shops_folds_learn_from_all_labels_that_were_known_and_no_other(first, count, others):
-    months = np.repeat(np.datetime64("2020-01") + first + np.arange(count), 2)
+    months = np.repeat(np.datetime64("2020-01") + np.arange(first, first + count, dtype="m8[M]"), 2)
     known_on = months + np.timedelta64(30, "D")
     folding = ByTime(months, max(1, round(count * 0.24)))
     hold_outs = list(folding.hold_outs(others).values())

@@ -5,7 +5,7 @@ product, or gives a date.
 """
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pandas as pd
 
@@ -48,7 +48,7 @@ def example_at(orders: Orders, cutoff: datetime) -> Example:
     own, row = earlier[earlier["customer"] == customer], rows.loc[[customer]].iloc[0]
     shown = map(
         Line,
-        ((moment - pd.DatetimeIndex(own["time"])) / pd.Timedelta(days=1)).tolist(),
+        ((moment - pd.DatetimeIndex(own["time"])) / timedelta(days=1)).tolist(),
         _numbered(own["order"]),
         _numbered(own["product"]),
         own["amount"].tolist(),

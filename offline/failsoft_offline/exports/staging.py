@@ -31,7 +31,7 @@ TOTAL_LABEL = r"'(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt)\b'"
 _CELLS = f"""
     SELECT * EXCLUDE (time, clock, "product name") REPLACE (
         CASE
-            WHEN lower(customer) IN ('guest', '0') THEN NULL
+            WHEN lower(customer) = 'guest' THEN NULL
             WHEN minutes IS NOT NULL THEN customer
             -- A row of totals, or a note under the table, is nobody's order.
             WHEN regexp_matches(time, {TOTAL_LABEL}) THEN NULL
@@ -47,6 +47,11 @@ _CELLS = f"""
     FROM batch
     WHERE coalesce(time, customer, "order", product, quantity, price, amount) IS NOT NULL
         AND time IS DISTINCT FROM $header  -- Files that were joined end to end.
+"""
+_ZERO_IS_A_CUSTOMER = """
+    SELECT bool_or(customer = '1')
+        AND max(lines) FILTER (customer = '0') <= 2 * max(lines) FILTER (customer <> '0')
+    FROM (SELECT customer, count(*) AS lines FROM as_read GROUP BY customer)
 """
 
 
@@ -97,8 +102,17 @@ def stage(
             chooser.choose(max(others, key=lambda table: chooser.recognize(table.headers)))
         raise ExportError("The file is empty. Export the orders again, as CSV, xlsx or Parquet.")
     staged.skipped = [table.name for table in others if any(table.headers)]
-    db.read_parquet(sorted(map(str, scratch.glob("cells-*.parquet")))).create_view("cells")
+    cells = db.read_parquet(sorted(map(str, scratch.glob("cells-*.parquet"))))
+    _without_guests(cells).create_view("cells")
     return staged
+
+
+def _without_guests(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+    """Shop systems give all guests the id 0, and anonymized files count customers from it."""
+    has_zero = cells.filter("customer = '0'").limit(1).fetchall()
+    if not has_zero or cells.query("as_read", _ZERO_IS_A_CUSTOMER).fetchall() == [(True,)]:
+        return cells
+    return cells.project("* REPLACE (nullif(customer, '0') AS customer)")
 
 
 def _copy(

@@ -111,6 +111,12 @@ def test_id_0_is_a_guest_in_any_shop(read, guest):
     assert (result.money, result.report.without_customer) == ({"10": 7}, 1)
 
 
+@pytest.mark.parametrize(("ids", "money"), [("0012", {"0": 10}), ("00012", {})])
+def test_id_0_is_a_customer_where_ids_count_from_it(read, ids, money):
+    lines = "".join(f"{each},2024-03-1{day},5\n" for day, each in enumerate(ids))
+    assert read(f"Customer ID,Date,Total\n{lines}").money == money | {"1": 5, "2": 5}
+
+
 def test_naming_a_total_as_the_amount_still_counts_it_once(read):
     export = WOOCOMMERCE.replace("Order Total Amount", "Bedrag")
     assert read(export, columns={"amount": "Bedrag"}).money == read(WOOCOMMERCE).money

@@ -138,7 +138,7 @@ def test_an_idle_connection_that_redis_closed_is_no_outage(site, redis_server):
 
 
 @pytest.mark.parametrize("trouble", [{"cut": True}, {"stall": 0.3}, {"delay": 0.3}])
-@pytest.mark.parametrize("size", [20, 1000])  # Full batches take both of the batcher's lanes.
+@pytest.mark.parametrize("size", [20, 1000])  # Large batches take both of the batcher's lanes.
 def test_no_reply_carries_another_customers_values(site, redis_server, trouble, size):
     def ask(seed):
         ids = np.random.default_rng(seed).integers(len(ROWS), size=size).tolist()

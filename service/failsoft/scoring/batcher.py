@@ -1,7 +1,7 @@
 """Requests that wait together share one round trip and one model call.
 
 There is no timer: a lone request waits for nothing, and under load whatever arrives during one
-batch forms the next. A second lane takes only full batches, so that one is prepared or scored
+batch forms the next. A second lane takes only large batches, so that one is prepared or scored
 while the store works on the other.
 """
 
@@ -25,6 +25,8 @@ Deliver = Callable[[Scored | Exception, int], None]
 
 _ENOUGH_ROWS = 1000
 """A larger batch is no cheaper by the row."""
+_SECOND_LANE_ROWS = 256
+"""With fewer, the extra round trips cost single requests more than the overlap gains."""
 _ENOUGH_GATHERED = 64
 _LATE_SHARE, _FEWEST_LATE = 0.4, 16
 """So many of a batch's answers go out during the next round trip, and take about as long.
@@ -86,7 +88,7 @@ class Batcher:
 
     async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
-        await asyncio.gather(self._run_lane(1), self._run_lane(_ENOUGH_ROWS))
+        await asyncio.gather(self._run_lane(1), self._run_lane(_SECOND_LANE_ROWS))
 
     async def _run_lane(self, fewest_rows: int) -> None:
         vigil = Vigil()

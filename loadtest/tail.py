@@ -4,8 +4,6 @@ import time
 from dataclasses import dataclass
 from statistics import median
 
-import psutil
-
 from loadtest import rivals, shop
 from loadtest.audit import audit
 from loadtest.command_line import (
@@ -18,7 +16,7 @@ from loadtest.command_line import (
     run,
 )
 from loadtest.comparison import started
-from loadtest.cores import Cores, pick_cores
+from loadtest.cores import pick_cores
 from loadtest.open_loop import latency_ms, offering
 from loadtest.report import at_most, none_of, print_checks, print_table, progress
 from loadtest.scenarios import CROWD, Request
@@ -37,17 +35,16 @@ class Tail:
     ms: dict[float, float]
     """By percentile."""
     server_busy: float
-    load_busy: float
-    """The share of their core that the generator and Redis used. Near 1, they are the limit."""
+    """By its own clock. The kernel samples a core's use at ticks, which a steady load can miss."""
     abnormal: int
 
 
-def tail_of(
-    server: Server, requests: list[Request], rate: float, seconds: float, cores: Cores
-) -> Tail:
+def tail_of(server: Server, requests: list[Request], rate: float, seconds: float) -> Tail:
     with offering(server.port, requests, rate) as exchanges:
         time.sleep(_LEAD_IN_SECONDS)
-        percents = psutil.cpu_percent(seconds, percpu=True)
+        cpu_before = server.cpu_seconds()
+        time.sleep(seconds)
+        busy = (server.cpu_seconds() - cpu_before) / seconds
     if server.is_checked:
         found = audit(exchanges, server.dialect.workload)
         abnormal = found.failed + found.wrong + found.degraded
@@ -55,7 +52,7 @@ def tail_of(
         abnormal = sum(exchange.status != 200 for exchange in exchanges)
     steady = exchanges[int(_LEAD_IN_SECONDS * rate) :]
     ms = {each: latency_ms(steady, each) for each in _PERCENTILES}
-    return Tail(ms, percents[cores.server] / 100, percents[cores.load] / 100, abnormal)
+    return Tail(ms, busy, abnormal)
 
 
 def tail(
@@ -73,27 +70,20 @@ def tail(
             runs: dict[tuple[float, str], list[Tail]] = {}
             for rate in (_CALM_RATE, peak / 2):
                 for name in [*servers] * rounds:
-                    measured = tail_of(servers[name], requests, rate, seconds, cores)
+                    measured = tail_of(servers[name], requests, rate, seconds)
                     runs.setdefault((rate, name), []).append(measured)
 
     def ms(rate: float, name: str, percentile: float = 99) -> float:
         return median(each.ms[percentile] for each in runs[rate, name])
 
     print_table(
-        [
-            "requests/s",
-            "server",
-            *(f"p{each}" for each in _PERCENTILES),
-            "server's core",
-            "load's core",
-        ],
+        ["requests/s", "server", *(f"p{each}" for each in _PERCENTILES), "core used"],
         (
             [
                 f"{rate:,.0f}",
                 name,
                 *(f"{ms(rate, name, each):.2f} ms" for each in _PERCENTILES),
                 f"{median(each.server_busy for each in tails):.0%}",
-                f"{median(each.load_busy for each in tails):.0%}",
             ]
             for (rate, name), tails in runs.items()
         ),

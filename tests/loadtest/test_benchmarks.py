@@ -180,7 +180,7 @@ def test_a_variant_misses_below_half_and_a_million_customers_below_four_fifths()
 def test_a_tail_is_measured_on_right_answers(workload, cores):
     with started({"failsoft": servers.failsoft}, workload, cores) as running:
         server = running["failsoft"]
-        tail = tail_of(server, server.dialect.requests(Scenario(1)), 100, 0.5, cores)
+        tail = tail_of(server, server.dialect.requests(Scenario(1)), 100, 0.5)
     assert tail.abnormal == 0
     assert 0 < tail.ms[50] <= tail.ms[99] < math.inf
 

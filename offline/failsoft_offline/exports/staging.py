@@ -49,9 +49,8 @@ _CELLS = f"""
         AND time IS DISTINCT FROM $header  -- Files that were joined end to end.
 """
 _ZERO_IS_A_CUSTOMER = """
-    SELECT bool_or(customer = '1')
-        AND max(lines) FILTER (customer = '0') <= 2 * max(lines) FILTER (customer <> '0')
-    FROM (SELECT customer, count(*) AS lines FROM as_read GROUP BY customer)
+    bool_or(customer = '1')
+    AND max(lines) FILTER (customer = '0') <= 2 * max(lines) FILTER (customer <> '0')
 """
 
 
@@ -109,8 +108,10 @@ def stage(
 
 def _without_guests(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """Shop systems give all guests the id 0, and anonymized files count customers from it."""
-    has_zero = cells.filter("customer = '0'").limit(1).fetchall()
-    if not has_zero or cells.query("as_read", _ZERO_IS_A_CUSTOMER).fetchall() == [(True,)]:
+    if not cells.filter("customer = '0'").limit(1).fetchall():
+        return cells
+    by_customer = cells.aggregate("customer, count(*) AS lines", "customer")
+    if by_customer.aggregate(_ZERO_IS_A_CUSTOMER).fetchall() == [(True,)]:
         return cells
     return cells.project("* REPLACE (nullif(customer, '0') AS customer)")
 

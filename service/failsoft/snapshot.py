@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from failsoft.atomic import replacing
 from failsoft.cells import cells_of, seconds_of
 from failsoft.errors import SnapshotError
+from failsoft.finite import is_infinite
 from failsoft.formats import check_format
 from failsoft.ids import row_labels
 from failsoft.schema import Feature, Id, Ids, Schema, Values, View
@@ -125,7 +126,7 @@ def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame
         times = _spread(seconds_of(frame[EVENT_TIME.name]), places, len(high))
         for feature in view.features:
             cells = _spread(cells_of(feature, frame[feature.name]), places, len(high))
-            infinite = (cells == np.inf) | (cells == -np.inf)
+            infinite = is_infinite(cells)
             times[infinite] = cells[infinite] = np.nan
             kind = _ARROW_TYPES.get(feature.type)
             columns[_column_name(view, feature)] = pa.array(cells, kind, from_pandas=bool(kind))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from feast.repo_config import RepoConfig
@@ -17,6 +16,7 @@ from failsoft.schema import Schema
 from failsoft.scoring.plans import Plans
 from failsoft.settings import Settings, load_settings
 from failsoft.store.config import copied_config_file, feast_config_file, load_feast_config
+from failsoft.store.sqlite_reader import sqlite_file
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.feature_service import FeatureService
 from failsoft_offline.adoption.home import owners_config
@@ -139,7 +139,7 @@ class _Examination:
 
     def _check_store(self, config: RepoConfig, schema: Schema) -> None:
         kind, samples = config.online_store.type, {it.view.name: it for it in self._samples}
-        if kind == "sqlite" and not Path(config.repo_path or "", config.online_store.path).exists():
+        if kind == "sqlite" and not sqlite_file(config).exists():
             text = f"It was never materialized: it has no file. Run {self._remedies.materialize}."
             self._findings.append(Finding("store", "wrong", text))
             return

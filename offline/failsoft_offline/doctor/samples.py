@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from failsoft.cells import seconds_of
+from failsoft.finite import is_infinite
 from failsoft.outcomes import Mask
 from failsoft.schema import Ids, Schema, Values, View
 from failsoft.snapshot import EVENT_TIME
@@ -88,5 +89,5 @@ class Sample:
 
 
 def has_infinity(values: Values) -> Mask:
-    """By row. `np.isinf` does not take text."""
-    return np.asarray(((values == np.inf) | (values == -np.inf)).any(axis=0))
+    """By row."""
+    return np.asarray(is_infinite(values).any(axis=0))

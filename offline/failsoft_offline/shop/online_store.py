@@ -23,7 +23,7 @@ from redis.retry import Retry
 from failsoft.errors import CredentialsError, SettingsError, StoreError
 from failsoft.schema import Schema
 from failsoft.snapshot import EVENT_TIME
-from failsoft.store.sqlite_reader import is_damage
+from failsoft.store.sqlite_reader import is_damage, sqlite_file
 from failsoft_offline.progress import track
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.snapshots import Frames
@@ -57,9 +57,7 @@ def writing_to(config: RepoConfig) -> Iterator[None]:
     except STORE_ERRORS as cause:
         # A pipeline's error quotes the command, and so a customer's id.
         reason = str(cause).rpartition("caused error: ")[2].rstrip(".")
-        remedy = "Put that right"
-        if is_damage(cause):
-            remedy = f"Move {Path(config.repo_path or '') / store.path} aside"
+        remedy = f"Move {sqlite_file(config)} aside" if is_damage(cause) else "Put that right"
         raise StoreError(
             f"{place} cannot be written to: {reason}. {remedy}, and run the command again."
         ) from None
@@ -121,7 +119,7 @@ def delete_customers(config: RepoConfig, ids: Sequence[str], *, scrub: bool = Fa
         return
     store = config.online_store
     if store.type == "sqlite":
-        delete_from_sqlite(Path(config.repo_path or "") / store.path, ids, scrub=scrub)
+        delete_from_sqlite(sqlite_file(config), ids, scrub=scrub)
     elif store.type == "redis":
         with _redis(config) as client, client.pipeline(transaction=False) as pipeline:
             for batch in _batches(len(ids), "Removing customers"):

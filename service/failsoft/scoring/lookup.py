@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failsoft.faults import RowFault
-from failsoft.finite import all_finite
+from failsoft.finite import all_finite, is_infinite
 from failsoft.outcomes import ERROR, EXPIRED, INJECTED, NOT_FOUND, NULL, OUTCOMES, Codes, Mask
 from failsoft.schema import Ids, Schema, Values
 from failsoft.store.reader import Rows
@@ -40,8 +40,7 @@ class Lookup:
         ages = now - rows.times
         if rows.failures is not None and rows.failures.all():
             return cls(rows.values, ages, rows.failures, holes)
-        infinite = (stored == np.inf) | (stored == -np.inf)
-        corrupt = schema.any_by_view(infinite) | (ages == np.inf)
+        corrupt = schema.any_by_view(is_infinite(stored)) | (ages == np.inf)
         outcomes = schema.any_by_view(holes) * np.uint8(NULL)
         outcomes[ages > schema.ttls] = EXPIRED
         outcomes[corrupt] = ERROR

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
-from copy import copy
 from typing import Any
 
 import hiredis
@@ -10,6 +9,7 @@ from redis import exceptions
 from redis._parsers import BaseParser
 
 _INCOMPLETE = object()
+_LOST = "Redis closed the connection"
 _FEED_BYTES = 2**14
 """hiredis moves all that it has yet to parse after each kilobyte."""
 
@@ -34,13 +34,12 @@ class Wire(asyncio.Protocol):
         self._replies: list[Any] = []
         self._expected = 0
         self._answer: asyncio.Future[list[Any]] | None = None
-        self._loss: Exception | None = None
+        self._is_lost = False
         transport.set_protocol(self)
 
     def exchange(self, commands: Sequence[bytes]) -> asyncio.Future[list[Any]]:
-        if self._loss:
-            # A copy, or its traceback would tie us into a cycle.
-            raise copy(self._loss)
+        if self._is_lost:
+            raise exceptions.ConnectionError(_LOST)
         self._transport.write(b"".join(commands))
         self._expected = len(commands)
         self._answer = self._new_future()
@@ -60,8 +59,8 @@ class Wire(asyncio.Protocol):
             self._replies, self._expected, self._answer = [], 0, None
 
     def connection_lost(self, cause: Exception | None) -> None:
-        self._loss = exceptions.ConnectionError("Redis closed the connection")
-        self._end(self._loss)
+        self._is_lost = True
+        self._end(exceptions.ConnectionError(_LOST))
         # It refers back to us, and serving seldom sets the collector off.
         del self._parser
 

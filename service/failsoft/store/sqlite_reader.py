@@ -40,7 +40,7 @@ class SqliteReader(ThreadedReader):
         self._groups = [
             (EntityKeys(schema, each, config), each.views) for each in schema.key_groups
         ]
-        self._file = _file_of(config)
+        self._file = sqlite_file(config)
         self._database: sqlite3.Connection | None = None
         self._opened_at: str | None = None
 
@@ -97,7 +97,7 @@ class SqliteReader(ThreadedReader):
 
 
 def connect(config: RepoConfig) -> sqlite3.Connection:
-    return sqlite3.connect(f"{_file_of(config).as_uri()}?mode=ro", uri=True)
+    return sqlite3.connect(f"{sqlite_file(config).as_uri()}?mode=ro", uri=True)
 
 
 def is_damage(error: Exception) -> bool:
@@ -105,7 +105,7 @@ def is_damage(error: Exception) -> bool:
     return type(error) is sqlite3.DatabaseError
 
 
-def _file_of(config: RepoConfig) -> Path:
+def sqlite_file(config: RepoConfig) -> Path:
     return Path(SqliteOnlineStore._get_db_path(config)).absolute()
 
 

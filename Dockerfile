@@ -1,11 +1,11 @@
-FROM python:3.11-slim AS build
+FROM python:3.14-slim AS build
 RUN python -m venv /opt/failsoft
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
     /opt/failsoft/bin/pip install --constraint constraints.txt .
 
-FROM python:3.11-slim
+FROM python:3.14-slim
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --create-home failsoft \
     && install --directory --owner failsoft --group failsoft /workspace /state

@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
@@ -25,7 +25,7 @@ lint: $(VENV)/.installed-dev
 
 # Needs uv. Pins the newest versions that pyproject.toml allows.
 pins:
-	uv pip compile pyproject.toml --all-extras --universal --python-version 3.11 \
+	uv pip compile pyproject.toml --all-extras --universal --python-version $(shell cat .python-version) \
 		--upgrade --no-header --no-annotate --quiet --output-file constraints.txt
 
 redis:
@@ -35,7 +35,7 @@ clean:
 	rm -rf $(VENV) $(VENV)-* dist failsoft-demo
 
 $(BIN)/pip:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "failsoft needs Python 3.11 or newer. Name one with PYTHON=...")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14) and "failsoft needs Python 3.14 or newer. Name one with PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/pip

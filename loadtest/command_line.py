@@ -6,15 +6,13 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 import typer
 
 from failsoft.errors import FailsoftError
 from loadtest.report import Check
 from loadtest.waiting import LoadTestError
-
-_Choice = TypeVar("_Choice")
 
 Cache = Annotated[
     Path | None,
@@ -36,7 +34,7 @@ def run(command: Callable[..., None]) -> None:
         sys.exit(f"loadtest: {error}")
 
 
-def picked(choices: Mapping[str, _Choice], names: Sequence[str] | None) -> dict[str, _Choice]:
+def picked[Choice](choices: Mapping[str, Choice], names: Sequence[str] | None) -> dict[str, Choice]:
     """The choices that were named, or all of them if none was."""
     if unknown := [name for name in names or () if name not in choices]:
         raise LoadTestError(f"There is no {unknown[0]}. Choose from {', '.join(choices)}.")

@@ -141,7 +141,7 @@ class _Sender:
         try:
             data = connection.socket.recv(1 << 16)
             connection.parser.feed_data(data)
-        except (OSError, HttpParserError):
+        except OSError, HttpParserError:
             data = b""
         exchange = connection.exchange
         if connection.parser.get_status_code() == 503:  # Cheaper than a callback for each header.

@@ -77,11 +77,11 @@ class Workload:
     def cache(self) -> Path:
         return self.folder.parent
 
-    def beside(self, name: str) -> "Workload":
+    def beside(self, name: str) -> Workload:
         """Where a workload that is made from this one is kept."""
         return Workload(self.cache / f"{self.folder.name}-{name}")
 
-    def prepared_by(self, make: Callable[["Workload"], Record]) -> Self:
+    def prepared_by(self, make: Callable[[Workload], Record]) -> Self:
         """`make` fills the folder, unless an earlier run has finished doing so."""
         if not self._record_file.exists():
             progress(f"Preparing {self.folder.name}")
@@ -93,7 +93,7 @@ class Workload:
         replace_bytes(self._record_file, msgspec.msgpack.encode(record))
 
     @contextmanager
-    def deployed(self, online_store: dict[str, str] | None = None) -> Iterator["Deployment"]:
+    def deployed(self, online_store: dict[str, str] | None = None) -> Iterator[Deployment]:
         """A copy of the workspace that reads from `online_store`, or else from its own."""
         with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
             root = Path(shutil.copytree(self.workspace.root, Path(scratch) / "workspace"))
@@ -103,15 +103,15 @@ class Workload:
             yield deployment
 
     @contextmanager
-    def on_own_redis(self) -> Iterator[tuple["Deployment", PrivateRedis]]:
+    def on_own_redis(self) -> Iterator[tuple[Deployment, PrivateRedis]]:
         with single() as store, self.loaded_into(store) as deployment:
             yield deployment, store.primary
 
-    def loaded_into(self, store: Topology) -> AbstractContextManager["Deployment"]:
+    def loaded_into(self, store: Topology) -> AbstractContextManager[Deployment]:
         self.rows_for(store).send()
         return self.deployed(store.online_store)
 
-    def rows_for(self, topology: Topology) -> "Writes":
+    def rows_for(self, topology: Topology) -> Writes:
         return Writes(
             topology,
             ((b"RESTORE", key, b"0", row, b"REPLACE") for key, row in self.record.rows.items()),

@@ -156,7 +156,7 @@ def _check(
         rows = dialect.rows_of(body)
         ids = tuple(map(id_of, rows))
         sent[ids] -= count
-        if sent[ids] >= 0 and all(map(dialect.is_right, rows, ids)):
+        if sent[ids] >= 0 and all(map(dialect.is_right, rows, ids, strict=False)):
             right += count
         run.degraded += count * any(row.get("degraded") for row in rows)
     run.wrong = run.answered - right

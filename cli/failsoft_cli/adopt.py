@@ -59,7 +59,7 @@ def adopt(
     echo(f"Check it with {doctor}, and serve it with {serve}.")
 
 
-def _print_adopted(adopted: "Adopted") -> None:
+def _print_adopted(adopted: Adopted) -> None:
     manifest = adopted.manifest
     schema, training = manifest.schema, manifest.training
     echo(f"Published model {manifest.id}, on {training['feature_service']} in {adopted.store}.")
@@ -85,7 +85,7 @@ def _print_adopted(adopted: "Adopted") -> None:
     print_facts(facts)
 
 
-def _meaning_of_score(adopted: "Adopted") -> str:
+def _meaning_of_score(adopted: Adopted) -> str:
     match adopted.classes:
         case None:
             return "the regressor's prediction"
@@ -96,7 +96,7 @@ def _meaning_of_score(adopted: "Adopted") -> str:
             return f"the highest probability; `scores` has one for each class: {listed}"
 
 
-def _about(view: "View", rows: int) -> str:
+def _about(view: View, rows: int) -> str:
     ttl = f"ttl {view.ttl_seconds / 3600:,.6g} h" if view.ttl_seconds else "no ttl"
     features = ", ".join(feature.name for feature in view.features)
     return f"{view.name} ({ttl}, {counted(rows, 'row')} in the snapshot): {features}"

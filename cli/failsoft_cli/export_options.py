@@ -66,7 +66,7 @@ def export_options(
     decimal: Decimal = None,
     amounts: Amounts = None,
     encoding: Encoding = None,
-) -> "ExportOptions":
+) -> ExportOptions:
     from failsoft_offline.exports import ExportOptions
 
     names = {}

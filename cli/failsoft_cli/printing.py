@@ -40,7 +40,7 @@ def print_facts(facts: Mapping[str, Iterable[str]]) -> None:
             echo(f"  {'' if index else label:<{width}}{shown}")
 
 
-def print_report(report: "ExportReport") -> None:
+def print_report(report: ExportReport) -> None:
     settled = report.settled
     spellings = [settled.date_order, settled.decimal, settled.amounts]
     read_as = [_SPELLINGS[spelling] for spelling in spellings if spelling]
@@ -70,7 +70,7 @@ def print_report(report: "ExportReport") -> None:
     print_facts(facts)
 
 
-def print_ingested(ingested: "Ingested") -> None:
+def print_ingested(ingested: Ingested) -> None:
     as_of = f"{ingested.as_of:%Y-%m-%d %H:%M} UTC".removesuffix(" 00:00 UTC")
     echo(
         f"The shop has {counted(ingested.lines, 'order line')}, and features for "
@@ -80,7 +80,7 @@ def print_ingested(ingested: "Ingested") -> None:
         echo(f"{counted(ingested.departed, 'customer')} without orders will leave the store.")
 
 
-def print_trained(manifest: "Manifest") -> None:
+def print_trained(manifest: Manifest) -> None:
     figures, training = manifest.held_out, manifest.training
     test = training["months"]["test"]
     held_out = f"Held out: {test[0]} to {test[-1]}" if test[1:] else f"Held out: {test[0]}"

@@ -73,7 +73,7 @@ def pipeline(
     _print(report.headline(results), [report.finding(results), *report.cautions(results)], out)
 
 
-def _workspace(directory: Path) -> "Workspace":
+def _workspace(directory: Path) -> Workspace:
     """A wrong folder is refused before the slow imports."""
     from failsoft.workspace import Workspace
 
@@ -82,7 +82,7 @@ def _workspace(directory: Path) -> "Workspace":
     return workspace
 
 
-def _print(table: "Table", findings: list[str], out: Path) -> None:
+def _print(table: Table, findings: list[str], out: Path) -> None:
     from failsoft_offline.reports.writing import REPORT, RESULTS
 
     echo(f"{table.caption}\n\n{table.as_markdown()}\n")

@@ -38,7 +38,7 @@ class Forgotten(msgspec.Struct, kw_only=True):
     def save(self, workspace: Workspace) -> None:
         replace_bytes(_file(workspace), msgspec.json.encode(self, order="deterministic"))
 
-    def among(self, join_key: str, ids: "pd.Series[Any]") -> NDArray[np.bool_]:
+    def among(self, join_key: str, ids: pd.Series[Any]) -> NDArray[np.bool_]:
         """Which of these canonical ids are forgotten."""
         if not self.hashes:
             return np.zeros(len(ids), dtype=bool)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from operator import length_hint
-from typing import TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -13,8 +12,6 @@ from rich.progress import (
     TextColumn,
     TimeElapsedColumn,
 )
-
-T = TypeVar("T")
 
 _console = Console(stderr=True)
 
@@ -39,7 +36,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
         yield lambda amount: bars.advance(task, amount)
 
 
-def track(items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
+def track[T](items: Iterable[T], description: str, total: int | None = None) -> Iterator[T]:
     """Yield the items, with a bar that counts those that are done."""
     with progress(description, total or length_hint(items) or None) as advance:
         for item in items:

@@ -110,5 +110,5 @@ def pull_latest(
     return pd.DataFrame({name: pulled[column] for name, column in columns.items()})
 
 
-def _canonical(key: Key, ids: "pd.Series[Any]") -> "pd.Series[Any]":
+def _canonical(key: Key, ids: pd.Series[Any]) -> pd.Series[Any]:
     return ids.astype(str if key.type == "string" else "int64")

@@ -60,7 +60,7 @@ def cell_of(value: object) -> Cell:
     return str(value)
 
 
-def cells_of(column: Feature, series: "pd.Series[Any]") -> NDArray[Any]:
+def cells_of(column: Feature, series: pd.Series[Any]) -> NDArray[Any]:
     """The cells for a pandas column, rounded as Feast rounds them for its store."""
     if column.type == "timestamp":
         return np.floor(seconds_of(series))
@@ -75,7 +75,7 @@ def cells_of(column: Feature, series: "pd.Series[Any]") -> NDArray[Any]:
     return np.trunc(numbers) if column.type == "int32" else numbers.astype(np.float64)
 
 
-def seconds_of(times: "pd.Series[Any]") -> NDArray[np.float64]:
+def seconds_of(times: pd.Series[Any]) -> NDArray[np.float64]:
     elapsed = pd.to_datetime(times, utc=True) - _EPOCH
     return np.asarray(elapsed.dt.total_seconds(), dtype=np.float64)
 

@@ -37,7 +37,7 @@ def column_statistics(frame: pd.DataFrame, columns: Iterable[Feature]) -> dict[s
     return statistics
 
 
-def _statistics(column: Feature, known: "pd.Series[Any]") -> Statistics:
+def _statistics(column: Feature, known: pd.Series[Any]) -> Statistics:
     cells = pd.Series(cells_of(column, known))
     if column.is_number or column.type == "timestamp":
         return Statistics(median=float(cells.median()), mean=float(cells.mean()))

@@ -1,13 +1,10 @@
 """Stored files carry a format version, so that a newer one is refused and never misread."""
 
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
 from failsoft.errors import FailsoftError
-
-T = TypeVar("T")
 
 
 class _Versioned(msgspec.Struct):
@@ -21,7 +18,7 @@ def check_format(path: Path, found: int, known: int, error: type[FailsoftError])
         )
 
 
-def decode_versioned(path: Path, shape: type[T], known: int, error: type[FailsoftError]) -> T:
+def decode_versioned[T](path: Path, shape: type[T], known: int, error: type[FailsoftError]) -> T:
     """Read a JSON file that has a `format` field."""
     try:
         content = path.read_bytes()

@@ -2,14 +2,11 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Generic, TypeVar
 
 from failsoft.errors import FailsoftError
 
-T = TypeVar("T")
 
-
-class Watched(Generic[T]):
+class Watched[T]:
     """Something read from files: the version in use, and the latest that could be read."""
 
     def __init__(

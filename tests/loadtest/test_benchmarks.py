@@ -161,7 +161,7 @@ def test_each_variant_answers_as_expected_and_unlike_the_plain_path(workload, co
     for name, server in running.items():
         rows = server.dialect.rows_of(answer.content)
         assert (runs[name].total("failed"), runs[name].total("wrong")) == (0, 0), name
-        assert all(map(server.dialect.is_right, rows, ids)) == (name == "plain"), name
+        assert all(map(server.dialect.is_right, rows, ids, strict=False)) == (name == "plain"), name
 
 
 def test_a_variant_misses_below_half_and_a_million_customers_below_four_fifths():

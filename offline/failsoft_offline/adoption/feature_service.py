@@ -38,7 +38,7 @@ class Projected:
 
     projection: FeatureViewProjection
     definition: Any
-    sources: tuple["Projected", ...] = ()
+    sources: tuple[Projected, ...] = ()
     """Of an on-demand view."""
 
     @property

@@ -113,7 +113,7 @@ def _look(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
-def _respelled(cells: "pd.Series[Any]", spellings: Mapping[str, str | None]) -> "pd.Series[Any]":
+def _respelled(cells: pd.Series[Any], spellings: Mapping[str, str | None]) -> pd.Series[Any]:
     return pd.Series([spellings.get(cell, cell) for cell in cells], cells.index, object)
 
 

@@ -60,7 +60,7 @@ class Parser:
                 "Correct that column."
             ) from cause
 
-    def classes(self, name: str, classes: Sequence[Any]) -> "pd.Series[Any]":
+    def classes(self, name: str, classes: Sequence[Any]) -> pd.Series[Any]:
         """Each cell as the class that it spells."""
         loosely = {_meaning(each): each for each in classes}
         exactly = {str(each): each for each in classes}
@@ -71,7 +71,7 @@ class Parser:
             f"one of the pipeline's classes ({listed})",
         )
 
-    def _numbers(self, name: str) -> "pd.Series[Any]":
+    def _numbers(self, name: str) -> pd.Series[Any]:
         if self._mark == "point" and (plain := self._plain.get(name)) is not None:
             return plain
         reading = MARKS.index(self._mark)
@@ -82,7 +82,7 @@ class Parser:
 
         return self._translate(name, read, "a number")
 
-    def _times(self, name: str) -> "pd.Series[Any]":
+    def _times(self, name: str) -> pd.Series[Any]:
         texts = self.cells.columns[name]
         with suppress(ValueError):
             if texts.dropna().str.match(r"\d{4}-").all():
@@ -94,7 +94,7 @@ class Parser:
             name, lambda text: read(text)[ORDERS.index(order or "dmy")], "a time"
         )
 
-    def _translate(self, name: str, read: Callable[[Any], Any], what: str) -> "pd.Series[Any]":
+    def _translate(self, name: str, read: Callable[[Any], Any], what: str) -> pd.Series[Any]:
         codes, texts = pd.factorize(self.cells.columns[name])
         values = [read(text) for text in texts]
         for text, value in zip(texts, values, strict=True):
@@ -103,7 +103,7 @@ class Parser:
         return pd.Series(np.array([*values, None], dtype=object)[codes])
 
     @cached_property
-    def _plain(self) -> dict[str, "pd.Series[Any] | None"]:
+    def _plain(self) -> dict[str, pd.Series[Any] | None]:
         """Numbers as Python writes them need no reading one by one."""
         columns = {name: self.cells.columns[name] for name in self.numeric}
         return {name: _plain_numbers(texts) for name, texts in columns.items() if _is_text(texts)}
@@ -125,7 +125,7 @@ class Parser:
         return self.options.decimal or settle_decimal(names, None, locate) or "point"
 
 
-def likely_type(values: "pd.Series[Any]") -> FeatureType:
+def likely_type(values: pd.Series[Any]) -> FeatureType:
     """Of a column that Feast says nothing about."""
     known = values.dropna()
     if not _is_text(known):
@@ -140,11 +140,11 @@ def likely_type(values: "pd.Series[Any]") -> FeatureType:
     return "float64" if all(set(read_number(text)) != {None} for text in texts) else "string"
 
 
-def _is_text(values: "pd.Series[Any]") -> bool:
+def _is_text(values: pd.Series[Any]) -> bool:
     return pd.api.types.infer_dtype(values) == "string"
 
 
-def _plain_numbers(texts: "pd.Series[Any]") -> "pd.Series[Any] | None":
+def _plain_numbers(texts: pd.Series[Any]) -> pd.Series[Any] | None:
     for kind in (pa.int64(), pa.float64()):
         with suppress(pa.ArrowInvalid):
             numbers = pa.array(texts, pa.string(), from_pandas=True).cast(kind)

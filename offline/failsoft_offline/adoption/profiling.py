@@ -20,7 +20,7 @@ Categories = Mapping[str, tuple[Cell, ...]]
 class Profile:
     schema: Schema
     """With `has_nulls` set."""
-    columns: dict[str, "pd.Series[Any]"]
+    columns: dict[str, pd.Series[Any]]
     """From the training rows where they have the column, else from the offline store."""
 
     @classmethod
@@ -66,7 +66,7 @@ class Profile:
                 return replace(statistics, median=float(cells.quantile(interpolation="lower")))
         return statistics
 
-    def _known(self, column: Feature) -> "pd.Series[Any]":
+    def _known(self, column: Feature) -> pd.Series[Any]:
         return self.columns.get(column.name, pd.Series()).dropna()
 
 

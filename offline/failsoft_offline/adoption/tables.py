@@ -50,7 +50,7 @@ def read_cells(path: Path, wanted: Spellings, encoding: str | None = None) -> Ce
 def _is_parquet(path: Path) -> bool:
     try:
         pq.read_metadata(path)
-    except (OSError, pa.ArrowException):
+    except OSError, pa.ArrowException:
         return False
     return True
 

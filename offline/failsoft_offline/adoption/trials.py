@@ -73,7 +73,7 @@ class Trials:
                 "rows that it is given (their mean, rank or categories). Move that into `fit`."
             )
 
-    def check_agrees_with(self, refitted: "Trials", training: Labelled) -> None:
+    def check_agrees_with(self, refitted: Trials, training: Labelled) -> None:
         """Reduced models are fitted on this file, and their scores must mean the same."""
         drawn = training.rows.sample(min(len(training.rows), _COMPARED_ROWS), random_state=0)
         rows = values_of(self.manifest.schema, drawn)

@@ -40,7 +40,7 @@ def places_of(config: RepoConfig, view: View) -> list[Place] | None:
     search = {"redis": _in_redis, "sqlite": _in_sqlite}.get(config.online_store.type)
     try:
         return list(search(config, view)) if search and view.keys else None
-    except (RedisError, RedisClusterException, sqlite3.Error):
+    except RedisError, RedisClusterException, sqlite3.Error:
         return None
 
 

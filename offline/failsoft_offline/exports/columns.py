@@ -32,7 +32,7 @@ class Columns:
     def is_utc(self, role: str) -> bool:
         return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", folded(self.headers.get(role, ""))))
 
-    def are_like(self, other: "Columns") -> bool:
+    def are_like(self, other: Columns) -> bool:
         same_ids = spelled(self.headers["customer"]) == spelled(other.headers["customer"])
         return same_ids and ("order" in self.headers) == ("order" in other.headers)
 

@@ -15,7 +15,7 @@ class DistinctTexts:
     name: str
 
     @classmethod
-    def of(cls, db: duckdb.DuckDBPyConnection, name: str, query: str) -> "DistinctTexts":
+    def of(cls, db: duckdb.DuckDBPyConnection, name: str, query: str) -> DistinctTexts:
         db.execute(f"""
             CREATE TABLE {name}_texts AS
             SELECT DISTINCT text FROM ({query}) found(text) WHERE text IS NOT NULL ORDER BY text

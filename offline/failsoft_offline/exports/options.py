@@ -28,17 +28,17 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     """That of the lines so far, as the export spelled it."""
     last_used: dict[str, str] = {}
     """The customer's and the time's headers, which keep ids of one kind and mark the layout."""
-    remembered: "ExportOptions | None" = None
+    remembered: ExportOptions | None = None
     """The `to_remember` of the last report."""
 
-    def remembering(self, earlier: "ExportOptions | None", *, replacing: bool = False) -> Self:
+    def remembering(self, earlier: ExportOptions | None, *, replacing: bool = False) -> Self:
         """`replacing` says that the earlier lines go, and with them their currency."""
         if earlier and replacing:
             earlier = msgspec.structs.replace(earlier, currency=None)
         return msgspec.structs.replace(self, remembered=earlier)
 
     @property
-    def earlier(self) -> "ExportOptions":
+    def earlier(self) -> ExportOptions:
         return self.remembered or ExportOptions()
 
     @property
@@ -46,7 +46,7 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
         name = self.timezone or self.earlier.timezone or "UTC"
         try:
             return ZoneInfo(name)
-        except (KeyError, ValueError, OSError):
+        except KeyError, ValueError, OSError:
             for known in available_timezones():
                 if known.casefold() == name.casefold():
                     return ZoneInfo(known)

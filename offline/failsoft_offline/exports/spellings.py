@@ -4,15 +4,11 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Generic, TypeVar
 
 from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.numbers import MARKS, read_number
 from failsoft_offline.exports.options import DateOrder, DecimalMark
 from failsoft_offline.exports.times import ORDERS
-
-Spelling = TypeVar("Spelling")
-Value = TypeVar("Value")
 
 TimeReader = Callable[[str], Sequence[datetime | None]]
 Locator = Callable[[str], str]
@@ -22,7 +18,7 @@ _DOTTED = re.compile(r"\d\d?\. ?\d\d?\.")
 
 
 @dataclass(frozen=True)
-class _Evidence(Generic[Spelling, Value]):
+class _Evidence[Spelling, Value]:
     readings: dict[str, dict[Spelling, Value | None]]
     """Some of the texts whose value depends on the spelling."""
     likeliest: list[Spelling]
@@ -36,7 +32,7 @@ class _Evidence(Generic[Spelling, Value]):
         return None
 
 
-def _weigh(
+def _weigh[Spelling, Value](
     texts: Iterable[str],
     spellings: Sequence[Spelling],
     read: Callable[[str], Sequence[Value | None]],

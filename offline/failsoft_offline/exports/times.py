@@ -97,5 +97,5 @@ def _date(year: str, month: str, day: str) -> date | None:
         if number not in _YEARS:
             return None
         return date(number, _MONTH_NUMBERS.get(month) or int(month), int(day))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None

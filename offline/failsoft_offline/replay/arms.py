@@ -33,7 +33,7 @@ class Training(NamedTuple):
     gaps: Gaps | None = None
 
     @property
-    def clean(self) -> "Training":
+    def clean(self) -> Training:
         """The model whose healthy scores this one's losses are counted from."""
         return Training(self.kind)
 

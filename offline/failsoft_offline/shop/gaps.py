@@ -42,7 +42,7 @@ class Gaps:
             share = float(rate.removesuffix("%") or 0) / (100 if rate.endswith("%") else 1)
             if fill in TRAINING_FILLS and (0 < share < 1 or scenario == "new"):
                 return msgspec.convert({"scenario": scenario, "rate": share, "fill": fill}, cls)
-        except (ValueError, msgspec.ValidationError):
+        except ValueError, msgspec.ValidationError:
             pass
         raise SettingsError(
             "Training with gaps needs --gaps new, row:RATE or view:RATE, with a rate such as 0.2 "

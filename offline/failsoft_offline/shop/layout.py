@@ -147,7 +147,7 @@ def _configuration(repo: Path) -> dict[str, Any]:
     """As written, with its variables unexpanded."""
     try:
         return dict(yaml.safe_load((repo / _CONFIGURATION).read_bytes()))
-    except (yaml.YAMLError, TypeError, ValueError):
+    except yaml.YAMLError, TypeError, ValueError:
         raise SettingsError(
             f"{repo / _CONFIGURATION} is not a YAML mapping. Correct it, or delete it to get a "
             "new one."

@@ -54,7 +54,7 @@ def erase(shop: Shop, forgotten: Forgotten) -> None:
     for path in filter(Path.exists, (shop.features_file, shop.departed_file)):
         try:
             table = pq.read_table(path)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             path.unlink()  # It may still hold the ids, and is of no other use.
             continue
         with replacing(path) as draft:
@@ -65,7 +65,7 @@ def _ids(path: Path) -> list[str]:
     """None if the file is missing or damaged, which must not stand in the way of its repair."""
     try:
         ids: list[str] = pq.read_table(path, columns=[KEY])[KEY].to_pylist()
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return []
     return ids
 

@@ -67,7 +67,7 @@ def _ping(config: RepoConfig, place: str) -> None:
     try:
         with _redis(config) as client:
             client.ping()
-    except (TypeError, ValueError, LookupError, redis.DataError):
+    except TypeError, ValueError, LookupError, redis.DataError:
         # The cause may quote a piece of the password.
         raise SettingsError(
             f"{place} has an address or an option that the Redis client does not take. Correct "
@@ -151,14 +151,14 @@ def _batches(count: int, doing: str) -> Iterator[slice]:
         yield slice(start, start + _BATCH_ROWS)
 
 
-def _doubles(values: "pd.Series[Any]") -> list[bytes]:
+def _doubles(values: pd.Series[Any]) -> list[bytes]:
     return [
         Value(double_val=each).SerializeToString() if each == each else b""
         for each in values.tolist()
     ]
 
 
-def _timestamps(times: "pd.Series[Any]") -> list[bytes]:
+def _timestamps(times: pd.Series[Any]) -> list[bytes]:
     positions, distinct = pd.factorize(pd.to_datetime(times, utc=True))
     stamps = [Timestamp(seconds=each.value // 10**9, nanos=each.value % 10**9) for each in distinct]
     spelled = [stamp.SerializeToString() for stamp in stamps]

@@ -48,7 +48,7 @@ class Parser:
             given = fields if self._is_batch else [[each] for each in fields]
             if len(set(map(len, given))) > 1:
                 raise RequestError("The id fields must be lists of one length.")
-            ids = list(map(canonical_ids, keys, given))
+            ids = list(map(canonical_ids, keys, given, strict=True))
         request = Request(ids, plans.default if body.policy is UNSET else self._plan(body.policy))
         if body.features is not None or self._schema.request_inputs:
             request.supplied = self._supplied(body.features, len(given[0]))

@@ -85,7 +85,7 @@ class Results:
     def _explained(self, scored: Scored, rows: slice) -> Iterable[Any]:
         lines = scored.seen[:, rows].tolist()
         columns = [json_column(self._columns[line], lines[line]) for line in self._lines]
-        return map(self._features, *columns)
+        return map(self._features, *columns, strict=True)
 
 
 _degraded = attrgetter("degraded")

@@ -51,7 +51,7 @@ def compile_pipeline(pipeline: Any, inputs: Sequence[str], lines: Sequence[int])
             and steps[0].with_std
         ):
             return _logistic(steps[0], steps[1], np.array(lines))
-    except (AttributeError, ValueError):
+    except AttributeError, ValueError:
         pass  # The trees are private to scikit-learn, and another version may lay them out anew.
     return None
 

@@ -49,7 +49,7 @@ class Predictor:
         scores = list(map(self._run_pipeline, frames))
         if len(groups) == 1:
             return scores[0]
-        return np.concatenate(scores)[np.argsort(np.r_[*groups])]
+        return np.concatenate(scores).take(np.argsort(np.r_[*groups]), axis=0)
 
     def _run_pipeline(self, frame: pd.DataFrame) -> Floats:
         rows = frame.to_numpy() if self._takes_array else frame

@@ -50,7 +50,7 @@ class Reports:
             dated = (sources == SNAPSHOT) | (sources == STALE)
             np.copyto(seconds, ages, casting="unsafe", where=dated)
         stories: list[list[int]] = np.concatenate([outcomes, sources, seconds]).tolist()
-        return list(map(self._report, *stories))
+        return list(map(self._report, *stories, strict=True))
 
     def _make(self, *story: int) -> Report:
         count = len(self._views)

@@ -4,15 +4,12 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import TypeVar
 
 from failsoft.chaos import Chaos, InjectedOutageError, delay_of, suffer
 from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.log import log
 from failsoft.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
 from failsoft.store.deadline import Deadline
-
-T = TypeVar("T")
 
 _PROBE_PAUSE_SECONDS = 0.2
 _BLIP_SECONDS = 10
@@ -94,7 +91,7 @@ class Guard:
             return self.failure.code(TIMEOUT)
         return None
 
-    async def call(self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
+    async def call[T](self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
         """The round trip's result, or the outcome that stands for it. Callers take turns."""
         self._callers += 1
         try:
@@ -113,7 +110,7 @@ class Guard:
             self._open()
         return result.code()
 
-    async def _attempt(self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
+    async def _attempt[T](self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
         faults = self._terms.chaos.store_faults() if self._terms.chaos else []
         try:
             with self._deadline:

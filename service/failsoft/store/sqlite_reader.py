@@ -119,5 +119,5 @@ def _seconds(written: str | None) -> float:
     """Feast writes a time in UTC as if it were a local one."""
     try:
         return calendar.timegm(time.localtime(int(written or "")))
-    except (ValueError, OverflowError, OSError):
+    except ValueError, OverflowError, OSError:
         return -CORRUPT

@@ -5,7 +5,6 @@ import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
 
 import msgspec
 
@@ -14,8 +13,6 @@ from failsoft.watch.empties import log_empties
 from failsoft.watch.health import Health
 from failsoft.watch.ledger import Ledger, Scope
 from failsoft.watch.tally import Counts, Tally, summed
-
-T = TypeVar("T")
 
 
 class Recorder:
@@ -52,7 +49,7 @@ class Recorder:
         await self._aside(self._ledger.close)
         self._thread.shutdown()
 
-    def _aside(self, work: Callable[[], T]) -> asyncio.Future[T]:
+    def _aside[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
         return asyncio.get_running_loop().run_in_executor(self._thread, work)
 
     def _save(self, counts: Counts, health: Health, log_every: float | None) -> None:

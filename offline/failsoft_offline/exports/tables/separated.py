@@ -29,7 +29,7 @@ _TOO_MANY_CELLS = (
 _OPEN_QUOTE = "a quotation mark is never closed. Close it, or export the file again."
 
 
-def split_rows(lines: Iterable[str], separator: str) -> "Reader":
+def split_rows(lines: Iterable[str], separator: str) -> Reader:
     csv.field_size_limit(_CELL_CHARACTERS)
     if separator == " ":
         lines = map(str.strip, lines)
@@ -111,7 +111,9 @@ class SeparatedRows:
             return len(row) < self._usual
         first, others[-1] = row[:at] + first, others[-1] + row[at + 1 :]
         width = min(self._named, self._usual)
-        are_rows = (len(other) >= width and any(map(_alike, first, other)) for other in others)
+        are_rows = (
+            len(other) >= width and any(map(_alike, first, other, strict=False)) for other in others
+        )
         return len(first) >= width and (len(row) < width or any(are_rows))
 
     def _error(self, row: int, complaint: str) -> ExportError:

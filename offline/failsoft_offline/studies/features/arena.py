@@ -38,10 +38,10 @@ class Record:
     def ap(self) -> float:
         return fmean(self.aps)
 
-    def first(self, seeds: int) -> "Record":
+    def first(self, seeds: int) -> Record:
         return Record(self.aps[:seeds], self.draws[:seeds])
 
-    def __sub__(self, other: "Record") -> Difference:
+    def __sub__(self, other: Record) -> Difference:
         drawn = np.mean(self.draws, axis=0) - np.mean(other.draws, axis=0)
         return Difference(self.ap - other.ap, interval(drawn))
 

@@ -53,6 +53,7 @@ def example_at(orders: Orders, cutoff: datetime) -> Example:
         _numbered(own["product"]),
         own["amount"].tolist(),
         own["is_return"].tolist(),
+        strict=False,
     )
     return Example(list(shown), {name: float(row[name]) for name in FEATURES}, bool(row[LABEL]))
 

@@ -44,7 +44,9 @@ def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int
         ]
         on_rest = _means(subject, tried, hold_out.train, advance)
     chosen = tried[int(np.argmax(on_rest))]
-    candidates = map(Candidate, map(_spelled, tried), (each.mean for each in on_all), on_rest)
+    candidates = map(
+        Candidate, map(_spelled, tried), (each.mean for each in on_all), on_rest, strict=False
+    )
     ranked = sorted(candidates, key=lambda each: -each.on_all_rows)
     return Search(
         candidates=ranked,

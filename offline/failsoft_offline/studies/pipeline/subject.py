@@ -22,7 +22,7 @@ class Score:
     """NaN for a fold whose labels are all alike, which the mean leaves out."""
 
     @classmethod
-    def of(cls, folds: Sequence[float]) -> "Score":
+    def of(cls, folds: Sequence[float]) -> Score:
         return cls(float(pd.Series(folds, dtype=float).mean()), list(folds))
 
 

@@ -167,7 +167,7 @@ def test_what_is_no_request_gets_a_problem_document(connection, sent, status):
 
 def test_the_limit_on_headers_is_for_each_request(connection):
     for _ in range(3):
-        connection.socket.sendall(b"GET /healthz HTTP/1.1\r\nCookie: " + b"a" * 60_000)
+        connection.socket.sendall(b"GET /healthz HTTP/1.1\r\nHost: a\r\nCookie: " + b"a" * 60_000)
         time.sleep(0.01)
         connection.socket.sendall(b"\r\n\r\n")
         assert connection.answer()[0] == 200

@@ -16,7 +16,6 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from failsoft.errors import WorkspaceError
-from failsoft.log import log
 from failsoft.watch.ledger import start_run
 
 
@@ -46,8 +45,7 @@ def claim_state(directory: Path) -> Iterator[State]:
                 "Name a writable place with --state-dir."
             ) from None
         stack.callback(shutil.rmtree, state.run_dir, ignore_errors=True)
-        if aside := start_run(state.counts_file):
-            log.error("counts_damaged", moved_to=str(aside))
+        start_run(state.counts_file)
         yield state
 
 

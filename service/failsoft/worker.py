@@ -1,39 +1,47 @@
-"""What each of several workers runs first.
-
-It imports the service late: uvicorn kills a worker that misses a ping, and a worker can answer
-pings only once this module has loaded.
-"""
+"""What each of several workers runs."""
 
 import gc
 import multiprocessing
 import os
 import signal
+import socket
 import sys
 import threading
+from contextlib import suppress
+from multiprocessing.connection import Connection
 from typing import Any
 
-from starlette.types import ASGIApp
-
 from failsoft.errors import FailsoftError
+from failsoft.http.app import App
+from failsoft.http.runner import Runner
 from failsoft.log import log, log_to_stdout
+from failsoft.service import Service
 from failsoft.state import State
 from failsoft.workspace import Workspace
 
 
-def worker_app(workspace: Workspace, flags: dict[str, Any], state: State) -> ASGIApp:
-    from failsoft.http.app import App
-    from failsoft.service import Service
+def run_worker(
+    workspace: Workspace,
+    flags: dict[str, Any],
+    state: State,
+    listener: socket.socket,
+    heartbeats: Connection,
+) -> None:
+    async def send_heartbeat() -> None:
+        with suppress(OSError):  # The supervisor is gone, or has not read the earlier ones.
+            heartbeats.send_bytes(b"")
 
     log_to_stdout()
+    os.set_blocking(heartbeats.fileno(), False)
     threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
-    try:
-        app = App(Service(workspace, flags, state))
-    except FailsoftError as error:
-        # Exiting with uvicorn's own code for this would stop the workers that still serve.
-        log.error("worker_not_started", cause=str(error))
-        sys.exit(1)
-    tune_interpreter()
-    return app
+    with suppress(KeyboardInterrupt):
+        try:
+            app = App(Service(workspace, flags, state))
+        except FailsoftError as error:
+            log.error("worker_not_started", cause=str(error))
+            sys.exit(1)
+        tune_interpreter()
+        Runner(app, callback_notify=send_heartbeat, timeout_notify=0).run([listener])
 
 
 def _stop_with_the_supervisor() -> None:

@@ -6,12 +6,13 @@ import random
 import socket
 import time
 from contextlib import closing, suppress
+from email.utils import parsedate_to_datetime
 from http.client import HTTPResponse
 from itertools import pairwise
 
 import pytest
 
-from failsoft import server
+from failsoft.http import runner
 from tests.service.site import ROWS, expected_scores
 
 SCORES = dict(zip(ROWS.index, expected_scores(ROWS), strict=True))
@@ -70,6 +71,8 @@ def test_every_spelling_gets_the_same_response(connection, user_id):
     for spell in SPELLINGS:
         connection.socket.sendall(spell(user_id))
         answers.append(connection.answer())
+        sent = parsedate_to_datetime(answers[-1][1].pop("date"))
+        assert abs(sent.timestamp() - time.time()) < 60
     assert answers[0][0] == (200 if user_id else 422)
     assert answers == [answers[0]] * len(SPELLINGS)
 
@@ -104,7 +107,7 @@ def test_a_body_that_looks_like_a_known_request_is_only_a_body(connection):
 
 @pytest.mark.parametrize("last", [b"", b"\r\n", message("7")[:20], message("7")[:-2]])
 def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, monkeypatch, last):
-    monkeypatch.setattr(server, "_KEEP_ALIVE_SECONDS", 0.5)
+    monkeypatch.setattr(runner, "_KEEP_ALIVE_SECONDS", 0.5)
     with shared_site.serving_chaos() as client, closing(Connection(client)) as connection:
         for _ in range(30):
             connection.socket.sendall(message("7"))
@@ -152,7 +155,7 @@ def test_a_last_request_is_answered_and_the_connection_closed(connection, last):
     ("sent", "status"),
     [
         (b"hello", 400),
-        (b"CONNECT localhost:1 HTTP/1.1\r\n\r\n", 400),
+        (b"CONNECT localhost:1 HTTP/1.1\r\nHost: localhost\r\n\r\n", 400),
         (b"GET /healthz HTTP/1.1\r\nCookie: " + b"a" * 10**6, 431),
         (message("7", "Transfer-Encoding: chunked")[:-2] + b"Trailer: " + b"a" * 10**6, 431),
     ],
@@ -185,3 +188,45 @@ def test_a_client_that_leaves_costs_the_others_nothing(client, caplog, pipelined
     finally:
         client.delete(f"/v1/chaos/{slow['id']}")
     assert not [record for record in caplog.records if record.levelno >= logging.ERROR]
+
+
+@pytest.mark.parametrize("pipelined", [1, 50])
+@pytest.mark.parametrize("spell", SPELLINGS)
+@pytest.mark.parametrize("unfinished", [b"", b"POST /v1/sc"])
+def test_a_client_that_half_closes_gets_its_answers(connection, spell, pipelined, unfinished):
+    connection.socket.sendall(message("8") * (pipelined - 1) + spell("7") + unfinished)
+    connection.socket.shutdown(socket.SHUT_WR)
+    scores = [connection.answer()[2]["score"] for _ in range(pipelined)]
+    assert scores == pytest.approx([SCORES["8"]] * (pipelined - 1) + [SCORES["7"]])
+    assert connection.incoming.read() == b""
+
+
+@pytest.mark.parametrize("spell", SPELLINGS)
+def test_a_half_close_within_a_body_ends_the_connection(connection, spell):
+    connection.socket.sendall(spell("7")[:-3])
+    connection.socket.shutdown(socket.SHUT_WR)
+    assert b"200 OK" not in connection.incoming.read()
+
+
+@pytest.mark.parametrize("hosts", [b"", b"Host: localhost\r\n" * 2], ids=["missing", "doubled"])
+@pytest.mark.parametrize("spell", SPELLINGS[:-1])
+@pytest.mark.parametrize("before", [0, 1, 3])
+def test_a_request_needs_one_host_and_is_refused_in_its_turn(connection, spell, hosts, before):
+    bad = spell("7").replace(b"Host: localhost\r\n", hosts)
+    connection.socket.sendall(message("7") * before + bad)
+    assert [connection.answer()[0] for _ in range(before)] == [200] * before
+    status, headers, body = connection.answer()
+    assert (status, "Host header" in body["detail"], "date" in headers) == (400, True, True)
+    assert connection.incoming.read() == b""
+
+
+def test_a_broken_body_is_refused_after_the_answers_before_it(connection):
+    broken = message("7", "Transfer-Encoding: chunked").replace(b"\r\n0\r\n", b"\r\nzz\r\n")
+    connection.socket.sendall(message("7") * 2 + broken)
+    assert [connection.answer()[0] for _ in range(3)] == [200, 200, 400]
+
+
+def test_http_1_0_needs_no_host(connection):
+    request = message("7", target="/v1/score HTTP/1.0").replace(b"Host: localhost\r\n", b"")
+    connection.socket.sendall(request)
+    assert connection.answer()[0] == 200

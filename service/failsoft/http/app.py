@@ -6,14 +6,15 @@ from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
-from failsoft.errors import RequestError
+from failsoft.errors import OverloadError, RequestError
 from failsoft.http.access import Access
-from failsoft.http.bodies import check_length
+from failsoft.http.bodies import Bodies, check_length
+from failsoft.http.buffers import Buffers
 from failsoft.http.chaos import chaos_routes
 from failsoft.http.openapi import document
-from failsoft.http.problems import problem, problem_for
+from failsoft.http.problems import EXPECTED, problem, problem_for
 from failsoft.http.scoring import BATCH, SINGLE, ScoringRoute
 from failsoft.http.status import page_routes, status_routes
 from failsoft.http.trying import trying_routes
@@ -25,20 +26,39 @@ _ONLY_POST = problem(405, "Scoring takes POST with a JSON body.", {"Allow": "POS
 
 class App:
     def __init__(self, service: Service) -> None:
-        access = Access(service.settings)
+        access = self._access = Access(service.settings)
+        self._bodies, self.buffers = Bodies(), Buffers()
         self.scoring = {
-            path.encode(): ScoringRoute(service, access, path) for path in (SINGLE, BATCH)
+            path.encode(): ScoringRoute(service, access, path, self._bodies, self.buffers)
+            for path in (SINGLE, BATCH)
         }
         self._others = _fastapi(service, access)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = self.scoring.get(scope.get("raw_path", b""))
-        if route is None:
+        if route is None and scope.get("method") == "POST" and scope["path"].startswith("/v1/"):
+            await self._post_to_others(scope, receive, send)
+        elif route is None:
             await self._others(scope, receive, send)
         elif scope["method"] == "POST":
             await route(scope, receive, send)
         else:
             await _ONLY_POST(scope, receive, send)
+
+    async def _post_to_others(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Reads the body first, so that it counts towards the worker's limit."""
+
+        async def receive_again() -> Message:
+            return {"type": "http.request", "body": content}
+
+        headers = dict(scope["headers"])
+        length = int(headers.get(b"content-length", 0))
+        try:
+            self._access.check_reader(headers)
+            async with self._bodies.read(receive, length) as content:
+                await self._others(scope, receive_again, send)
+        except EXPECTED as error:
+            await problem_for(error)(scope, receive, send)
 
 
 def _fastapi(service: Service, access: Access) -> FastAPI:
@@ -64,7 +84,7 @@ def _fastapi(service: Service, access: Access) -> FastAPI:
         trying_routes(service),
     ):
         app.include_router(router, dependencies=[Depends(admit)])
-    for error in (HTTPException, RequestError, RequestValidationError, Exception):
+    for error in (HTTPException, RequestError, OverloadError, RequestValidationError, Exception):
         app.add_exception_handler(error, _answer_with_problem)
     app.openapi = lambda: document(app, service.scorer)  # type: ignore[method-assign]
     return app

@@ -1,21 +1,50 @@
-"""uvicorn's HTTP connection, mended where it would lose a body, hoard headers or never close."""
+"""uvicorn's HTTP connection, mended where it would lose a request, fill memory or never close."""
 
-from typing import Any
+import asyncio
+from functools import partial
+from typing import Any, cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpRequestParser
 from starlette.responses import Response
+from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import (
     STATUS_LINE,
     HttpToolsProtocol,
     RequestResponseCycle,
 )
 
+from failsoft.http.buffers import Buffers
 from failsoft.http.problems import problem
 
 _MAX_HEADER_BYTES = 2**16
+_PARSE_AHEAD_BYTES = 1024
+_QUEUED_REQUEST_BYTES = 4096
+"""About what uvicorn's objects for one pipelined request take."""
+
+
+class _Flow(FlowControl):
+    def __init__(self, transport: asyncio.Transport) -> None:
+        super().__init__(transport)
+        self.has_queued_requests = False
+
+    def resume_reading(self) -> None:
+        """uvicorn would read on after each answer, however many requests are still queued."""
+        if not self.has_queued_requests:
+            super().resume_reading()
+
+    async def drain(self) -> None:
+        """An answer that is made goes to the transport at once, where `Buffers` counts it."""
+
+    async def run_when_writable(self, app: Any, *arguments: Any) -> None:
+        await super().drain()
+        if not self._transport.is_closing():
+            await app(*arguments)
 
 
 class Connection(HttpToolsProtocol):
+    flow: _Flow
+    _unparsed = b""
+    """What has come after the requests that are queued in `pipeline`."""
     _header_bytes = 0
     """What has come since the last piece of a body, or the end of a request."""
     _running: RequestResponseCycle | None = None
@@ -23,6 +52,8 @@ class Connection(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
+        self.flow = _Flow(transport)
+        self._buffers: Buffers = cast(Any, self.app).buffers
         self._check_later()
 
     def timeout_keep_alive_handler(self) -> None:
@@ -32,21 +63,65 @@ class Connection(HttpToolsProtocol):
             self._check_later()
         else:
             super().timeout_keep_alive_handler()
+            self._buffers.update(self)  # Closing waits until the client has read everything.
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:  # type: ignore[override]
+        """Parses in pieces, and stops when a request has to wait for an earlier one."""
         self._was_used = True
-        self._header_bytes += len(data)
-        while data:
+        start = 0
+        while start < len(data) and not (self.pipeline or self.transport.is_closing()):
+            end = data.find(b"\r\n\r\n", start + _PARSE_AHEAD_BYTES)
+            piece = data[start:end] if end > 0 else data[start:]
+            start += len(piece)
+            self._header_bytes += len(piece)
             try:
-                self.parser.feed_data(data)
-                break
+                self.parser.feed_data(piece)
             except HttpParserUpgrade as stop:
-                data = self._decline_upgrade(data[stop.args[0] :])
+                data, start = self._decline_upgrade(piece[stop.args[0] :] + data[start:]), 0
+                self._header_bytes = 0
             except HttpParserError as error:
-                self._refuse(400, f"This is not valid HTTP/1.1: {error}.")
-                return
-        if self._header_bytes > _MAX_HEADER_BYTES:
-            self._refuse(431, "The headers are over 64 KB.")
+                self._refuse(400, f"This is not valid HTTP/1.1: {error.__context__ or error}.")
+            else:
+                if self._header_bytes > _MAX_HEADER_BYTES:
+                    self._refuse(431, "The headers are over 64 KB.")
+        if self.pipeline:
+            self._unparsed += data[start:]
+            self.flow.has_queued_requests = True
+            self.flow.pause_reading()
+            self._buffers.update(self)
+
+    def eof_received(self) -> bool:  # type: ignore[override]
+        """A client that has stopped sending may still be reading. True keeps the socket open."""
+        if self._owes_answer():
+            self.cycle.keep_alive = False
+            return True
+        return False
+
+    def pause_writing(self) -> None:
+        super().pause_writing()
+        self._buffers.update(self)
+
+    def buffered_bytes(self) -> int:
+        queued = len(self._unparsed) + len(self.pipeline) * _QUEUED_REQUEST_BYTES
+        return queued + self.transport.get_write_buffer_size()
+
+    def abort(self) -> None:
+        self.transport.abort()
+
+    def on_response_complete(self) -> None:
+        if self._running:  # A request that was refused leaves the start of its body here.
+            self._running.body.clear()
+        super().on_response_complete()
+        if self.flow.has_queued_requests and not (self.pipeline or self.transport.is_closing()):
+            data, self._unparsed, self.flow.has_queued_requests = self._unparsed, b"", False
+            self.flow.resume_reading()
+            Connection.data_received(self, data)
+        self._buffers.update(self)
+
+    def on_headers_complete(self) -> None:
+        if self.parser.get_http_version() == "1.1" and not self._has_one_host():
+            raise HttpParserError("a request needs exactly one Host header")
+        super().on_headers_complete()
 
     def on_message_begin(self) -> None:
         self._is_mid_request = True
@@ -64,9 +139,14 @@ class Connection(HttpToolsProtocol):
         if self._running:  # uvicorn tells only the last of several pipelined requests.
             self._running.disconnected = True
         super().connection_lost(error)
+        # The collector seldom runs, so what is in a reference cycle would stay for long.
+        self._unparsed, self._running = b"", None
+        self.pipeline.clear()
+        self._buffers.remove(self)
 
     def write_response(self, response: Response, keep_alive: bool) -> None:
-        lines = [b"%b: %b\r\n" % header for header in response.raw_headers]
+        headers = self.server_state.default_headers + response.raw_headers
+        lines = [b"%b: %b\r\n" % header for header in headers]
         if not keep_alive:
             lines.append(b"connection: close\r\n")
         status = STATUS_LINE[response.status_code]
@@ -80,8 +160,20 @@ class Connection(HttpToolsProtocol):
             self.timeout_keep_alive, self.timeout_keep_alive_handler
         )
 
+    def _has_one_host(self) -> bool:
+        return [name for name, _ in self.headers].count(b"host") == 1
+
+    def _owes_answer(self) -> bool:
+        """Whether the latest request has come whole, and has not been answered."""
+        return bool(self.cycle) and not (self.cycle.response_complete or self.cycle.more_body)
+
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
+        if isinstance(app, Response):  # From `_refuse`.
+            self.write_response(app, keep_alive=False)
+            return
         self._running = cycle
+        if self.flow.write_paused:
+            app = partial(self.flow.run_when_writable, app)
         super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
@@ -103,4 +195,11 @@ class Connection(HttpToolsProtocol):
         return b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *lines, b"", rest])
 
     def _refuse(self, status: int, detail: str) -> None:
-        self.write_response(problem(status, detail), keep_alive=False)
+        """Answers and closes, after the answers to the requests that came whole before."""
+        refusal: Any = problem(status, detail)
+        if not (self.pipeline or self._owes_answer()):
+            self.write_response(refusal, keep_alive=False)
+            return
+        if self.cycle.more_body:  # The fault is in the body of the last queued request.
+            self.pipeline.popleft()
+        self.pipeline.appendleft((self.cycle, refusal))

@@ -11,7 +11,8 @@ from starlette.types import Receive, Scope, Send
 
 from failsoft.errors import OverloadError
 from failsoft.http.access import Access, Headers
-from failsoft.http.bodies import check_length, read_body
+from failsoft.http.bodies import SMALL_BODY_BYTES, Bodies
+from failsoft.http.buffers import Buffers
 from failsoft.http.problems import EXPECTED, RETRY_SOON, problem, problem_for
 from failsoft.http.requests import GivenId, Parser
 from failsoft.http.results import Results
@@ -25,12 +26,19 @@ SINGLE, BATCH = "/v1/score", "/v1/score/batch"
 Respond = Callable[[bytes | Response], None]
 """Takes the JSON of a 200, or any other response whole."""
 
+_LARGE_AT_ONCE = 2
+"""Parsed and scored, a body takes many times its size. Two keep the store and the model busy."""
+
 _encode = msgspec.json.Encoder().encode
 
 
 class ScoringRoute:
-    def __init__(self, service: Service, access: Access, path: str) -> None:
+    def __init__(
+        self, service: Service, access: Access, path: str, bodies: Bodies, buffers: Buffers
+    ) -> None:
         self._service, self._access, self._path = service, access, path
+        self._bodies, self._buffers = bodies, buffers
+        self._large_requests = asyncio.Semaphore(_LARGE_AT_ONCE)
         self._is_batch = path == BATCH
         self._tally = service.scorer.tally
         self._adapt_to(service.scorer)
@@ -38,21 +46,34 @@ class ScoringRoute:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """As an ASGI app."""
         began, headers = perf_counter(), dict(scope["headers"])
-        answers: asyncio.Queue[bytes | Response] = asyncio.Queue()
         try:
             self._access.check_reader(headers)  # Before a stranger's long body is read.
-            check_length(int(headers.get(b"content-length", 0)))
-            self.take(headers, await read_body(receive), answers.put_nowait)
+            answer = await self._read_and_score(headers, receive)
         except Exception as error:
-            self._finish(answers.put_nowait, began, self._problem_for(error))
-        await as_response(await answers.get())(scope, receive, send)
+            answer = self._problem_for(error)
+            self._tally.count_request(self._path, answer.status_code, perf_counter() - began)
+        await as_response(answer)(scope, receive, send)
 
-    def take(self, headers: Headers, content: bytes, respond: Respond) -> None:
+    async def _read_and_score(self, headers: Headers, receive: Receive) -> bytes | Response:
+        answers: asyncio.Queue[bytes | Response] = asyncio.Queue()
+        async with self._bodies.read(receive, int(headers.get(b"content-length", 0))) as content:
+            if len(content) <= SMALL_BODY_BYTES:
+                self.take(headers, content, answers.put_nowait)
+                return await answers.get()
+            async with self._large_requests:
+                await self._buffers.wait_for_room()
+                self.take(headers, content, answers.put_nowait, has_waited=True)
+                return await answers.get()
+
+    def take(
+        self, headers: Headers, content: bytes, respond: Respond, has_waited: bool = False
+    ) -> None:
         """Calls `respond` once: now, or when the request's batch has been scored."""
         began, scorer, batcher = perf_counter(), self._service.scorer, self._service.batcher
         try:
             self._access.check_reader(headers)
-            batcher.check_room()
+            if not has_waited:
+                batcher.check_room()
             if scorer.plans is not self._parser.plans:
                 self._adapt_to(scorer)
             body, given, request = self._parser.parse(content)

@@ -10,14 +10,16 @@ from time import monotonic
 from typing import Any, cast
 
 from starlette.responses import Response
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from failsoft.http.access import Headers
+from failsoft.http.bodies import SMALL_BODY_BYTES
 from failsoft.http.connection import Connection
 from failsoft.http.scoring import ScoringRoute, as_response
 
-_OK = b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
+_OK = (
+    b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
+)
 _MOST_KNOWN_HEADS, _KNOWN_BYTES = 16, 4096
 
 
@@ -26,6 +28,7 @@ class _Call(RequestResponseCycle):
 
     message_event = asyncio.Event()  # Nothing waits on it.
     response_started = False
+    more_body = True
 
     def __init__(
         self, route: ScoringRoute, headers: Headers, length: int, keep_alive: bool
@@ -44,7 +47,7 @@ class Shortcut(Connection):
         self._arrival: tuple[bytes, bytes] | None = None
         """The head and the rest of what is being parsed, if that began with a request."""
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes) -> None:  # type: ignore[override]
         head, _, rest = data.partition(b"\r\n\r\n")
         call = self._known.get(head)
         if call and call.length == len(rest) and not self._is_mid_request and self._is_free():
@@ -64,7 +67,9 @@ class Shortcut(Connection):
             route
             and parser.get_method() == b"POST"
             and parser.get_http_version() == "1.1"
-            and 0 < (length := int(headers.get(b"content-length", 0))) <= HIGH_WATER_LIMIT
+            and 0 < (length := int(headers.get(b"content-length", 0))) <= SMALL_BODY_BYTES
+            and b"host" in headers
+            and (len(headers) == len(self.headers) or self._has_one_host())
             and not (self.expect_100_continue or parser.should_upgrade())
             and self._is_free()
         ):
@@ -97,7 +102,8 @@ class Shortcut(Connection):
             return
         call = self._answering
         if isinstance(answer, bytes) and call.keep_alive:
-            self.transport.write(_OK % (len(answer), answer))
+            date = self.server_state.default_headers[0][1]  # uvicorn renews it every second.
+            self.transport.write(_OK % (date, len(answer), answer))
         else:
             self.write_response(as_response(answer), call.keep_alive)
         call.response_complete = True

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from failsoft.errors import WorkspaceError
 from failsoft.log import log
 from failsoft.watch.empties import log_empties
 from failsoft.watch.health import Health
@@ -61,7 +62,8 @@ class Recorder:
             self._other_workers = [msgspec.json.decode(each, type=Health) for each in others]
             if log_every is not None:
                 log_empties(self._ledger.take_unlogged(log_every))
-        except sqlite3.Error as error:  # A full disk must not stop scoring. The counts wait.
+        except (sqlite3.Error, OSError, WorkspaceError) as error:
+            # A full disk must not stop scoring. The counts wait.
             if not self._is_failing:
                 log.error("counts_not_saved", cause=str(error))
             self._is_failing = True

@@ -114,7 +114,7 @@ class Chaos:
         self._edition[:] = secrets.token_bytes(_EDITION_BYTES)
 
 
-def delay_of(faults: list[ActiveFault]) -> float:
+def _delay_of(faults: list[ActiveFault]) -> float:
     """The seconds for which store faults hold up a call."""
     return sum(
         math.inf if fault.kind == "hang" else (fault.delay_ms or 0) / 1000 for fault in faults
@@ -122,10 +122,10 @@ def delay_of(faults: list[ActiveFault]) -> float:
 
 
 async def suffer(faults: list[ActiveFault]) -> None:
-    """Go through what store faults do to a call, before it is made."""
+    """Go through what store faults do to a call, after the store has answered it."""
     if any(fault.kind == "outage" for fault in faults):
         raise InjectedOutageError("an injected outage")
-    await asyncio.sleep(delay_of(faults))
+    await asyncio.sleep(_delay_of(faults))
 
 
 def _log(event: str, fault: ActiveFault) -> None:

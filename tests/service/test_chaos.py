@@ -1,4 +1,5 @@
 import json
+import signal
 
 import pytest
 
@@ -151,3 +152,42 @@ def test_no_route_takes_a_fault_without_the_flag_and_the_token(shared_site, flag
         ]
         assert {attempt.status_code for attempt in attempts} == {status}
         assert lookups(client.score(1)) == {"ok"}
+
+
+STORE_FAULTS = [
+    {"kind": "latency", "delay_ms": 180},
+    {"kind": "latency", "delay_ms": 5000},
+    {"kind": "hang"},
+    {"kind": "outage"},
+]
+
+
+@pytest.mark.parametrize("fault", STORE_FAULTS, ids=str)
+@pytest.mark.parametrize(
+    ("stop", "outcome"), [(signal.SIGSTOP, "timeout"), (signal.SIGKILL, "error")]
+)
+def test_a_real_outage_beneath_a_store_fault_is_real(site, redis_server, fault, stop, outcome):
+    with site.serving_chaos(deadline_ms=300, breaker_failures=1) as client:
+        client.fault(**fault)
+        redis_server.process.send_signal(stop)
+        client.score(1)
+        client.score(1)
+        real = {outcome: 1, "circuit_open": 1}
+        assert client.empties() == {"lookups": 2, "empties": real, "injected": {}}
+
+
+@pytest.mark.parametrize("fault", STORE_FAULTS[1:], ids=str)
+def test_an_open_breaker_is_real_only_while_the_store_is_down(site, redis_server, fault):
+    def next_is(side):
+        before = client.empties()[side].get("circuit_open", 0)
+        assert lookups(client.score(1)) == {"circuit_open"}
+        return client.empties()[side].get("circuit_open", 0) > before
+
+    with site.serving_chaos(deadline_ms=300, breaker_failures=1) as client:
+        client.fault(**fault)
+        client.score(1)
+        assert next_is("injected")
+        redis_server.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: next_is("empties"))
+        redis_server.process.send_signal(signal.SIGCONT)
+        eventually(lambda: next_is("injected"))

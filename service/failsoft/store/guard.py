@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from time import monotonic
 
-from failsoft.chaos import Chaos, InjectedOutageError, delay_of, suffer
+from failsoft.chaos import Chaos, InjectedOutageError, suffer
 from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.log import log
 from failsoft.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
@@ -111,15 +111,17 @@ class Guard:
         return result.code()
 
     async def _attempt[T](self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
+        """Faults act after the real round trip, so that a real failure is never taken for one."""
         faults = self._terms.chaos.store_faults() if self._terms.chaos else []
+        has_replied = False
         try:
             with self._deadline:
+                result = await round_trip()
+                has_replied = True
                 if faults:
                     await suffer(faults)
-                result = await round_trip()
         except TimeoutError:
-            injected = delay_of(faults) >= self._terms.deadline_seconds / 2
-            self.failure = Failure(TIMEOUT, "no reply within the deadline", injected)
+            self.failure = Failure(TIMEOUT, "no reply within the deadline", injected=has_replied)
         except StoreError as error:
             self.failure = _failure_from(error)
         except Exception:  # A surprise from a store's client is no reason to stop answering.

@@ -10,6 +10,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
+from failsoft.store import sqlite_reader
 from tests.running import eventually
 from tests.service.other_store import OTHER
 from tests.service.site import (
@@ -129,3 +130,18 @@ def test_neither_new_versions_of_the_file_nor_stopping_leave_it_open(tmp_path):
         eventually(lambda: times_open() == before)
     finally:
         gc.enable()
+
+
+def test_a_write_during_a_lookup_reaches_all_of_its_views_or_none(tmp_path, monkeypatch):
+    site, decode = Site.make(tmp_path, SQLITE), sqlite_reader._decode
+
+    def delete_after_the_first_view(cells):
+        with closing(sqlite3.connect(file_of(site))) as database, database:
+            database.execute("DELETE FROM site_visits")
+            database.execute("DELETE FROM site_orders")
+        return decode(cells)
+
+    with site.serving(deadline_ms=20_000) as client:
+        assert lookups(client.score("5")) == {"ok"}
+        monkeypatch.setattr(sqlite_reader, "_decode", delete_after_the_first_view)
+        assert [lookups(client.score("5")) for _ in range(2)] == [{"ok"}, {"not_found"}]

@@ -1,9 +1,11 @@
 """Reads any other online store through Feast's own driver for it."""
 
+import gc
 from datetime import timedelta
 
 from feast import FeatureView, Field, types
 from feast.infra.online_stores.helpers import get_online_store_from_config
+from feast.infra.utils.postgres.postgres_config import ConnectionType, PostgreSQLConfig
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
@@ -15,9 +17,6 @@ from failsoft.store.guard import Terms
 from failsoft.store.protos import CORRUPT, cell_from, entity_key
 from failsoft.store.reader import Rows
 from failsoft.store.threaded_reader import ThreadedReader
-
-_THREADS = 4
-"""One call runs at a time. The spare threads take over from calls that hang."""
 
 _FEAST_TYPES = {
     "float64": types.Float64,
@@ -34,11 +33,31 @@ _FEAST_TYPES = {
 
 class FeastReader(ThreadedReader):
     def __init__(self, config: RepoConfig, schema: Schema, terms: Terms) -> None:
-        super().__init__(config, schema, terms, _THREADS)
+        if isinstance(config.online_store, PostgreSQLConfig):
+            # One thread needs one connection, and a pool waits for 30 seconds before it fails.
+            config = config.model_copy(deep=True)
+            config.online_store.conn_type = ConnectionType.singleton
+        super().__init__(config, schema, terms)
+
+    def _new_driver(self) -> _FeastDriver:
+        return _FeastDriver(self._config, self._schema)
+
+
+class _FeastDriver:
+    def __init__(self, config: RepoConfig, schema: Schema) -> None:
+        self._config = config
+        self._schema = schema
         self._driver = get_online_store_from_config(config.online_store)
         self._tables = [_table(view) for view in schema.views]
 
-    def _read(self, ids: Ids) -> Rows:
+    def close(self) -> None:
+        """Feast's drivers have no call that closes a connection. It closes when it is freed."""
+        del self._driver
+        # It may be in a cycle, and serving seldom runs the collector. Drivers that fail one after
+        # another are young, and a full collection for each would hold up requests.
+        gc.collect(1)
+
+    def read(self, ids: Ids) -> Rows:
         schema, count = self._schema, len(ids[0])
         rows = Rows.blank(schema, count)
         for positions, views in schema.key_groups:

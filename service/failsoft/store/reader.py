@@ -1,6 +1,8 @@
 """What the scoring core asks of an online store."""
 
+import asyncio
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Protocol, Self
 
@@ -10,6 +12,9 @@ from numpy.typing import NDArray
 from failsoft.outcomes import Codes
 from failsoft.schema import Ids, Schema, Values
 from failsoft.store.guard import Guard
+
+_LARGE_READ_ROWS = 256
+_NO_LIMIT = nullcontext()
 
 
 @dataclass(slots=True)
@@ -33,6 +38,21 @@ class Rows:
         if self.failures is None:
             self.failures = np.zeros(self.times.shape, dtype=np.uint8)
         self.failures[views, rows] = codes
+
+
+class LargeReadLimit:
+    """Limits the round trips that all large reads together have running or queued.
+
+    A server's round trips go in order, so a small read waits for no more than these.
+    """
+
+    def __init__(self, chunk_rows: int, round_trips: int) -> None:
+        self._most_small_rows = min(chunk_rows, _LARGE_READ_ROWS)
+        self._semaphore = asyncio.Semaphore(round_trips)
+
+    def for_rows(self, count: int) -> AbstractAsyncContextManager[None]:
+        """What a read of `count` rows holds during each round trip."""
+        return self._semaphore if count > self._most_small_rows else _NO_LIMIT
 
 
 class Reader(Protocol):

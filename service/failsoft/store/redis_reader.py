@@ -11,7 +11,7 @@ from failsoft.errors import SettingsError
 from failsoft.outcomes import ERROR, OK
 from failsoft.schema import Ids, Schema
 from failsoft.store.guard import Guard, Terms
-from failsoft.store.reader import Rows
+from failsoft.store.reader import LargeReadLimit, Rows
 from failsoft.store.redis_cluster import Cluster
 from failsoft.store.redis_layout import HashLayout
 from failsoft.store.redis_link import Link, name_of
@@ -28,6 +28,7 @@ class RedisReader:
         self._layouts = [HashLayout(schema, group, config) for group in schema.key_groups]
         fields = sum(len(layout.blank_reply) for layout in self._layouts)
         self._chunk_rows = max(1, _FIELDS_PER_ROUND_TRIP // fields)
+        self._limit = LargeReadLimit(self._chunk_rows, round_trips=2)
         # A key shaped like the real ones, since an ACL may allow those alone.
         (probe_key,) = self._layouts[0].keys(schema.nobody, slice(0, 1))
         self._servers = _servers(config.online_store, terms, probe_key)
@@ -67,7 +68,8 @@ class RedisReader:
                 own = layout.keys(ids, chunk)
                 keys += own
                 commands += layout.commands(own)
-            replies = await self._servers.fetch(keys, commands, arrived)
+            async with self._limit.for_rows(len(ids[0])):
+                replies = await self._servers.fetch(keys, commands, arrived)
             if isinstance(replies, int):
                 rows.fail(slice(None), chunk, replies)
                 continue

@@ -8,7 +8,7 @@ import math
 import sqlite3
 import time
 from collections import defaultdict
-from functools import cache, lru_cache
+from functools import lru_cache
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,6 @@ from feast.infra.online_stores.sqlite import SqliteOnlineStore, _quote_id
 from feast.repo_config import RepoConfig
 
 from failsoft.schema import Ids, Schema
-from failsoft.store.guard import Terms
 from failsoft.store.keys import EntityKeys
 from failsoft.store.protos import CORRUPT, cells_from
 from failsoft.store.reader import Rows
@@ -29,42 +28,55 @@ _CELLS = """
     SELECT json_group_array(json_array(
         wanted.column1, feature_name, hex(value), CAST(event_ts AS TEXT)
     ))
-    FROM (VALUES {wanted}) AS wanted CROSS JOIN {table} ON entity_key = wanted.column2
+    FROM {wanted} AS wanted CROSS JOIN {table} ON entity_key = wanted.column2
 """
 _decode = msgspec.json.Decoder(list[tuple[int, str, str, str | None]]).decode
 
 
 class SqliteReader(ThreadedReader):
-    def __init__(self, config: RepoConfig, schema: Schema, terms: Terms) -> None:
-        super().__init__(config, schema, terms, threads=1)  # A connection belongs to one.
+    def _new_driver(self) -> _SqliteDriver:
+        return _SqliteDriver(self._config, self._schema)
+
+    def _cause_of(self, error: Exception) -> str:
+        if is_damage(error):
+            return f"SQLite says {error}; move the file aside and materialize again"
+        if isinstance(error, sqlite3.Error):
+            return f"SQLite says {error}; materialize again"
+        return super()._cause_of(error)
+
+
+class _SqliteDriver:
+    def __init__(self, config: RepoConfig, schema: Schema) -> None:
+        self._config = config
+        self._schema = schema
         self._groups = [
             (EntityKeys(schema, each, config), each.views) for each in schema.key_groups
         ]
+        self._tables = tuple(
+            tuple(_quote_id(f"{config.project}_{schema.views[each].table}") for each in views)
+            for _, views in self._groups
+        )
         self._file = sqlite_file(config)
         self._database: sqlite3.Connection | None = None
         self._opened_at: str | None = None
 
-    async def close(self) -> None:
-        if self._database:
-            self._threads.submit(self._disconnect)
-        await super().close()
+    def close(self) -> None:
+        if database := self._database:
+            self._database = None
+            database.close()
 
-    def _read(self, ids: Ids) -> Rows:
+    def read(self, ids: Ids) -> Rows:
         count = len(ids[0])
+        keys = [key for each, _ in self._groups for key in each.of(ids, slice(0, count))]
+        [by_view] = self._connection().execute(_statement(self._tables, count), keys)
         rows = Rows.blank(self._schema, count)
-        database = self._connection()
-        for entity_keys, views in self._groups:
-            keys = entity_keys.of(ids, slice(0, count))
-            for position in views:
-                self._read_view(database, position, keys, rows)
+        positions = [position for _, views in self._groups for position in views]
+        for position, cells in zip(positions, by_view, strict=True):
+            self._decode_view(position, cells, count, rows)
         return rows
 
-    def _read_view(
-        self, database: sqlite3.Connection, position: int, keys: list[bytes], into: Rows
-    ) -> None:
-        view, count = self._schema.views[position], len(keys)
-        table = _quote_id(f"{self._config.project}_{view.table}")
-        [(cells,)] = database.execute(_CELLS.format(wanted=_numbered(count), table=table), keys)
+    def _decode_view(self, position: int, cells: str, count: int, into: Rows) -> None:
+        view = self._schema.views[position]
         fields: dict[str, list[bytes | None]] = defaultdict(lambda: [None] * count)
         times = [math.nan] * count
         for row, name, value, written in _decode(cells):
@@ -78,22 +90,10 @@ class SqliteReader(ThreadedReader):
 
     def _connection(self) -> sqlite3.Connection:
         if (version := stamp(self._file)) != self._opened_at:
-            self._disconnect()
+            self.close()
         if not self._database:
             self._database, self._opened_at = connect(self._config), version
         return self._database
-
-    def _disconnect(self) -> None:
-        if database := self._database:
-            self._database = None
-            database.close()
-
-    def _cause_of(self, error: Exception) -> str:
-        if is_damage(error):
-            return f"SQLite says {error}; move the file aside and materialize again"
-        if isinstance(error, sqlite3.Error):
-            return f"SQLite says {error}; materialize again"
-        return super()._cause_of(error)
 
 
 def connect(config: RepoConfig) -> sqlite3.Connection:
@@ -109,9 +109,18 @@ def sqlite_file(config: RepoConfig) -> Path:
     return Path(SqliteOnlineStore._get_db_path(config)).absolute()
 
 
-@cache
-def _numbered(count: int) -> str:
-    return ",".join(f"({row},?)" for row in range(count))
+@lru_cache(maxsize=1024)
+def _statement(tables_by_group: tuple[tuple[str, ...], ...], count: int) -> str:
+    """One statement for all views, so that they come from one state of the file.
+
+    It takes `count` keys for each group, and gives a column for each table.
+    """
+    numbered = ",".join(f"({row},?)" for row in range(count))
+    keys, columns = [], []
+    for group, tables in enumerate(tables_by_group):
+        keys.append(f"keys{group} AS (VALUES {numbered})")
+        columns += [f"({_CELLS.format(wanted=f'keys{group}', table=each)})" for each in tables]
+    return f"WITH {','.join(keys)} SELECT {','.join(columns)}"
 
 
 @lru_cache(maxsize=1024)

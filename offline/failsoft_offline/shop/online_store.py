@@ -1,11 +1,11 @@
 """Writing a shop's rows to its online store, and deleting them, which Feast never does."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from itertools import repeat
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import redis
@@ -13,6 +13,7 @@ from feast import FeatureStore
 from feast.infra.key_encoding_utils import serialize_entity_key
 from feast.infra.online_stores.helpers import _mmh3, _redis_key
 from feast.infra.online_stores.redis import RedisOnlineStore, _versioned_fv_name
+from feast.infra.online_stores.sqlite import SqliteOnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
@@ -82,9 +83,41 @@ def write_rows(store: FeatureStore, schema: Schema, frames: Frames) -> None:
     if store.config.online_store.type == "redis":
         _write_to_redis(store, schema, rows)
         return
-    for batch in _batches(len(rows), "Writing to the store"):
-        for view in schema.views:
-            store.write_to_online_store(view.name, rows[view.name].iloc[batch].reset_index())
+    with _transactions(store) as commit:
+        for batch in _batches(len(rows), "Writing to the store"):
+            for view in schema.views:
+                store.write_to_online_store(view.name, rows[view.name].iloc[batch].reset_index())
+            commit()
+
+
+class _ExplicitCommitConnection(sqlite3.Connection):
+    """Does not commit at the end of a `with` block, as Feast would after each view."""
+
+    def __exit__(self, *_: object) -> Literal[False]:
+        return False
+
+
+@contextmanager
+def _transactions(store: FeatureStore) -> Iterator[Callable[[], None]]:
+    """Yield a function that commits what Feast has written to SQLite. The rest is rolled back."""
+    driver = store._get_provider().online_store
+    if not isinstance(driver, SqliteOnlineStore):
+        yield lambda: None
+        return
+    with closing(_connect_to_write(sqlite_file(store.config))) as database:
+        own, driver._conn = driver._conn, database
+        try:
+            yield database.commit
+        finally:
+            driver._conn = own
+
+
+def _connect_to_write(path: Path) -> sqlite3.Connection:
+    """It keeps the rollback journal: a read-only mount cannot open a file in WAL mode."""
+    database = sqlite3.connect(path, timeout=30, factory=_ExplicitCommitConnection)
+    # A spill would lock readers out from then until the commit.
+    database.execute("PRAGMA cache_spill = OFF")
+    return database
 
 
 def _write_to_redis(store: FeatureStore, schema: Schema, rows: pd.DataFrame) -> None:
@@ -138,10 +171,12 @@ def delete_from_sqlite(path: Path, ids: Sequence[str], *, scrub: bool) -> None:
     if not path.exists():
         return
     keys = [(serialize_entity_key(_entity_key(each)),) for each in ids]
-    with closing(sqlite3.connect(path, timeout=30)) as database:
-        with database:
-            for (table,) in database.execute(_TABLES_OF_ROWS).fetchall():
-                database.executemany(f'DELETE FROM "{table}" WHERE entity_key = ?', keys)
+    with closing(_connect_to_write(path)) as database:
+        tables = database.execute(_TABLES_OF_ROWS).fetchall()
+        for batch in _batches(len(keys), "Removing customers"):
+            for (table,) in tables:
+                database.executemany(f'DELETE FROM "{table}" WHERE entity_key = ?', keys[batch])
+            database.commit()
         if scrub:
             database.execute("VACUUM")
 

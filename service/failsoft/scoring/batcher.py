@@ -1,8 +1,11 @@
 """Requests that wait together share one round trip and one model call.
 
-There is no timer: a lone request waits for nothing, and under load whatever arrives during one
-batch forms the next. A second lane takes only large batches, so that one is prepared or scored
+A lone request waits for nothing, and under load whatever arrives during one batch forms the next.
+A second lane opens only when many rows are waiting, so that one batch is prepared or scored
 while the store works on the other.
+
+Small and large requests have a queue each, so that a small one never waits for a large one's
+batch. A lane whose batch is unusually slow is replaced, so that its queue moves on.
 """
 
 import asyncio
@@ -23,10 +26,17 @@ from failsoft.vigil import Vigil
 Deliver = Callable[[Scored | Exception, int], None]
 """Takes a batch's answers, and the row at which a request's own begin. It must not raise."""
 
+_SMALL_REQUEST_ROWS = 32
 _ENOUGH_ROWS = 1000
 """A larger batch is no cheaper by the row."""
 _SECOND_LANE_ROWS = 256
 """With fewer, the extra round trips cost single requests more than the overlap gains."""
+_SLOW_SECONDS = 0.1
+"""A batch is slow after this long, or after twice the quickest recent batch if that is longer.
+
+With a model that is always slow, more lanes would only make smaller batches and longer waits.
+"""
+_RECENT_BATCHES = 8
 _ENOUGH_GATHERED = 64
 _LATE_SHARE, _FEWEST_LATE = 0.4, 16
 """So many of a batch's answers go out during the next round trip, and take about as long.
@@ -50,32 +60,33 @@ class Batcher:
         self._max_queued_rows = max_queued_rows
         self._most_weight = (max_queued_rows + 1) // 2
         """One large request must not lock everyone else out."""
-        self._queue: deque[_Waiting] = deque()
-        self._queued_rows = 0
-        self._idle: dict[int, asyncio.Future[None]] = {}
-        """The lanes that wait, by the fewest rows that they take."""
-        self._note_idle_lanes()
+        self._small = _Queue(most_slow_batches=32)
+        self._large = _Queue(most_slow_batches=6)
 
     def check_room(self) -> None:
         """Ask before parsing a request, so that turning one away costs next to nothing."""
-        if self._queued_rows >= self._max_queued_rows:
+        if self._small.rows + self._large.rows >= self._max_queued_rows:
             raise OverloadError(f"{self._max_queued_rows:,} rows are waiting. Retry in a second.")
 
     def submit(self, scorer: Scorer, request: Request, deliver: Deliver) -> None:
         """It takes a callback, because a future for each request costs a tenth of the rate."""
         weight = len(request.ids[0])
+        queue = self._small if weight <= _SMALL_REQUEST_ROWS else self._large
         if weight > self._most_weight:
             weight = self._most_weight
-        queue = self._queue
-        if not queue or (last := queue[-1]).scorer is not scorer or last.weight >= _ENOUGH_ROWS:
-            queue.append(last := _Waiting(scorer, monotonic()))
+        batches = queue.batches
+        if (
+            not batches
+            or (last := batches[-1]).scorer is not scorer
+            or last.weight + weight > _ENOUGH_ROWS
+        ):
+            batches.append(last := _Waiting(scorer, monotonic()))
         last.requests.append(request)
         last.deliveries.append(deliver)
         last.weight += weight
-        self._queued_rows += weight
-        if self._queued_rows >= self._wake_at:
-            self._idle.pop(self._wake_at).set_result(None)
-            self._note_idle_lanes()
+        queue.rows += weight
+        if queue.rows >= queue.wake_at:
+            queue.wake_a_lane()
 
     async def score(self, scorer: Scorer, request: Request) -> tuple[Scored, int]:
         """`submit`, for a caller that can wait."""
@@ -87,36 +98,73 @@ class Batcher:
         return scored, start
 
     async def run(self) -> None:
+        await asyncio.gather(self._small.run(), self._large.run())
+
+
+class _Queue:
+    """Waiting batches, and the lanes that score them. A lane is known by its fewest rows."""
+
+    def __init__(self, most_slow_batches: int) -> None:
+        """`most_slow_batches` bounds the memory that replaced lanes hold."""
+        self.batches: deque[_Waiting] = deque()
+        self.rows = 0
+        self._idle: dict[int, asyncio.Future[None]] = {}
+        self._busy: dict[int, float] = {}
+        """When each working lane took its batch."""
+        self._spare_lanes = most_slow_batches
+        self._recent_seconds: deque[float] = deque(maxlen=_RECENT_BATCHES)
+        self._note_idle_lanes()
+
+    def wake_a_lane(self) -> None:
+        self._idle.pop(self.wake_at).set_result(None)
+        self._note_idle_lanes()
+
+    async def run(self) -> None:
         self._loop = asyncio.get_running_loop()
-        await asyncio.gather(self._run_lane(1), self._run_lane(_SECOND_LANE_ROWS))
+        async with asyncio.TaskGroup() as lanes:
+            for fewest_rows in (1, _SECOND_LANE_ROWS):
+                lanes.create_task(self._run_lane(fewest_rows))
+            while True:  # One timer for all batches costs less than a timer for each.
+                await asyncio.sleep(_SLOW_SECONDS / 2)
+                slow = max(_SLOW_SECONDS, 2 * min(self._recent_seconds, default=0))
+                for fewest_rows, began in list(self._busy.items()):
+                    if self._spare_lanes and monotonic() - began > slow:
+                        self._spare_lanes -= 1
+                        del self._busy[fewest_rows]
+                        lanes.create_task(self._run_lane(fewest_rows))
 
     async def _run_lane(self, fewest_rows: int) -> None:
+        """Score batches until another lane has replaced this one."""
         vigil = Vigil()
         while True:
-            if self._queued_rows < fewest_rows:
+            if self.rows < fewest_rows:
                 woken = self._idle[fewest_rows] = self._loop.create_future()
                 self._note_idle_lanes()
                 with vigil:
                     await woken
-            if self._queued_rows > 1 and all(
-                each.is_open for each in self._queue[0].scorer.reader.guards
-            ):
+            if self.rows > 1 and all(each.is_open for each in self.batches[0].scorer.reader.guards):
                 await self._let_more_gather()
-            if self._queue:
-                await self._answer(self._queue.popleft())
+            if self.batches:
+                began = self._busy[fewest_rows] = monotonic()
+                await self._answer(self.batches.popleft())
+                self._recent_seconds.append(monotonic() - began)
+                if self._busy.get(fewest_rows) != began:
+                    self._spare_lanes += 1
+                    return
+                del self._busy[fewest_rows]
 
     def _note_idle_lanes(self) -> None:
-        self._wake_at = min(self._idle, default=sys.maxsize)
+        self.wake_at = min(self._idle, default=sys.maxsize)
 
     async def _let_more_gather(self) -> None:
         """Requests gather during a round trip. With none to make, turns of the loop stand in."""
         gathered = 0
-        while gathered < self._queued_rows < _ENOUGH_GATHERED:
-            gathered = self._queued_rows
+        while gathered < self.rows < _ENOUGH_GATHERED:
+            gathered = self.rows
             await _let_requests_in()
 
     async def _answer(self, waiting: _Waiting) -> None:
-        self._queued_rows -= waiting.weight
+        self.rows -= waiting.weight
         batch = Batch(waiting.requests)
         scored: Scored | Exception
         try:
@@ -130,7 +178,7 @@ class Batcher:
         if len(answers) > late:
             _deliver(scored, answers[:-late])
             await _let_requests_in()
-        if self._queue:
+        if self.batches:
             self._loop.call_soon(_deliver, scored, answers[-late:])
         else:
             _deliver(scored, answers[-late:])

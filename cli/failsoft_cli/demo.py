@@ -41,6 +41,8 @@ def demo(
     decimal: reading.Decimal = None,
     amounts: reading.Amounts = None,
     encoding: reading.Encoding = None,
+    status: reading.Statuses = None,
+    customer_ids: reading.Customers = None,
 ) -> None:
     """Ingest, train, materialize and serve a shop, with chaos on, and print requests to try."""
     from failsoft import server
@@ -51,7 +53,9 @@ def demo(
     from failsoft_offline.shop.traffic import gentle_traffic
     from failsoft_offline.shop.training import train
 
-    options = reading.export_options(column, timezone, date_order, decimal, amounts, encoding)
+    options = reading.export_options(
+        column, timezone, date_order, decimal, amounts, encoding, status, customer_ids
+    )
     with demo_at(directory, redis) as staged, ExitStack() as stack:
         shop = staged.shop
         choices = Choices(as_of=as_of, replace=True, online_store=staged.online_store, kind="demo")

@@ -8,6 +8,7 @@ from failsoft.errors import SettingsError
 
 if TYPE_CHECKING:
     from failsoft_offline.exports import ExportOptions
+    from failsoft_offline.exports.options import CustomerChoice
 
 _PANEL = "Reading the export (remembered for the next one)"
 
@@ -17,7 +18,7 @@ Columns = Annotated[
         "--column",
         metavar="ROLE=NAME",
         help="The header of a column that is not recognized. Roles: customer, time, order, "
-        "product, quantity, price, amount, status, payment, cancelled, refund, "
+        "product, quantity, price, amount, status, payment, cancelled, returned, refund, "
         "refunded (its date), charged, currency, country. ROLE= alone leaves a role unused.",
         rich_help_panel=_PANEL,
     ),
@@ -57,6 +58,24 @@ Encoding = Annotated[
         rich_help_panel=_PANEL,
     ),
 ]
+Statuses = Annotated[
+    list[str] | None,
+    Option(
+        "--status",
+        metavar="VALUE=purchase|ignore|refund",
+        help="What an order with this status is. The value * stands for every unknown one.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Customers = Annotated[
+    list[str] | None,
+    Option(
+        "--customer",
+        metavar="ID=guest|real",
+        help="Whether an id is a placeholder for guests, whose lines are left out, or a customer.",
+        rich_help_panel=_PANEL,
+    ),
+]
 
 
 def export_options(
@@ -66,9 +85,14 @@ def export_options(
     decimal: Decimal = None,
     amounts: Amounts = None,
     encoding: Encoding = None,
+    statuses: Statuses = None,
+    customers: Customers = None,
 ) -> ExportOptions:
     from failsoft_offline.exports import ExportOptions
 
+    ids: dict[str, CustomerChoice] = _choices("--customer", customers, ("guest", "real"))
+    if ids.get("*") == "guest":
+        raise SettingsError("--customer needs each placeholder by name, as in Walk-in=guest.")
     names = {}
     for column in columns or []:
         role, equals, name = column.partition("=")
@@ -82,4 +106,19 @@ def export_options(
         decimal=decimal,
         amounts=amounts,
         encoding=encoding,
+        statuses=_choices("--status", statuses, ("purchase", "ignore", "refund")),
+        customers=ids,
     )
+
+
+def _choices[Choice: str](
+    flag: str, pairs: list[str] | None, allowed: tuple[Choice, ...]
+) -> dict[str, Choice]:
+    by_name: dict[str, Choice] = {choice: choice for choice in allowed}
+    choices = {}
+    for pair in pairs or []:
+        value, _, name = (part.strip() for part in pair.rpartition("="))
+        if not value or name.lower() not in by_name:
+            raise SettingsError(f"{flag} takes VALUE={'|'.join(allowed)}, and got {pair!r}.")
+        choices[value] = by_name[name.lower()]
+    return choices

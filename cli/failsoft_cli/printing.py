@@ -61,6 +61,10 @@ def print_report(report: ExportReport) -> None:
             f"{each.status}: {counted(each.lines, 'line')}, {_TREATMENTS[each.treatment]}"
             for each in report.statuses
         ],
+        "Assumed": [
+            f"{status!r} is the only status, and is remembered as a sale; see --status"
+            for status in report.assumed_sales
+        ],
         "Left out": [f"{counted(lines, 'line')} {why}" for why, lines in left_out.items() if lines],
     }
     echo(

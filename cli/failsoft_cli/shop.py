@@ -34,12 +34,16 @@ def ingest(
     decimal: reading.Decimal = None,
     amounts: reading.Amounts = None,
     encoding: reading.Encoding = None,
+    status: reading.Statuses = None,
+    customer_ids: reading.Customers = None,
 ) -> None:
     """Add a shop's orders to the workspace, and compute each customer's features."""
     from failsoft_offline.shop import ingestion
     from failsoft_offline.shop.layout import Shop, store_at
 
-    options = reading.export_options(column, timezone, date_order, decimal, amounts, encoding)
+    options = reading.export_options(
+        column, timezone, date_order, decimal, amounts, encoding, status, customer_ids
+    )
     store = store_at(redis) if redis else None
     choices = ingestion.Choices(
         as_of=as_of, replace=replace, online_store=store, scheduler=scheduler

@@ -1,12 +1,14 @@
 """The lines that stop a run, each reported with its row."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 
 import duckdb
 
 from failsoft.ids import MAX_ID_BYTES
 from failsoft_offline.exports.currencies import codes
 from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.options import DateOrder
 from failsoft_offline.exports.staging import NUMBER_ROLES, UTC_MARK, Staged
 from failsoft_offline.exports.values import WRITTEN_TIME
 
@@ -15,7 +17,7 @@ MAX_NUMBER = 1e15
 _COUNTS = "treatment <> 'left out'"
 _ROUNDED = r"contains({0}, '+') AND regexp_full_match({0}, '\d[.,]\d+[eE]\+\d+')"
 _ROUNDED_ID = (
-    "is an id that a spreadsheet has rounded. Use the original export, or keep the column as text."
+    "is an id that a spreadsheet has rounded. Use the original export, or keep the column as text"
 )
 _NO_DATE = "is not a date like the others. Correct it, or see --date-order."
 _AHEAD = "is more than a day ahead. Correct it, or check --timezone and --date-order."
@@ -33,8 +35,13 @@ _FAULTS = [
         )
         for role in NUMBER_ROLES
     ],
-    ("customer", _ROUNDED.format("customer"), _ROUNDED_ID),
-    ("order", _ROUNDED.format('"order"'), _ROUNDED_ID),
+    ("customer", _ROUNDED.format("customer"), f"{_ROUNDED_ID}, or see --column customer=NAME."),
+    (
+        "order",
+        _ROUNDED.format('"order"'),
+        f"{_ROUNDED_ID}. With --column order= (and nothing after it), "
+        "a customer's lines at one time are one order.",
+    ),
     (
         "customer",
         r"starts_with(customer, '#') AND regexp_full_match(customer, '#[A-Za-z/0]+[!?]')",
@@ -57,6 +64,26 @@ def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
         line, at = min(found)
         role, _, complaint = _FAULTS[at]
         raise _fault(db, staged, line, role, complaint)
+
+
+def check_years(db: duckdb.DuckDBPyConnection, staged: Staged, date_order: DateOrder) -> None:
+    """A spreadsheet that puts the year first turns 11/12/20 into 20 December 2011.
+
+    Such dates lie years before the others, and their day of the month is the others' year.
+    """
+    found = db.execute("SELECT day, min(line) FROM lines WHERE day IS NOT NULL GROUP BY day")
+    lines = dict(found.fetchall())
+    days = sorted(lines)
+    for count, (before, after) in enumerate(pairwise(days), 1):
+        # One date alone fits by chance too often, unless it is very old.
+        if (after - before).days <= 366 * (1 if count > 1 else 5):
+            continue
+        if all(after.year <= 2000 + day.day <= days[-1].year for day in days[:count]):
+            complaint = (
+                "lies years before most dates, and a spreadsheet may have taken its year for its "
+                f"day. Use the original export, or give --date-order {date_order} if it is right."
+            )
+            raise _fault(db, staged, min(lines[day] for day in days[:count]), "time", complaint)
 
 
 def check_currency(

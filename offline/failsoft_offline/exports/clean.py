@@ -23,7 +23,7 @@ def clean_lines(
     db: duckdb.DuckDBPyConnection, staged: Staged, amounts: Amounts | None
 ) -> duckdb.DuckDBPyRelation:
     refunds = ""
-    if staged.has("refund", "status", "payment"):
+    if staged.has("refund", "status", "payment", "returned"):
         refunds = f"UNION ALL BY NAME ({_refunds(amounts)})"
     return db.sql(f"""
         SELECT part, customer, time, day, "order", product, quantity, price, amount, country,

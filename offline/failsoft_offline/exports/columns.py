@@ -5,24 +5,31 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from failsoft.errors import SettingsError
+from failsoft_offline.exports import platforms
+from failsoft_offline.exports.cells import BLANKS
 from failsoft_offline.exports.errors import ExportError
-from failsoft_offline.exports.headers import ROLES, folded, role_and_rank, spelled
+from failsoft_offline.exports.headers import LOWEST_RANK, ROLES, folded, role_and_rank, spelled
 from failsoft_offline.exports.options import Amounts, ExportOptions
-from failsoft_offline.exports.statuses import undoes_an_order
+from failsoft_offline.exports.statuses import FLAG_ROLES, STATUS_ROLES, flag_role, says_no
 from failsoft_offline.exports.tables import Table
+from failsoft_offline.exports.unknown_columns import (
+    refuse_unknown_order,
+    refuse_unknown_quantity,
+    refuse_unknown_status,
+)
+
+EXTRA_ROLES = ("clock", "product name", "buyer", *platforms.UNCONVERTED_ROLES)
+"""`clock` stands beside a date, and `buyer` is a second way to tell customers apart."""
 
 _NEEDED = ({"customer"}, {"time"}, {"amount", "price"})
 _CLOCK = re.compile(r"\s*\d{1,2}:\d\d")
-_COUNT = re.compile(r"\s*-?\d{1,4}([.,]0+)?\s*")
-_PER_UNIT = re.compile("unit|each|einzel|qty|quantit", re.IGNORECASE)
-_NEGATIVE = re.compile(r"[-\N{MINUS SIGN}(]")
-_PAYPAL = {"gross", "fee", "net", "fromemailaddress"}
+_NAME_HEADERS = ("billingname", "billtoname", "fullname", "username")
 _LISTED_HEADERS = 30
 
 
 @dataclass(frozen=True)
 class Columns:
-    """A table's columns by role, with two more: `clock`, beside a date, and `product name`."""
+    """A table's columns by role, with the `EXTRA_ROLES`, which no flag can name."""
 
     headers: dict[str, str]
     positions: dict[str, int]
@@ -42,6 +49,7 @@ class ColumnChooser:
         if unknown := sorted(options.columns.keys() - ROLES):
             raise SettingsError(f"--column has no role {unknown[0]!r}. Use {', '.join(ROLES)}.")
         self._given = options.columns
+        self._earlier = options.earlier
         self._named = options.earlier.columns | options.columns
         remembered = [*options.earlier.last_used.items(), *options.earlier.columns.items()]
         self._names = [
@@ -64,19 +72,24 @@ class ColumnChooser:
         return self.recognize(table.headers) == len(_NEEDED)
 
     def choose(self, table: Table) -> Columns:
-        _refuse_paypal(table)
+        platforms.refuse_paypal(table)
         chosen = self._named_in(table)
         unused = {role for role, name in self._named.items() if not name}
         if "price" in chosen and "amount" not in chosen:
             unused.add("amount")
+        chosen |= _flags(table, chosen, unused)
         for role in ROLES:
             ranked = _ranked(table, role, taken=chosen)
+            if role == "order":
+                ranked = platforms.with_own_order(table, ranked, chosen, self._earlier.last_order)
             if ranked and role not in chosen and role not in unused:
-                chosen |= _best(table, role, _in_same_currency(table, ranked, chosen))
-        for role, at in _in_context(table, chosen).items():
+                chosen |= _best(table, role, platforms.in_same_currency(table, ranked, chosen))
+        clocks = [at for at in _ranked(table, "time", taken=chosen) if _is_clock(table, at)]
+        extras = platforms.in_context(table, chosen) | ({"clock": clocks[0]} if clocks else {})
+        for role, at in (extras | _buyer(table, chosen)).items():
             if role not in chosen and role not in unused and at not in chosen.values():
                 chosen[role] = at
-        if "price" in chosen and "amount" not in {*chosen, *unused} and _is_amazon(table):
+        if "price" in chosen and "amount" not in {*chosen, *unused} and platforms.is_amazon(table):
             chosen["amount"] = chosen.pop("price")  # Its item-price is for the whole quantity.
         for needed in _NEEDED:
             if needed.isdisjoint(chosen):
@@ -85,16 +98,25 @@ class ColumnChooser:
                     f"Name it with --column {min(needed)}=NAME, or if there is no header, give "
                     f"each role its column's number. {_listing(table)}"
                 )
-        if chosen.keys().isdisjoint({"amount", "quantity"}) and "quantity" not in unused:
-            _refuse_unknown_quantity(table, chosen)
-        if {*chosen, *unused}.isdisjoint({"status", "payment", "cancelled"}):
-            _refuse_unknown_status(table, chosen)
+        self._refuse_unknown(table, chosen, {*chosen, *unused})
         in_order = sorted(chosen, key=lambda role: (*ROLES, role).index(role))
         return Columns(
             {role: table.headers[chosen[role]].strip() for role in in_order},
             chosen,
-            _amounts(table, chosen),
+            platforms.amounts(table, chosen),
         )
+
+    def _refuse_unknown(self, table: Table, chosen: dict[str, int], settled: set[str]) -> None:
+        if "order" not in settled:
+            refuse_unknown_order(table, chosen, is_first_file=not self._earlier.last_used)
+        if "amount" not in chosen and "quantity" not in settled:
+            refuse_unknown_quantity(table, chosen)
+        # If one status column had to be named, the other may have an unknown header too.
+        newly_named = {role for role in self._given if role in chosen} - {*self._earlier.columns}
+        free = [role for role in STATUS_ROLES if role not in settled]
+        has_none = settled.isdisjoint({*STATUS_ROLES, "cancelled"})
+        if free and (has_none or not newly_named.isdisjoint(STATUS_ROLES)):
+            refuse_unknown_status(table, chosen, free[0])
 
     def _named_in(self, table: Table) -> dict[str, int]:
         """Columns named now must be there. Remembered ones are used where they are."""
@@ -123,42 +145,44 @@ def _ranked(table: Table, role: str, taken: dict[str, int]) -> dict[int, float]:
     }
 
 
-def _in_same_currency(
-    table: Table, ranked: dict[int, float], chosen: dict[str, int]
-) -> dict[int, float]:
-    """Stripe gives each sum as charged and as converted, and a refund must match its amount."""
-    converted = {at for at, name in enumerate(table.headers) if "converted" in spelled(name)}
-    if "amount" not in chosen or chosen["amount"] in converted:
-        return ranked
-    return {at: rank for at, rank in ranked.items() if at not in converted} or ranked
-
-
 def _best(table: Table, role: str, ranked: dict[int, float]) -> dict[str, int]:
-    also = {}
+    if role == "product":
+        return _product(table, ranked)
+    # An empty column keeps a role only if no other can take it, as later rows may fill it.
+    ranked = {at: rank for at, rank in ranked.items() if table.first_cells(at)} or ranked
     if role == "time":
         ranked = {at: rank for at, rank in ranked.items() if not _is_clock(table, at)} or ranked
     if role == "amount":
-        ranked = _without_buyers_total(table, ranked)
-    best = _only(table, role, [at for at in ranked if ranked[at] == min(ranked.values())])
+        ranked = platforms.without_buyers_total(table, ranked)
+    positions = _top(ranked)
+    if role == "order" and ranked[positions[0]] == LOWEST_RANK and len(positions) > 1:
+        return {}  # Their values decide whether the user is asked.
+    best = _only(table, role, positions)
     if role == "customer":
         # A guest has an e-mail address, and a blank or 0 for an id.
         emails = [at for at in ranked if "email" in spelled(table.headers[at])]
         best = max(
-            [best, *emails[:1]], key=lambda at: sum(cell != "0" for cell in _cells(table, at))
+            [best, *emails[:1]], key=lambda at: sum(cell != "0" for cell in table.first_cells(at))
         )
-    if role == "product":
-        names = [at for at in ranked if spelled(table.headers[at]).endswith(("name", "title"))]
-        if names and best not in names:
-            also["product name"] = names[0]
-    return {role: best, **also}
+    return {role: best}
 
 
-def _without_buyers_total(table: Table, ranked: dict[int, float]) -> dict[int, float]:
-    """Magento gives a total in the shop's currency and in the buyer's."""
-    names = {at: spelled(table.headers[at]) for at in ranked}
-    if "grandtotalbase" not in names.values():
-        return ranked
-    return {at: rank for at, rank in ranked.items() if names[at] != "grandtotalpurchased"}
+def _top(ranked: dict[int, float]) -> list[int]:
+    return [at for at in ranked if ranked[at] == min(ranked.values())]
+
+
+def _product(table: Table, ranked: dict[int, float]) -> dict[str, int]:
+    """The best column, and another for the lines where that one is blank."""
+    positions = [at for at in _top(ranked) if table.first_cells(at)] or _top(ranked)[:1]
+    best = (
+        positions[0] if ranked[positions[0]] == LOWEST_RANK else _only(table, "product", positions)
+    )
+    names = [at for at in ranked if spelled(table.headers[at]).endswith(("name", "title"))]
+    if best in names and table.first_cells(best):
+        return {"product": best}
+    others = [at for at in (*names, *ranked) if at != best]
+    others.sort(key=lambda at: not table.first_cells(at))
+    return {"product": best} | ({"product name": others[0]} if others else {})
 
 
 def _only(table: Table, role: str, positions: list[int]) -> int:
@@ -173,90 +197,45 @@ def _only(table: Table, role: str, positions: list[int]) -> int:
     )
 
 
-def _in_context(table: Table, chosen: dict[str, int]) -> dict[str, int]:
-    """Headers that mean something only beside certain others."""
-    positions = {spelled(header): at for at, header in enumerate(table.headers)}
-    names = {}
-    if "quantity" in chosen:
-        names["product"] = "description"
-    if _is_shopify(table):
-        names["order"] = "name"
-    elif chosen.keys().isdisjoint({"product", "quantity"}):  # Else it may number the lines.
-        names["order"] = "id"
-    if {positions.get("grandtotalbase"), positions.get("totalrefunded")} <= {*chosen.values()}:
-        names["charged"] = "grandtotalpurchased"
-    found = {role: positions[name] for role, name in names.items() if name in positions}
-    clocks = [at for at in _ranked(table, "time", taken=chosen) if _is_clock(table, at)]
-    return found | {"clock": clocks[0]} if clocks else found
+def _flags(table: Table, chosen: dict[str, int], unused: set[str]) -> dict[str, int]:
+    """Columns that are named after a status and say yes or no, such as `Chargeback`."""
+
+    def says_yes(at: int) -> bool:
+        return not all(map(says_no, table.first_cells(at)))
+
+    flags = {}
+    for role in [role for role in FLAG_ROLES if role not in {*chosen, *unused}]:
+        listed = _ranked(table, role, chosen)
+        found = [
+            at
+            for at, header in enumerate(table.headers)
+            if flag_role(header) == role and at not in chosen.values() and _is_flag(table, at)
+        ]
+        in_use = [at for at in dict.fromkeys([*listed, *found]) if says_yes(at)]
+        if in_use and not {*in_use} <= {*listed}:
+            flags[role] = _only(table, role, in_use)
+        elif found and not listed:
+            flags[role] = found[0]
+    return flags
 
 
-def _refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
-    """A price alone counts once, which is wrong if a column that is not known says how many."""
-    price = table.headers[chosen["price"]]
-    for at, header in enumerate(table.headers):
-        if at in chosen.values() or not header.strip() or not _PER_UNIT.search(price + header):
-            continue
-        if (cells := _cells(table, at)) and all(map(_COUNT.fullmatch, cells)):
-            raise ExportError(
-                f"{table.name}: {header.strip()!r} may be the quantity for {price.strip()!r}. Name "
-                "it with --column quantity=NAME, or give --column quantity= if there is none."
-            )
+def _is_flag(table: Table, at: int) -> bool:
+    cells = [cell.strip() for cell in table.first_cells(at) if cell.strip().lower() not in BLANKS]
+    # `Refunded` may hold amounts, even if the first rows have only zeros.
+    if role_and_rank(table.headers[at]) and {*cells} <= {"0"}:
+        return False
+    return all(cell in ("0", "1") or not any(map(str.isdigit, cell)) for cell in cells)
 
 
-def _refuse_unknown_status(table: Table, chosen: dict[str, int]) -> None:
-    """Without a status every order counts, even one that another column calls cancelled."""
-    for row in table.head:
-        if _takes_money_back({role: row[at] for role, at in chosen.items() if at < len(row)}):
-            continue
-        for at, (header, cell) in enumerate(zip(table.headers, row, strict=False)):
-            if at not in chosen.values() and undoes_an_order(cell):
-                raise ExportError(
-                    f"{table.name}: {header.strip()!r} holds {cell.strip()!r}, and may be the "
-                    "order's status. Name it with --column status=NAME, or give --column status= "
-                    "if every order counts."
-                )
-
-
-def _takes_money_back(cells: dict[str, str]) -> bool:
-    signed = "".join(cells.get(role, "") for role in ("amount", "quantity", "price"))
-    return bool(_NEGATIVE.search(signed) or re.search("[1-9]", cells.get("refund", "")))
-
-
-def _refuse_paypal(table: Table) -> None:
-    if _PAYPAL.issubset(map(spelled, table.headers)):
-        raise ExportError(
-            f"{table.name} is PayPal's activity download, where refunds, withdrawals and the "
-            "shop's own spending stand among the sales. Export the orders from the shop system, "
-            "or keep only the payments received and rename 'From Email Address' to 'Email'."
-        )
-
-
-def _amounts(table: Table, chosen: dict[str, int]) -> Amounts | None:
-    if "amount" not in chosen:
-        return None
-    name = spelled(table.headers[chosen["amount"]])
-    if name.startswith(("line", "item")):
-        return "line"
-    if name.startswith(("ordertotal", "grandtotal")) or (name == "total" and _is_shopify(table)):
-        return "order"
-    return None
-
-
-def _is_shopify(table: Table) -> bool:
-    return any(spelled(name).startswith(("lineitem", "financialstatus")) for name in table.headers)
-
-
-def _is_amazon(table: Table) -> bool:
-    headers = set(map(str.strip, table.headers))
-    return "item-price" in headers and not headers.isdisjoint({"amazon-order-id", "order-item-id"})
+def _buyer(table: Table, chosen: dict[str, int]) -> dict[str, int]:
+    names = [at for at, header in enumerate(table.headers) if spelled(header) in _NAME_HEADERS]
+    others = [*_ranked(table, "customer", taken=chosen), *names]
+    filled = [at for at in others if table.first_cells(at) and at not in chosen.values()]
+    return {"buyer": filled[0]} if filled else {}
 
 
 def _is_clock(table: Table, at: int) -> bool:
-    return any(map(_CLOCK.match, _cells(table, at)))
-
-
-def _cells(table: Table, at: int) -> list[str]:
-    return [row[at] for row in table.head if at < len(row) and row[at].strip()]
+    return any(map(_CLOCK.match, table.first_cells(at)))
 
 
 def _listing(table: Table) -> str:

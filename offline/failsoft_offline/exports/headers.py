@@ -10,7 +10,7 @@ _NAMES = {
         billing email, email billing, billing email address
         customer id, customer number, customer no, customer code, customer key, cust id, cust no
         client id, client number, buyer id, customer user id, kundennummer, kunden nr
-        buyer user id, code client
+        buyer user id, buyer username, code client
         user id, member id, account id, account number
         customer email, customer email address, buyer email
         email, email address
@@ -98,6 +98,14 @@ _NAMES = {
         shipping country, country code shipping, card address country
     """,
 }
+_NUMBER = "(id|number|no|nr|num|code|key|ref|reference)"
+_ENDINGS = {
+    "order": re.compile(rf"\b(order|invoice|receipt) {_NUMBER}$"),
+    "product": re.compile(rf"\b(product {_NUMBER}|(product|item) (name|title)|sku)$"),
+}
+"""A header that is not listed may still end like one, as `Sales Order Number` does."""
+LOWEST_RANK = 99
+_CAMEL_CASE = re.compile("(?<=[a-z])(?<!Pay)(?=[A-Z][a-z]|ID)")
 _UNIT = re.compile(r"[(\[](?!s\)).*[)\]]\s*$|[ _](utc|gmt|usd|eur|gbp)\s*$")
 
 
@@ -105,6 +113,11 @@ def folded(text: str) -> str:
     """Without case or accents."""
     letters = unicodedata.normalize("NFKD", text)
     return "".join(filterfalse(unicodedata.combining, letters)).casefold()
+
+
+def words(text: str) -> str:
+    """`is_refunded` and `IsRefunded` are `is refunded`."""
+    return " ".join(re.findall(r"[^\W_]+", folded(_CAMEL_CASE.sub(" ", text))))
 
 
 def spelled(header: str) -> str:
@@ -119,8 +132,9 @@ _RANKS = {
     for rank, line in enumerate(lines.strip().splitlines())
     for name in line.split(",")
 }
-ROLES = (*_NAMES, "charged")
-"""`charged` is the amount in the buyer's currency, where the refund is in that currency too."""
+ROLES = (*_NAMES, "returned", "charged")
+"""`returned` says yes or no. `charged` is the amount in the buyer's currency, where the refund is
+in that currency too."""
 
 
 def role_and_rank(header: str) -> tuple[str, float] | None:
@@ -128,4 +142,7 @@ def role_and_rank(header: str) -> tuple[str, float] | None:
     if exact := _RANKS.get(spelled(header)):
         return exact
     bare = _RANKS.get(spelled(_UNIT.sub("", folded(header))))
-    return (bare[0], bare[1] + 0.5) if bare else None
+    if bare:
+        return bare[0], bare[1] + 0.5
+    name = words(header.replace("#", " number"))
+    return next(((role, LOWEST_RANK) for role, end in _ENDINGS.items() if end.search(name)), None)

@@ -7,7 +7,7 @@ import duckdb
 
 from failsoft_offline.exports.staging import ROW_BITS, TOTAL_LABEL, Staged
 
-_OF_THE_ORDER = ("customer", "status", "payment", "cancelled", "country")
+_OF_THE_ORDER = ("customer", "status", "payment", "cancelled", "returned", "country")
 _LINE_BITS = 56
 
 _CONTINUES = f"""coalesce("order", customer, hour) IS NULL

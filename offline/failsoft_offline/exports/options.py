@@ -10,6 +10,8 @@ from failsoft.errors import SettingsError
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 Amounts = Literal["line", "order"]
+StatusChoice = Literal["purchase", "ignore", "refund"]
+CustomerChoice = Literal["guest", "real"]
 
 
 class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -23,11 +25,17 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     amounts: Amounts | None = None
     """Whether the amount column holds each line's amount or its order's total."""
     encoding: str | None = None
+    statuses: dict[str, StatusChoice] | None = None
+    """What each status means. `*` stands for every unknown one."""
+    customers: dict[str, CustomerChoice] = {}
+    """Whether an id is a placeholder for guests. `*` can only be real."""
     email_ids: bool | None = None
     currency: str | None = None
     """That of the lines so far, as the export spelled it."""
     last_used: dict[str, str] = {}
     """The customer's and the time's headers, which keep ids of one kind and mark the layout."""
+    last_order: str = ""
+    """The header of the last file's order numbers."""
     remembered: ExportOptions | None = None
     """The `to_remember` of the last report."""
 
@@ -40,6 +48,11 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     @property
     def earlier(self) -> ExportOptions:
         return self.remembered or ExportOptions()
+
+    @property
+    def customer_choices(self) -> dict[str, CustomerChoice]:
+        """Those given now and earlier, by the id in lower case."""
+        return self.earlier.customers | {id.lower(): each for id, each in self.customers.items()}
 
     @property
     def zone(self) -> ZoneInfo:

@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 import msgspec
-from chardet.registry import lookup_encoding
 
 from failsoft.atomic import replacing
 from failsoft.errors import SettingsError
@@ -18,6 +17,7 @@ from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.headers import spelled
 from failsoft_offline.exports.inheriting import inherit
 from failsoft_offline.exports.options import ExportOptions
+from failsoft_offline.exports.placeholders import check_placeholders
 from failsoft_offline.exports.report import ExportReport
 from failsoft_offline.exports.staging import Staged, stage
 from failsoft_offline.exports.summary import summarize
@@ -64,10 +64,11 @@ def _read(
         scratch,
         chooser.recognize,
         encoding=options.encoding,
-        code_page=lookup_encoding(options.earlier.encoding or "") or "cp1252",
+        code_page=options.earlier.encoding,
         has_header=not chooser.by_number,
     )
-    staged = stage(db, reader.tables(path), chooser, scratch)
+    guests = [id for id, choice in options.customer_choices.items() if choice == "guest"]
+    staged = stage(db, reader.tables(path), chooser, scratch, guests)
     options = _forgetting_other_layouts(options, staged)
 
     with progress("Cleaning order lines", 4) as advance:
@@ -75,6 +76,9 @@ def _read(
         advance(1)
         settled = read_values(db, staged, options, scratch)
         checks.check_cells(db, staged)
+        check_placeholders(db, staged, options)
+        if not options.date_order:
+            checks.check_years(db, staged, settled.date_order or "ymd")
         if not options.earlier.last_used:  # Later, it is a night of guests only.
             checks.check_customers(db, staged)
         if (options.earlier.columns | options.columns).get("currency") != "":

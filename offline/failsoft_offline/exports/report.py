@@ -31,6 +31,8 @@ class ExportReport(msgspec.Struct, frozen=True, kw_only=True):
     """The time of the earliest of `lines`, in the shop's time zone."""
     last: datetime | None
     statuses: list[StatusCount]
+    assumed_sales: list[str]
+    """Unknown statuses that count from now on, because every line of a first file had them."""
     without_customer: int
     cancelled: int
     email_ids: bool

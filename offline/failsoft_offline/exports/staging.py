@@ -13,12 +13,14 @@ from typing import NamedTuple
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from failsoft_offline.exports.cells import hours_and_minutes, tidied, trimmed, with_clock
-from failsoft_offline.exports.columns import ColumnChooser, Columns
+from failsoft_offline.exports.columns import EXTRA_ROLES, ColumnChooser, Columns
 from failsoft_offline.exports.currencies import in_header
 from failsoft_offline.exports.errors import ExportError
 from failsoft_offline.exports.headers import ROLES
+from failsoft_offline.exports.platforms import UNCONVERTED_ROLES
 from failsoft_offline.exports.tables import Batch, Table
 from failsoft_offline.progress import progress
 
@@ -64,6 +66,7 @@ class Part(NamedTuple):
 class Staged:
     parts: list[Part] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
+    assumed_sales: list[str] = field(default_factory=list)
 
     def has(self, *roles: str) -> bool:
         return any(role in part.columns.headers for part in self.parts for role in roles)
@@ -80,7 +83,9 @@ def stage(
     tables: Iterable[Table],
     chooser: ColumnChooser,
     scratch: Path,
+    guests: list[str],
 ) -> Staged:
+    """`guests` are the ids, in lower case, that stand for no one customer."""
     staged = Staged()
     others: list[Table] = []
     for table in tables:
@@ -102,6 +107,12 @@ def stage(
         raise ExportError("The file is empty. Export the orders again, as CSV, xlsx or Parquet.")
     staged.skipped = [table.name for table in others if any(table.headers)]
     cells = db.read_parquet(sorted(map(str, scratch.glob("cells-*.parquet"))))
+    if guests:
+        customer = duckdb.ColumnExpression("customer")
+        is_guest = duckdb.FunctionExpression("lower", customer).isin(
+            *map(duckdb.ConstantExpression, guests)
+        )
+        cells = cells.project(f"* REPLACE (CASE WHEN NOT {is_guest} THEN customer END AS customer)")
     _without_guests(cells).create_view("cells")
     return staged
 
@@ -154,9 +165,15 @@ def _copy(
 
 def _tidy_table(cells: dict[str, pa.Array], first_line: int) -> pa.Table:
     rows = len(cells["time"])
-    table = dict.fromkeys([*ROLES, "clock", "product name"], pa.nulls(rows, pa.string()))
+    table = dict.fromkeys([*ROLES, *EXTRA_ROLES], pa.nulls(rows, pa.string()))
     for role, column in cells.items():
-        table[role] = trimmed(column) if role in NUMBER_ROLES else tidied(column)
+        is_number = role.removeprefix("unconverted ") in NUMBER_ROLES
+        table[role] = trimmed(column) if is_number else tidied(column)
+    is_unconverted = pc.is_null(table["amount"])
+    for unconverted in UNCONVERTED_ROLES:
+        role, column = unconverted.removeprefix("unconverted "), table.pop(unconverted)
+        if unconverted in cells:
+            table[role] = pc.if_else(is_unconverted, column, table[role])
     if "clock" in cells:
         table["time"] = with_clock(table["time"], table["clock"])
     table["hour"], table["minutes"] = hours_and_minutes(table["time"])

@@ -8,6 +8,7 @@ import msgspec
 from failsoft_offline.exports.options import ExportOptions
 from failsoft_offline.exports.report import ExportReport, StatusCount
 from failsoft_offline.exports.staging import Staged
+from failsoft_offline.exports.tables.encoding import WINDOWS
 
 
 def summarize(
@@ -30,6 +31,7 @@ def summarize(
     columns: dict[str, str] = {}
     for part in staged.parts:
         columns |= part.columns.headers
+    columns.pop("buyer", None)  # It is only used for a check.
     return ExportReport(
         parts=[part.name for part in staged.parts],
         skipped_parts=staged.skipped,
@@ -40,6 +42,7 @@ def summarize(
         first=first and first.replace(tzinfo=UTC).astimezone(settled.zone),
         last=last and last.replace(tzinfo=UTC).astimezone(settled.zone),
         statuses=statuses,
+        assumed_sales=staged.assumed_sales,
         without_customer=without_customer,
         cancelled=sum(each.lines for each in statuses if each.treatment == "left out"),
         email_ids=bool(settled.email_ids),
@@ -53,6 +56,7 @@ def summarize(
 def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
     earlier = settled.earlier
     headers = staged.parts[0].columns.headers
+    is_windows = any(part.encoding == WINDOWS for part in staged.parts)
     return msgspec.structs.replace(
         settled,
         columns=earlier.columns | settled.columns,
@@ -61,6 +65,8 @@ def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
         decimal=settled.decimal or earlier.decimal,
         amounts=settled.amounts or earlier.amounts,
         currency=settled.currency or earlier.currency,
-        encoding=settled.encoding or earlier.encoding,
+        encoding=settled.encoding or earlier.encoding or (WINDOWS if is_windows else None),
+        customers=settled.customer_choices,
+        last_order=headers.get("order", ""),
         remembered=None,
     )

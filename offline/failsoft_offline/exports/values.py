@@ -13,7 +13,6 @@ from pathlib import Path
 import duckdb
 import msgspec
 
-from failsoft_offline.exports import statuses
 from failsoft_offline.exports.cells import BLANKS
 from failsoft_offline.exports.distinct import DistinctTexts
 from failsoft_offline.exports.numbers import MARKS, currency_of, read_number
@@ -21,12 +20,10 @@ from failsoft_offline.exports.options import DateOrder, DecimalMark, ExportOptio
 from failsoft_offline.exports.spellings import settle_date_order, settle_decimal
 from failsoft_offline.exports.staging import NUMBER_ROLES, ROW_BITS, UTC_MARK, Staged
 from failsoft_offline.exports.times import ORDERS, read_time
+from failsoft_offline.exports.treatments import STATUS_CELLS, read_statuses
 
 WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minutes, ':00'))"
 
-_DATE_OR_YES = "'(?i)[1-9]|^(y|yes|ja|t|true|x|cancell?ed)$'"
-_STATUS = f"""nullif(concat_ws('{statuses.SEPARATOR}', status, payment,
-    CASE WHEN regexp_matches(cancelled, {_DATE_OR_YES}) THEN 'cancelled' END), '')"""
 _NOT_ASCII = "strlen(customer) <> length(customer)"
 
 
@@ -39,11 +36,7 @@ def read_values(
     decimal = _read_numbers(db, staged, options, numbers)
     email_ids = _has_email_ids(db, options.earlier.email_ids)
 
-    has_status = staged.has("status", "payment", "cancelled")
-    status_query = f"SELECT {_STATUS} FROM filled WHERE {has_status}"
-    DistinctTexts.of(db, "statuses", status_query).translate(
-        "treatment VARCHAR", lambda status: [statuses.treatment(status)]
-    )
+    statuses = read_statuses(db, staged, options)
     # `lower` is `casefold` only for ASCII.
     accented = f"SELECT customer FROM cells WHERE {email_ids} AND {_NOT_ASCII}"
     DistinctTexts.of(db, "folded", accented).translate("id VARCHAR", lambda id: [id.casefold()])
@@ -64,10 +57,10 @@ def read_values(
             CASE WHEN refunded IS NOT NULL THEN coalesce(refunds.utc, 'infinity') END AS refunded,
             coalesce("order", (hours.utc + past)::VARCHAR) AS "order",
             product, country, {values}, coalesce(currency, {money}_number.sign) AS currency,
-            statuses.text AS status, coalesce(treatment, 'purchase') AS treatment
+            statuses.label AS status, coalesce(treatment, 'purchase') AS treatment
         FROM (
             SELECT *, to_microseconds(coalesce(epoch_us(('00' || minutes)::TIME), 0)) AS past,
-                {_STATUS} AS whole_status
+                {STATUS_CELLS} AS whole_status
             FROM filled WHERE customer IS NOT NULL
         ) filled
         LEFT JOIN hours ON hours.text = hour
@@ -78,7 +71,7 @@ def read_values(
     """).write_parquet(lines)
     db.read_parquet(lines).create_view("lines")
     return msgspec.structs.replace(
-        options, date_order=date_order, decimal=decimal, email_ids=email_ids
+        options, date_order=date_order, decimal=decimal, email_ids=email_ids, statuses=statuses
     )
 
 

@@ -9,6 +9,7 @@ import shutil
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from shlex import quote
 from typing import Literal
 
 import msgspec
@@ -20,13 +21,21 @@ from failsoft.errors import WorkspaceError
 from failsoft.settings import write_default_settings
 from failsoft.workspace import Facts
 from failsoft_offline.exports import ExportError, ExportOptions, ExportReport, read_export
+from failsoft_offline.exports.statuses import FLAG_ROLES, SEPARATOR
 from failsoft_offline.forgotten import Forgotten
+from failsoft_offline.shop import rereading
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.merging import merged
 from failsoft_offline.shop.offline_store import note_departures, write_features
-from failsoft_offline.shop.orders import COLUMNS, Mapper, Orders, Reading, write_orders
-from failsoft_offline.shop.rereading import check_counted_once
+from failsoft_offline.shop.orders import (
+    COLUMNS,
+    READING_VERSION,
+    Mapper,
+    Orders,
+    Reading,
+    write_orders,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +68,11 @@ def ingest(
 ) -> tuple[ExportReport, Ingested]:
     with shop.changing("ingest") as scratch, mapper_at(choices.scheduler) as mapper:
         earlier = _earlier_reading(shop, choices)
-        remembered = msgspec.convert(earlier.options, ExportOptions) if earlier else None
+        remembered = None
+        if earlier and choices.replace:
+            remembered = msgspec.convert(earlier.options, ExportOptions)
+        elif earlier:
+            remembered = rereading.remembered_options(shop.orders_file, earlier, scratch)
         lines = scratch / "export.parquet"
         report = read_export(
             export, options.remembering(remembered, replacing=choices.replace), lines
@@ -67,14 +80,22 @@ def ingest(
         with export.open("rb") as file:
             checksum = hashlib.file_digest(file, "sha256").hexdigest()
         to_remember = msgspec.to_builtins(report.to_remember)
-        reading = Reading(report.email_ids, to_remember, checksum, report.columns.get("order", ""))
-        if earlier and not choices.replace:
+        order_header = report.columns.get("order", "")
+        reading = Reading(report.email_ids, to_remember, checksum, order_header, READING_VERSION)
+        numbering = False
+        if earlier and remembered and not choices.replace:
+            reading = msgspec.structs.replace(reading, version=earlier.version)
             if earlier.email_ids != report.email_ids:
                 if report.lines:
                     raise ExportError(_other_ids(export, report))
                 reading = earlier
-            check_counted_once(shop.orders_file, earlier, lines, reading)
-        return report, _add(shop, lines, reading, choices, mapper)
+            encodings = remembered.encoding, report.to_remember.encoding
+            rereading.check_same_spelling(shop.orders_file, lines, *encodings)
+            rereading.check_counted_once(shop.orders_file, earlier, lines, reading)
+            numbering = rereading.is_numbering(earlier, reading)
+        elif report.cancelled and not report.lines:
+            raise ExportError(_all_left_out(export, report))
+        return report, _add(shop, lines, reading, choices, mapper, numbering=numbering)
 
 
 def ingest_frame(shop: Shop, lines: pd.DataFrame, choices: Choices | None = None) -> Ingested:
@@ -93,7 +114,9 @@ def ingest_frame(shop: Shop, lines: pd.DataFrame, choices: Choices | None = None
     table = pa.Table.from_pandas(lines.assign(time=time, **missing), columns)
     with shop.changing("ingest") as scratch, mapper_at(choices.scheduler) as mapper:
         pq.write_table(table, scratch / "export.parquet")
-        reading = (not choices.replace and _earlier_reading(shop, choices)) or Reading()
+        reading = (not choices.replace and _earlier_reading(shop, choices)) or Reading(
+            version=READING_VERSION
+        )
         return _add(shop, scratch / "export.parquet", reading, choices, mapper)
 
 
@@ -108,13 +131,22 @@ def _earlier_reading(shop: Shop, choices: Choices) -> Reading | None:
         raise
 
 
-def _add(shop: Shop, export: Path, reading: Reading, choices: Choices, mapper: Mapper) -> Ingested:
+def _add(
+    shop: Shop,
+    export: Path,
+    reading: Reading,
+    choices: Choices,
+    mapper: Mapper,
+    *,
+    numbering: bool = False,
+) -> Ingested:
     scratch = export.parent
     stored = shop.orders_file if shop.orders_file.exists() and not choices.replace else None
     if stored:
         Orders(stored).verify()
     draft = scratch / "orders.parquet"
-    write_orders(draft, merged(stored, export, scratch), reading, Forgotten.of(shop.workspace))
+    lines = merged(stored, export, scratch, numbering=numbering)
+    write_orders(draft, lines, reading, Forgotten.of(shop.workspace))
     export.unlink()
     return _commit(shop, Orders(draft), choices, mapper, scratch)
 
@@ -154,6 +186,22 @@ def _commit(
     for draft, path in moves.items():
         shutil.move(draft, path)
     return Ingested(as_of, orders.summary.lines, len(rows), departed)
+
+
+def _all_left_out(export: Path, report: ExportReport) -> str:
+    statuses = [each.status for each in report.statuses]
+    values = dict.fromkeys(statuses[0].split(SEPARATOR))
+    flags = [
+        f"--column {value}="
+        if value in report.columns.keys() & FLAG_ROLES
+        else f"--status {quote(f'{value}=purchase')}"
+        for value in values
+    ]
+    return (
+        f"Every line of {export.name} is left out by its status "
+        f"({', '.join(map(repr, statuses[:10]))}), so nothing was changed. If such orders are "
+        f"sales, as with cash on delivery, count them with {' '.join(flags)}."
+    )
 
 
 def _other_ids(export: Path, report: ExportReport) -> str:

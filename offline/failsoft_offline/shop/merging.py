@@ -17,7 +17,15 @@ GROUP_LINES = 500_000
 _MEMORY = "2GB"
 
 _COLUMNS = ", ".join(f'"{name}"' for name in COLUMNS.names)
-_STORED = f"UNION ALL SELECT {_COLUMNS}, -1, file_row_number FROM read_parquet($stored)"
+_STORED = f"UNION ALL SELECT {_COLUMNS}, -1, file_row_number FROM {{}}"
+# A line without an order number has its time in that place.
+_NOT_NUMBERED_SINCE = """(
+    SELECT stored.*, stored.file_row_number FROM read_parquet($stored) stored
+    ANTI JOIN read_parquet($export) export
+    ON stored.customer = export.customer AND stored."order" = export.time::VARCHAR
+    AND export."order" <> export.time::VARCHAR
+    AND (export.cancelled OR NOT export.is_return OR stored.is_return)
+)"""
 
 # Of an order's copies, the last part's purchases count, and the last part's returns.
 # A cancellation stands for a copy that has neither.
@@ -38,8 +46,14 @@ ORDER BY customer, time, "order", is_return, position
 """
 
 
-def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Table]:
-    """The lines that count after the export, in order of customer and time."""
+def merged(
+    stored: Path | None, export: Path, scratch: Path, *, numbering: bool = False
+) -> Iterator[pa.Table]:
+    """The lines that count after the export, in order of customer and time.
+
+    With `numbering`, an order also replaces its customer's unnumbered lines of the same time.
+    """
+    kept = _STORED.format(_NOT_NUMBERED_SINCE if numbering else "read_parquet($stored)")
     sources = [path for path in (stored, export) if path]
     # With nothing stored, the first part has no copies to replace.
     parameters = {"export": literally(export), "replacing": 0 if stored else 1}
@@ -47,7 +61,7 @@ def merged(stored: Path | None, export: Path, scratch: Path) -> Iterator[pa.Tabl
         parameters["stored"] = literally(stored)
     total = sum(pq.read_metadata(path).num_rows for path in sources)
     with database_in(scratch) as database, progress("Sorting", total) as advance:
-        query = database.sql(_MERGE.format(stored=_STORED if stored else ""), params=parameters)
+        query = database.sql(_MERGE.format(stored=kept if stored else ""), params=parameters)
         for batch in query.to_arrow_reader(GROUP_LINES):
             yield pa.Table.from_batches([batch])
             advance(len(batch))

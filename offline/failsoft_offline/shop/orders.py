@@ -24,6 +24,8 @@ from failsoft_offline.progress import track
 from failsoft_offline.shop.features import CUTOFF, KEY, LINE_COLUMNS, features_at
 
 FORMAT = 1
+READING_VERSION = 2
+"""Version 1 missed some columns of order numbers, and did not record Windows-1252."""
 COLUMNS = pa.schema(
     {
         "customer": pa.string(),
@@ -55,6 +57,8 @@ class Reading(msgspec.Struct, frozen=True):
     """Of the last export."""
     order_header: str = ""
     """Of its column of order numbers, if it had one."""
+    version: int = 1
+    """Of the rules that read the oldest stored lines. See `READING_VERSION`."""
 
 
 class Summary(msgspec.Struct, kw_only=True):

@@ -6,6 +6,7 @@ import msgspec
 
 from failsoft_offline.exports import ExportError, ExportOptions
 from failsoft_offline.exports.headers import spelled
+from failsoft_offline.exports.tables.encoding import WINDOWS
 from failsoft_offline.shop.merging import database_in, literally
 from failsoft_offline.shop.orders import Reading
 
@@ -33,8 +34,54 @@ _STILL_SHARED = {
 }
 """After each change, what two copies of a line still have in common, and what else they must
 share, with their amount, where the export is another file and so has new orders too."""
+_KEPT_IS_NUMBERED = 'kept."order" <> kept.time::VARCHAR'
+_ACCENTED_IDS = (
+    "SELECT DISTINCT customer FROM read_parquet(?) WHERE strlen(customer) > length(customer)"
+)
+_ACCENTED = """
+    SELECT DISTINCT text
+    FROM (SELECT unnest([customer, product, country]) AS text FROM read_parquet(?))
+    WHERE strlen(text) > length(text)
+"""
 _ANY_UNNUMBERED = 'FROM read_parquet(?) WHERE "order" = time::VARCHAR LIMIT 1'
 _NUMBERED_SINCE = [_SAME_CUSTOMER, _SAME_TIME, _SAME_AMOUNT, 'kept."order" = kept.time::VARCHAR']
+
+
+def remembered_options(stored: Path, earlier: Reading, scratch: Path) -> ExportOptions:
+    """What the workspace remembers, with what version 1 left unrecorded."""
+    options = msgspec.convert(earlier.options, ExportOptions)
+    encoding = options.encoding
+    if not encoding and earlier.version == 1:
+        with database_in(scratch) as database:
+            texts = database.execute(_ACCENTED, [literally(stored)]).fetchall()
+        letters = "".join(text for (text,) in texts)
+        if letters and letters.encode(WINDOWS, "replace").decode(WINDOWS) == letters:
+            encoding = WINDOWS
+    return msgspec.structs.replace(options, encoding=encoding, last_order=earlier.order_header)
+
+
+def is_numbering(earlier: Reading, reading: Reading) -> bool:
+    """Whether the export may number orders that version 1 stored without their numbers."""
+    before, now = _identifying(earlier), _identifying(reading)
+    same_layout = all(before[each] == now[each] for each in ("time column", "customer column"))
+    return earlier.version == 1 and bool(reading.order_header) and same_layout
+
+
+def check_same_spelling(stored: Path, export: Path, before: str | None, now: str | None) -> None:
+    """Refuse an encoding that spells stored customers differently from the one that read them."""
+    if not now or now == (before := before or WINDOWS):
+        return
+    with database_in(export.parent) as database:
+        old, new = (
+            {id for (id,) in database.execute(_ACCENTED_IDS, [literally(path)]).fetchall()}
+            for path in (stored, export)
+        )
+    misread = {id.encode(now, "replace").decode(before, "replace") for id in new - old}
+    if split := len({id.casefold() for id in misread} & {id.casefold() for id in old}):
+        raise ExportError(
+            f"With another --encoding than before, {split:,} of the stored customers would count "
+            "twice, so nothing was changed. To correct them, ingest a full export with --replace."
+        )
 
 
 def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Reading) -> None:
@@ -45,6 +92,8 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
         # The numbers may have come with an earlier file, which held none of the stored orders.
         if reading.order_header and database.execute(_ANY_UNNUMBERED, [files["stored"]]).fetchone():
             suspects.setdefault("order column", _NUMBERED_SINCE)
+        if is_numbering(earlier, reading) and "order column" in suspects:
+            suspects["order column"] = [*suspects["order column"], _KEPT_IS_NUMBERED]
         for change, shared in suspects.items():
             doubled = f"{_NEW_LINES} SEMI JOIN kept ON {' AND '.join(shared) or 'true'}"
             [(count,)] = database.execute(doubled, files).fetchall()

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from failsoft_offline.exports import ExportError
-from failsoft_offline.exports.tables import TableReader, separated, text
+from failsoft_offline.exports.tables import TableReader, separated
 
 CSV = """\
 Order ID,Customer ID,Order Date,Product,Quantity,Price
@@ -246,10 +246,9 @@ def test_a_note_of_several_lines_is_one_cell(read, at):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
-def test_the_first_accent_may_come_late(read, monkeypatch, encoding):
-    monkeypatch.setattr(text, "_SAMPLE_BYTES", 1000)
-    export = "Customer,Date,Amount\r\n" + "Ann,2024-01-05,1\r\n" * 500 + "Zoë,2024-01-05,£2\r\n"
-    assert read(export.encode(encoding)).money == {"Ann": 500, "Zoë": 2}
+def test_the_first_accent_may_come_late(read, encoding):
+    export = "Customer,Date,Amount\r\n" + "Ann,2024-01-05,1\r\n" * 20_000 + "Zoë,2024-01-05,£2\r\n"
+    assert read(export.encode(encoding)).money == {"Ann": 20_000, "Zoë": 2}
 
 
 @pytest.mark.parametrize("kind", ["xls", "ods"])

@@ -15,9 +15,11 @@ import pyarrow as pa
 from python_calamine import CalamineError
 
 from failsoft_offline.exports.errors import ExportError
+from failsoft_offline.exports.tables.encoding import encoding_of
+from failsoft_offline.exports.tables.json_lines import is_json, json_table
 from failsoft_offline.exports.tables.parquet import parquet_table
 from failsoft_offline.exports.tables.table import Batch, Recognizer, Table
-from failsoft_offline.exports.tables.text import TextFile, encoding_of
+from failsoft_offline.exports.tables.text import TextFile
 from failsoft_offline.exports.tables.workbook import workbook_tables
 
 __all__ = ["Batch", "Table", "TableReader"]
@@ -27,7 +29,18 @@ MAX_EXPANSION = 500
 
 _SMALL_BYTES = 2**24
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_TABLE_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".parquet", ".gz", ""}
+_TABLE_SUFFIXES = {
+    ".csv",
+    ".tsv",
+    ".tab",
+    ".txt",
+    ".dat",
+    ".jsonl",
+    ".ndjson",
+    ".parquet",
+    ".gz",
+    "",
+}
 _WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _DAMAGE = (
     *(CalamineError, pa.ArrowException, csv.Error),
@@ -41,7 +54,7 @@ class TableReader:
     """Where an archive's members are unpacked, one at a time."""
     recognize: Recognizer
     encoding: str | None = None
-    code_page: str = "cp1252"
+    code_page: str | None = None
     """Without an `encoding`, that of text which is not Unicode."""
     has_header: bool = True
 
@@ -67,8 +80,12 @@ class TableReader:
                         _unpack(member, copy, name, path.stat().st_size)
                         yield from self._tables(Path(copy.name), member_name, depth + 1)
             else:
-                text = TextFile(path, name, self.encoding or encoding_of(path, self.code_page))
-                yield _explaining(text.table(self.recognize, self.has_header))
+                encoding = self.encoding or encoding_of(path, name, self.code_page)
+                text = TextFile(path, name, encoding)
+                if is_json(text):
+                    yield _explaining(json_table(text))
+                else:
+                    yield _explaining(text.table(self.recognize, self.has_header))
 
 
 def _is_workbook(path: Path) -> bool:

@@ -38,6 +38,10 @@ class Table:
     """Streams the columns at these positions."""
     encoding: str | None = None
 
+    def first_cells(self, at: int) -> list[str]:
+        """The cells of one column in `head`, without the blank ones."""
+        return [row[at] for row in self.head if at < len(row) and row[at].strip()]
+
 
 def find_header(rows: Sequence[Sequence[str]], recognize: Recognizer) -> int:
     """The position of the header among titles and notes, which have fewer cells."""

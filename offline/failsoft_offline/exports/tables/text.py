@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TextIO
-
-import chardet
 
 from failsoft_offline.exports.tables.aligned import column_slices
 from failsoft_offline.exports.tables.separated import SeparatedRows, split_rows
@@ -21,7 +19,6 @@ from failsoft_offline.exports.tables.table import (
     find_header,
 )
 
-_SAMPLE_BYTES = 2**20
 _HEAD_CHARACTERS = 100_000
 _ALIGNED = ""
 _SEPARATORS = ("\t", ";", "|", ",", _ALIGNED, " ")
@@ -53,14 +50,14 @@ class TextFile:
 
     def table(self, recognize: Recognizer, has_header: bool) -> Table:
         """Without a header, the columns are named 1, 2, 3 and so on."""
-        with self._open() as file:
+        with self.open() as file:
             lines = file.readlines(_HEAD_CHARACTERS)[:HEAD_ROWS]
         if lines and "\0" in lines[0][:2]:
             raise UnicodeError
         layouts = [_layout(lines, each, recognize if has_header else None) for each in _SEPARATORS]
         best, second, *_ = sorted(layouts, key=_Layout.fit, reverse=True)
         if best.separator == _ALIGNED and best.rows:
-            with self._open() as file:
+            with self.open() as file:
                 slices = column_slices(lines[best.top], islice(file, best.top + 1, None))
             best = best._replace(rows=[_cut(line, slices) for line in lines[best.top :]])
             if recognize(best.rows[0]) < best.recognized:  # Only the first rows line up.
@@ -71,7 +68,7 @@ class TextFile:
         skipped = top + has_header
 
         def read(positions: Sequence[int]) -> Iterator[Batch]:
-            with self._open() as file:
+            with self.open() as file:
                 if separator == _ALIGNED:
                     yield from _read_aligned(file, [slices[at] for at in positions], skipped)
                 else:
@@ -83,7 +80,7 @@ class TextFile:
         head = rows if has_header else [numbers, *rows]
         return Table(self.name, head[0], head[1:], read, self.encoding)
 
-    def _open(self) -> TextIO:
+    def open(self) -> TextIO:
         return self.path.open(encoding="utf-8-sig" if self.encoding == "utf-8" else self.encoding)
 
 
@@ -92,19 +89,6 @@ def _read_aligned(file: TextIO, slices: list[slice], skipped: int) -> Iterator[B
     file.seek(0)
     rows = (_cut(line, slices) for line in islice(file, skipped, None))
     return batches_of(rows, skipped + 1, last_row)
-
-
-def encoding_of(path: Path, code_page: str) -> str:
-    with path.open("rb") as file:
-        blocks = iter(lambda: file.read(_SAMPLE_BYTES) + file.readline(_SAMPLE_BYTES), b"")
-        sample = next(filterfalse(bytes.isascii, blocks), b"")  # ASCII reads alike in all.
-    encodings = ["utf-8", "utf-8-sig", "utf-16", code_page]
-    found = chardet.detect(
-        sample, max_bytes=2 * _SAMPLE_BYTES, include_encodings=encodings, compat_names=False
-    )
-    if not found["encoding"]:
-        raise UnicodeError
-    return found["encoding"]
 
 
 def _layout(lines: list[str], separator: str, recognize: Recognizer | None) -> _Layout:

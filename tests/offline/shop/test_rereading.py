@@ -1,0 +1,65 @@
+"""Exports that are read differently from the stored lines, or that leave no line."""
+
+import shlex
+
+import msgspec
+import pytest
+from typer.testing import CliRunner
+
+from failsoft_cli.shop import app
+from failsoft_offline.exports import ExportError, ExportOptions
+from failsoft_offline.forgotten import Forgotten
+from failsoft_offline.shop.ingestion import Choices, ingest
+from failsoft_offline.shop.orders import Orders, write_orders
+from tests.offline.shop.shops import features_of
+
+
+@pytest.fixture
+def add(shop, tmp_path):
+    def add(text, saved_as="utf-8", replace=False, **options):
+        (tmp_path / "orders.csv").write_text(text, encoding=saved_as)
+        ingest(shop, tmp_path / "orders.csv", ExportOptions(**options), Choices(replace=replace))
+        return features_of(shop)["money"].to_dict()
+
+    return add
+
+
+def make_version_1(shop):
+    orders = Orders(shop.orders_file)
+    reading = orders.summary.reading
+    options = {"last_used": reading.options["last_used"]}
+    reading = msgspec.structs.replace(reading, version=1, options=options)
+    lines = list(orders.groups("Reading"))
+    write_orders(shop.orders_file, lines, reading, Forgotten.of(shop.workspace))
+
+
+def test_a_file_without_any_sale_names_a_flag_that_counts_its_orders(shop, add, tmp_path):
+    with pytest.raises(ExportError, match="'On hold'") as stop:
+        add("Customer,Date,Amount,Status\na,2024-01-05,4,On hold\n")
+    flags = shlex.split(str(stop.value).partition("count them with ")[2].removesuffix("."))
+    command = ["ingest", str(tmp_path / "orders.csv"), "--dir", str(shop.workspace.root), *flags]
+    assert CliRunner().invoke(app, command).exit_code == 0
+    assert add("Customer,Date,Amount,Status\na,2024-01-06,3,on hold\n") == {"a": 7}
+
+
+def test_orders_that_version_1_stored_without_numbers_get_them(shop, add):
+    text = "Customer,Web Order No,Date,Line total\na,1,2024-01-05,10\na,2,2024-01-06,-4\n"
+    add(text, columns={"order": ""})
+    make_version_1(shop)
+    later = "a,3,2024-01-09,1\n"
+    assert add(text.splitlines(keepends=True)[0] + later) == add(text + later) == {"a": 7}
+    assert features_of(shop).loc["a", "frequency"] == 2
+
+
+def test_a_version_1_workspace_keeps_windows_1252(shop, add):
+    add("Customer,Date,Amount\nZoë,2024-01-05,1\n", "cp1252", encoding="cp1252")
+    make_version_1(shop)
+    assert add("Customer,Date,Amount\nZoë,2024-01-06,2\n", "cp1252") == {"Zoë": 3}
+
+
+def test_a_corrected_encoding_does_not_split_a_customer(add):
+    text = "Customer,Date,Amount\nЮлия,2024-01-0{},1\n"
+    add(text.format(5), "cp1251", encoding="cp1252")
+    with pytest.raises(ExportError, match=r"another --encoding .* --replace"):
+        add(text.format(6), "cp1251", encoding="cp1251")
+    assert add(text.format(6), "cp1251", replace=True, encoding="cp1251") == {"Юлия": 1}

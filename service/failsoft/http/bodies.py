@@ -74,10 +74,12 @@ class Bodies:
             return
         with self._queued(length or (MAX_BODY_BYTES if has_more else len(body))) as upload:
             await upload.admitted.wait()
-            if has_more:
-                await self._read_rest(receive, body, upload)
-            content = bytes(body)
-            body.clear()
+            try:
+                if has_more:
+                    await self._read_rest(receive, body, upload)
+                content = bytes(body)
+            finally:
+                body.clear()  # A traceback could keep it until the next garbage collection.
             yield content
 
     @contextmanager

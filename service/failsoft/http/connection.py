@@ -102,8 +102,10 @@ class Connection(HttpToolsProtocol):
         self._buffers.update(self)
 
     def buffered_bytes(self) -> int:
-        queued = len(self._unparsed) + len(self.pipeline) * _QUEUED_REQUEST_BYTES
-        return queued + self.transport.get_write_buffer_size()
+        size = self.transport.get_write_buffer_size() + len(self._unparsed)
+        if self.pipeline:
+            size += len(self.pipeline) * _QUEUED_REQUEST_BYTES + len(self.cycle.body)
+        return size
 
     def abort(self) -> None:
         self.transport.abort()
@@ -142,6 +144,8 @@ class Connection(HttpToolsProtocol):
         # The collector seldom runs, so what is in a reference cycle would stay for long.
         self._unparsed, self._running = b"", None
         self.pipeline.clear()
+        if self.cycle:
+            self.cycle.body.clear()
         self._buffers.remove(self)
 
     def write_response(self, response: Response, keep_alive: bool) -> None:

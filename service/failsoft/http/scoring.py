@@ -38,7 +38,7 @@ class ScoringRoute:
     ) -> None:
         self._service, self._access, self._path = service, access, path
         self._bodies, self._buffers = bodies, buffers
-        self._large_requests = asyncio.Semaphore(_LARGE_AT_ONCE)
+        self._large_requests, self._submitting = asyncio.Semaphore(_LARGE_AT_ONCE), asyncio.Lock()
         self._is_batch = path == BATCH
         self._tally = service.scorer.tally
         self._adapt_to(service.scorer)
@@ -62,7 +62,10 @@ class ScoringRoute:
                 return await answers.get()
             async with self._large_requests:
                 await self._buffers.wait_for_room()
-                self.take(headers, content, answers.put_nowait, has_waited=True)
+                async with self._submitting:
+                    self.take(headers, content, answers.put_nowait, has_waited=True)
+                    # A lane takes it meanwhile. Two in the queue would fill it, and shed others.
+                    await asyncio.sleep(0)
                 return await answers.get()
 
     def take(

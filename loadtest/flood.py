@@ -83,8 +83,13 @@ async def pipelined(server: Server) -> None:
 
 
 async def large_bodies(server: Server) -> None:
-    data = _message("/v1/score/batch", _largest_batch(server), MAX_BODY_BYTES)
-    await asyncio.gather(*(_client(server, data, reads=True) for _ in range(_LARGE_BODIES)))
+    """One in ten is all short ids, which is far too many, and takes the most memory to parse."""
+    good = _message("/v1/score/batch", _largest_batch(server), MAX_BODY_BYTES)
+    too_many = ["12"] * (MAX_BODY_BYTES // len('"12",') - 100)
+    bad = _message("/v1/score/batch", {server.dialect.id_field: too_many}, MAX_BODY_BYTES)
+    await asyncio.gather(
+        *(_client(server, good if each % 10 else bad, reads=True) for each in range(_LARGE_BODIES))
+    )
 
 
 async def never_reading(server: Server) -> None:

@@ -94,6 +94,12 @@ def test_stalled_uploads_lose_their_memory_only_when_others_need_it(connect, pat
     assert {each.answer()[0] for each in stalled if each.socket in refused} == {408}
 
 
+def test_far_too_many_ids_are_refused_unparsed_and_commas_in_ids_do_not_count(connect):
+    refused = connect.client.post("/v1/score/batch", json={"user_id": ["12"] * 10**6})
+    assert (refused.status_code, "too many values" in refused.text) == (422, True)
+    assert len(connect.client.batch(['\\"' + "," * 100] * 5000)) == 5000
+
+
 def test_too_many_waiting_uploads_are_told_to_retry(connect):
     uploads, start = [connect() for _ in range(210)], batch(1, 8 * MB)[:20_000]
     for connection in uploads:

@@ -105,7 +105,9 @@ def test_a_body_that_looks_like_a_known_request_is_only_a_body(connection):
     assert connection.answer()[0] == 422
 
 
-@pytest.mark.parametrize("last", [b"", b"\r\n", message("7")[:20], message("7")[:-2]])
+@pytest.mark.parametrize(
+    "last", [b"", b"\r\n", message("7")[:20], message("7")[:-2], (message("7") * 2)[:-2]]
+)
 def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, monkeypatch, last):
     monkeypatch.setattr(runner, "_KEEP_ALIVE_SECONDS", 0.5)
     with shared_site.serving_chaos() as client, closing(Connection(client)) as connection:
@@ -117,7 +119,7 @@ def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, m
         connection.socket.sendall(message("7"))
         assert connection.answer()[0] == 200
         connection.socket.sendall(last)
-        assert connection.incoming.read() == b""
+        assert connection.incoming.read().count(b"200 OK") == last.count(b"}")
 
 
 @pytest.mark.parametrize("seed", range(10))

@@ -1,6 +1,7 @@
 """Reading a request's body, within a limit for each body and one for all of a worker's."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
@@ -26,6 +27,14 @@ _TOO_SLOW = "The body came at under 500 KB/s while other requests waited. Send s
 def check_length(length: int) -> None:
     if length > MAX_BODY_BYTES:
         raise HTTPException(413, "A body may be at most 8 MB. Split the request.")
+
+
+def has_more_values(content: bytes, count: int) -> bool:
+    """Whether a JSON text has `count` commas outside its strings. It builds no objects."""
+    up_to_a_comma = rb'(?:[^",]++|"(?:[^"\\]++|\\.)*+")*+,'
+    return content.count(b",") >= count and bool(
+        re.match(b"(?:%b){%d}+" % (up_to_a_comma, count), content)
+    )
 
 
 async def read_body(receive: Receive) -> bytes:

@@ -58,7 +58,7 @@ class Connection(HttpToolsProtocol):
 
     def timeout_keep_alive_handler(self) -> None:
         """The timer runs on between requests. Setting it for each costs a tenth of the rate."""
-        is_answering = self.cycle and not (self.cycle.response_complete or self._is_mid_request)
+        is_answering = self.pipeline or self._owes_answer()
         if (self._was_used or is_answering) and not self.transport.is_closing():
             self._check_later()
         else:
@@ -118,6 +118,8 @@ class Connection(HttpToolsProtocol):
             data, self._unparsed, self.flow.has_queued_requests = self._unparsed, b"", False
             self.flow.resume_reading()
             Connection.data_received(self, data)
+        if not self.timeout_keep_alive_task:  # The next request's body may never come.
+            self._check_later()
         self._buffers.update(self)
 
     def on_headers_complete(self) -> None:

@@ -9,12 +9,12 @@ import msgspec
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from failsoft.errors import OverloadError
+from failsoft.errors import OverloadError, RequestError
 from failsoft.http.access import Access, Headers
-from failsoft.http.bodies import SMALL_BODY_BYTES, Bodies
+from failsoft.http.bodies import SMALL_BODY_BYTES, Bodies, has_more_values
 from failsoft.http.buffers import Buffers
 from failsoft.http.problems import EXPECTED, RETRY_SOON, problem, problem_for
-from failsoft.http.requests import GivenId, Parser
+from failsoft.http.requests import MAX_IDS, GivenId, Parser
 from failsoft.http.results import Results
 from failsoft.log import log
 from failsoft.scoring.reports import Report
@@ -28,6 +28,8 @@ Respond = Callable[[bytes | Response], None]
 
 _LARGE_AT_ONCE = 2
 """Parsed and scored, a body takes many times its size. Two keep the store and the model busy."""
+_OTHER_VALUES = 100_000
+"""Room for a policy and faults."""
 
 _encode = msgspec.json.Encoder().encode
 
@@ -61,12 +63,22 @@ class ScoringRoute:
                 self.take(headers, content, answers.put_nowait)
                 return await answers.get()
             async with self._large_requests:
+                self._check_count_of_values(content)
                 await self._buffers.wait_for_room()
                 async with self._submitting:
                     self.take(headers, content, answers.put_nowait, has_waited=True)
                     # A lane takes it meanwhile. Two in the queue would fill it, and shed others.
                     await asyncio.sleep(0)
                 return await answers.get()
+
+    def _check_count_of_values(self, content: bytes) -> None:
+        """The parser builds a whole list before it finds it too long, at ten times the size."""
+        schema = self._service.scorer.schema
+        lists = len(schema.keys) + len(schema.columns)
+        if has_more_values(content, lists * MAX_IDS + _OTHER_VALUES):
+            raise RequestError(
+                f"The body has too many values. A request may have at most {MAX_IDS:,} ids."
+            )
 
     def take(
         self, headers: Headers, content: bytes, respond: Respond, has_waited: bool = False

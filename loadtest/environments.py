@@ -12,21 +12,23 @@ from loadtest.waiting import LoadTestError
 _REQUIREMENTS = Path(__file__).parent / "peers" / "requirements"
 _OUR_PINS = CHECKOUT / "constraints.txt"
 _FOR_SCORING = ("feast[redis]", "scikit-learn", "msgspec")
+_DESPITE_DECLARED_VERSIONS = ("--no-warn-conflicts", "--ignore-requires-python")
 
 
 def python_for(peer: str, cache: Path) -> Path:
     """Feast and scikit-learn at our own pins and then the peer, unless `cache` has them already.
 
-    Two installs, since no one set of versions satisfies both MLServer and Feast.
+    Two installs, since no one set of versions satisfies both MLServer and Feast. MLServer declares
+    Python below 3.13 and runs on ours all the same, so that no peer has a slower interpreter.
     """
     folder, requirements = cache / f"venv-{peer}", _REQUIREMENTS / f"{peer}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
-    wanted = requirements.read_text()
+    wanted = "\n".join([sys.version, _OUR_PINS.read_text(), requirements.read_text()])
     if not installed.exists() or installed.read_text() != wanted:
         progress(f"Installing {peer}")
         venv.create(folder, clear=True, symlinks=True, with_pip=True)
         _install(python, "--constraint", _OUR_PINS, *_FOR_SCORING)
-        _install(python, "--no-warn-conflicts", "--requirement", requirements)
+        _install(python, *_DESPITE_DECLARED_VERSIONS, "--requirement", requirements)
         installed.write_text(wanted)
     return python
 

@@ -26,7 +26,10 @@ def train(
         ),
     ] = None,
     force: Annotated[
-        bool, Option("--force", help='Publish it even if "most recent first" ranks better.')
+        bool,
+        Option(
+            "--force", help='Publish it even if it does not beat chance and "most recent first".'
+        ),
     ] = False,
     scheduler: Scheduler = None,
 ) -> None:

@@ -13,11 +13,12 @@ from numpy.typing import ArrayLike
 from failsoft.errors import ModelError
 from failsoft.model import shelf
 from failsoft.model.manifest import Manifest
+from failsoft_offline.evaluation.chance import chance_roc_auc
 from failsoft_offline.evaluation.metrics import average_precision, roc_auc
 from failsoft_offline.progress import progress
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.definitions import load_definitions
-from failsoft_offline.shop.features import CUTOFF, LABEL
+from failsoft_offline.shop.features import CUTOFF, KEY, LABEL
 from failsoft_offline.shop.gaps import Gaps
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import Kind, fit_model, healthy_scores
@@ -74,11 +75,10 @@ def train(
         with progress("Testing on held-out months"):
             scores = healthy_scores(fit(early, gaps=gaps, reduced=False), late)
         held_out = _judge(late, scores) | _judge(late, -late["recency_days"], "baseline_")
-        if held_out["ap"] < held_out["baseline_ap"] and not force:
+        if not force and (weakness := _weakness(held_out, late, scores)):
             raise ModelError(
-                f"The model's AP on held-out months is {held_out['ap']:.4f}, below the "
-                f"{held_out['baseline_ap']:.4f} of calling the most recent customers first, so it "
-                "was not published. Ingest more orders, try another --model, or pass --force."
+                f"{weakness}, so it was not published. Ingest more orders, try another --model, "
+                "or pass --force."
             )
         with progress("Fitting on all months"):
             model = fit(history.rows, gaps=gaps)
@@ -104,6 +104,22 @@ def check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:
             "No held-out month has both a known customer who bought again and one who did not, "
             "and testing a model needs one such month. Ingest more orders."
         )
+
+
+def _weakness(held_out: dict[str, float], rows: pd.DataFrame, scores: ArrayLike) -> str | None:
+    """Why the model should not be published, if there is a reason."""
+    if held_out["ap"] < held_out["baseline_ap"]:
+        return (
+            f"The model's AP on held-out months is {held_out['ap']:.4f}, below the "
+            f"{held_out['baseline_ap']:.4f} of calling the most recent customers first"
+        )
+    by_chance = chance_roc_auc(rows[LABEL], scores, rows[CUTOFF], rows[KEY])
+    if held_out["roc_auc"] <= by_chance:
+        return (
+            f"The model's ROC-AUC on held-out months is {held_out['roc_auc']:.4f}, and chance "
+            f"alone reaches {by_chance:.4f} on these customers"
+        )
+    return None
 
 
 def _judge(rows: pd.DataFrame, scores: ArrayLike, prefix: str = "") -> dict[str, float]:

@@ -122,6 +122,21 @@ def test_a_model_below_the_baseline_needs_force(shop):
     assert train(shop, force=True).id == load_model(shop.workspace.model_dir).manifest.id
 
 
+def test_a_model_that_is_no_better_than_chance_needs_force(shop):
+    # Everyone buys on random days at the same rate, so the past says nothing about the future.
+    random = np.random.default_rng(1)
+    days = pd.to_timedelta(random.uniform(0, 365, 1500), unit="D").round("s")
+    lines = {"customer": random.integers(300, size=1500).astype(str), "amount": 10.0}
+    lines |= {"time": pd.Timestamp("2024-01-01") + days, "order": np.arange(1500).astype(str)}
+    ingest_frame(shop, pd.DataFrame(lines))
+    with pytest.raises(ModelError, match=r"chance alone reaches 0\.5.*--force"):
+        train(shop, "logistic")
+    assert not shop.workspace.model_dir.exists()
+    held_out = train(shop, "logistic", force=True).held_out
+    assert held_out["ap"] > held_out["baseline_ap"]
+    assert held_out["roc_auc"] > 0.5
+
+
 def test_a_shop_where_nobody_returns_is_told_so(shop, simulated):
     ingest_frame(shop, simulated.assign(customer=simulated["order"]))
     with pytest.raises(ModelError, match="bought again 0 times"):

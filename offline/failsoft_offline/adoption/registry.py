@@ -14,6 +14,7 @@ from feast.repo_config import RepoConfig
 from sqlalchemy import make_url
 
 from failsoft.errors import FailsoftError
+from failsoft.model.bytecode import refusing_old_bytecode
 from failsoft.model.owners_code import allow_owners_code
 from failsoft.schema import Schema, View
 from failsoft_offline.adoption.errors import AdoptionError
@@ -39,7 +40,8 @@ def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
     repo = Path(config.repo_path or "")
     allow_owners_code(repo)
     try:
-        with chdir(repo):  # Where `feast` runs, for the sake of relative paths.
+        # `feast` runs in the repo, so relative paths start there.
+        with chdir(repo), refusing_old_bytecode():
             registry = _open(config, repo)
             _check_project(registry, config)
             yield registry

@@ -9,6 +9,7 @@ from feast import OnDemandFeatureView
 from feast.protos.feast.core.OnDemandFeatureView_pb2 import OnDemandFeatureView as Proto
 
 from failsoft.cells import cells_of, pandas_column, python_column
+from failsoft.model.bytecode import refusing_old_bytecode
 from failsoft.model.frames import alike_rows
 from failsoft.model.owners_code import allow_owners_code
 from failsoft.schema import OnDemandView, Schema, Values
@@ -32,7 +33,8 @@ class _Transformation:
     def __init__(self, view: OnDemandView, schema: Schema) -> None:
         allow_owners_code(Path(view.repo))
         self._view = view
-        self._definition = OnDemandFeatureView.from_proto(Proto.FromString(view.definition))
+        with refusing_old_bytecode():
+            self._definition = OnDemandFeatureView.from_proto(Proto.FromString(view.definition))
         lines = {column.name: line for line, column in enumerate(schema.model_columns)}
         self._read = [lines[name] for name in view.reads.values()]
         self._sources = [schema.model_columns[line] for line in self._read]

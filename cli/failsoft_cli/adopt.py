@@ -33,6 +33,10 @@ def adopt(
     features: Annotated[
         str | None, Option(metavar="A,B,C", help="The columns of a pipeline fitted without names.")
     ] = None,
+    positive_class: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="The class that the score is the probability of. It is kept."),
+    ] = None,
     force: ForceSnapshot = False,
     date_order: DateOrder = None,
     decimal: Decimal = None,
@@ -52,6 +56,7 @@ def adopt(
         model,
         adopting.TrainingData(training_data, label, options) if training_data and label else None,
         features=[name.strip() for name in features.split(",")] if features else None,
+        positive_class=positive_class,
         force=force,
     )
     _print_adopted(adopted)
@@ -89,7 +94,9 @@ def _meaning_of_score(adopted: Adopted) -> str:
     match adopted.classes:
         case None:
             return "the regressor's prediction"
-        case [other, positive]:
+        case [_, _] as classes:
+            index = adopted.manifest.positive_index
+            positive, other = classes[index], classes[1 - index]
             return f"the probability of class {positive!r}, against {other!r}"
         case classes:
             listed = ", ".join(map(repr, classes))

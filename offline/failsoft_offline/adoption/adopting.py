@@ -22,9 +22,10 @@ from failsoft_offline.adoption import home, pipelines
 from failsoft_offline.adoption.errors import AdoptionError
 from failsoft_offline.adoption.feature_service import FeatureService
 from failsoft_offline.adoption.labelled import Labelled, headers_for, labelled_from
-from failsoft_offline.adoption.matching import match
+from failsoft_offline.adoption.matching import match, offered_names
 from failsoft_offline.adoption.modelling import build_model
 from failsoft_offline.adoption.parsing import likely_type
+from failsoft_offline.adoption.positive_class import choose_positive_class
 from failsoft_offline.adoption.profiling import Profile
 from failsoft_offline.adoption.snapshots import OfflineRows
 from failsoft_offline.adoption.tables import read_cells
@@ -61,6 +62,7 @@ def adopt(
     training_data: TrainingData | None = None,
     *,
     features: Sequence[str] | None = None,
+    positive_class: str | None = None,
     force: bool = False,
 ) -> Adopted:
     """`features` names the columns of a pipeline that does not. `force` is the snapshot's."""
@@ -75,8 +77,9 @@ def adopt(
         )
     # Reading the registry makes the repo's modules importable, which they are not for `serve`.
     pipeline = pipelines.load_pipeline(model_file)
+    positive = choose_positive_class(pipeline, positive_class, workspace.model_dir)
     service = FeatureService.read(config, feature_service)
-    inputs = pipelines.input_names(pipeline, features)
+    inputs = pipelines.input_names(pipeline, features, offered_names(service))
     schema, training = _match_and_read(service, pipeline, inputs, training_data)
     with ExitStack() as stack:
         if workspace.exists():  # Or a `forget` could come between reading rows and writing them.
@@ -88,13 +91,14 @@ def adopt(
             training = training.spelled_like(_texts(schema, offline))
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
         provenance = _provenance(service, model_file, training_data, training)
-        modelled = build_model(pipeline, profile, training, provenance)
+        modelled = build_model(pipeline, profile, training, provenance, positive)
         Plans(modelled.runner, settings.named_policies, settings.policy)
         with locked(workspace):
             home.settle_in(workspace, repo)
             header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)
             manifest = shelf.publish(workspace.model_dir, modelled.model)
-    notes = [*_near_misses(service, schema), *modelled.notes, *_gaps(schema, header, settings)]
+    notes = [*positive.notes, *_near_misses(service, schema), *modelled.notes]
+    notes += _gaps(schema, header, settings)
     classes, reduced = pipelines.classes_of(pipeline), len(modelled.model.reduced)
     return Adopted(manifest, classes, reduced, config.online_store.type, header, notes)
 

@@ -28,6 +28,15 @@ def match(
     return _Matcher(service, inputs, type_of).schema
 
 
+def offered_names(service: FeatureService) -> set[str]:
+    """Every name by which a pipeline can take a key, a feature or a field of the request."""
+    names = set(_keys(service))
+    for view in (*service.views, *service.stored_views):
+        names.update(name for field in view.definition.features for name in _names(view, field))
+        names.update(field.name for field in _request_fields(view))
+    return names
+
+
 class _Matcher:
     def __init__(
         self, service: FeatureService, inputs: Sequence[str], type_of: Callable[[str], FeatureType]

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from failsoft.errors import in_brief
-from failsoft.model.manifest import Manifest, Model
+from failsoft.model.column_names import contradiction
+from failsoft.model.manifest import ADOPTED_AUTO, Manifest, Model
 from failsoft.model.runner import Runner, UnfitModelError
 from failsoft_offline.adoption.errors import AdoptionError
 from failsoft_offline.adoption.inputs import missing_sources, model_inputs
@@ -21,6 +22,7 @@ from failsoft_offline.adoption.pipelines import (
     refittable,
     was_fitted_on_array,
 )
+from failsoft_offline.adoption.positive_class import PositiveClass
 from failsoft_offline.adoption.profiling import Profile, check_categories, marked
 from failsoft_offline.adoption.trials import Trials
 from failsoft_offline.progress import progress, track
@@ -36,9 +38,18 @@ class Modelled:
 
 
 def build_model(
-    pipeline: Any, profile: Profile, training: Labelled | None, provenance: dict[str, Any]
+    pipeline: Any,
+    profile: Profile,
+    training: Labelled | None,
+    provenance: dict[str, Any],
+    positive: PositiveClass,
 ) -> Modelled:
-    trials = _first_that_scores(pipeline, _drafts(pipeline, profile, bool(training), provenance))
+    drafts = _drafts(pipeline, profile, bool(training), provenance, positive)
+    trials = _first_that_scores(pipeline, drafts)
+    if cause := contradiction(pipeline, trials.manifest):
+        raise AdoptionError(
+            f"The model would give wrong scores: {cause}. Give --features in the fitted order."
+        )
     schema = trials.manifest.schema
     if texts := [it.name for it in schema.columns if trials.takes_only_nan_for_null_text(it)]:
         schema = marked(schema, texts, given_as="text_with_nan")
@@ -64,7 +75,11 @@ def build_model(
 
 
 def _drafts(
-    pipeline: Any, profile: Profile, has_training: bool, provenance: dict[str, Any]
+    pipeline: Any,
+    profile: Profile,
+    has_training: bool,
+    provenance: dict[str, Any],
+    positive: PositiveClass,
 ) -> Iterator[Manifest]:
     """The likeliest manifest, then the others for what a pipeline does not say about itself."""
     inputs = profile.schema.inputs
@@ -79,11 +94,13 @@ def _drafts(
             typical = {} if has_training else {name: it.median for name, it in statistics.items()}
             yield Manifest(
                 schema=schema,
-                auto=("snapshot", "reduced", "median") if has_training else ("snapshot", "reject"),
+                auto=ADOPTED_AUTO if has_training else ("snapshot", "reject"),
                 statistics=statistics if has_training else {},
                 example=profile.example(categories) | typical,
                 categories=categories,
                 takes_array=takes_array,
+                positive_index=positive.position,
+                positive_class=positive.label,
                 training=provenance,
             )
 

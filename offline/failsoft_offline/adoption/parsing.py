@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC
 from functools import cached_property, partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -62,13 +63,9 @@ class Parser:
 
     def classes(self, name: str, classes: Sequence[Any]) -> pd.Series[Any]:
         """Each cell as the class that it spells."""
-        loosely = {_meaning(each): each for each in classes}
-        exactly = {str(each): each for each in classes}
         listed = ", ".join(map(str, classes[:10]))
         return self._translate(
-            name,
-            lambda cell: exactly.get(str(cell), loosely.get(_meaning(cell))),
-            f"one of the pipeline's classes ({listed})",
+            name, partial(class_named, classes), f"one of the pipeline's classes ({listed})"
         )
 
     def _numbers(self, name: str) -> pd.Series[Any]:
@@ -138,6 +135,13 @@ def likely_type(values: pd.Series[Any]) -> FeatureType:
     if texts and all(map(_WHOLE.fullmatch, texts)):
         return "int64"
     return "float64" if all(set(read_number(text)) != {None} for text in texts) else "string"
+
+
+def class_named(classes: Sequence[Any], label: object) -> Any:
+    """The class that a label spells, exactly or else by its meaning. None if there is none."""
+    exact = (each for each in classes if str(each) == str(label))
+    alike = (each for each in classes if _meaning(each) == _meaning(label))
+    return next(chain(exact, alike), None)
 
 
 def _is_text(values: pd.Series[Any]) -> bool:

@@ -1,21 +1,21 @@
 """What a fitted pipeline says about itself: its inputs, its categories and its kind."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
-from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from failsoft.cells import Cell, cell_of
+from failsoft.model.column_names import fitted_names, lightgbm_spelling
+from failsoft.model.steps import last_step, steps_of, winner
 from failsoft.model.unpickling import unpickle
 from failsoft_offline.adoption.errors import AdoptionError
 
@@ -25,7 +25,7 @@ def load_pipeline(path: Path) -> Any:
         raise AdoptionError(f"{path} is not a file. Give --model the path of a joblib file.")
     pipeline = unpickle(path.read_bytes(), path)
     if flaw := _flaw(pipeline):
-        raise AdoptionError(f"The {type(_last(pipeline)).__name__} in {path} {flaw}")
+        raise AdoptionError(f"The {type(last_step(pipeline)).__name__} in {path} {flaw}")
     return pipeline
 
 
@@ -36,15 +36,22 @@ def classes_of(pipeline: Any) -> list[Any] | None:
 
 
 def has_names(pipeline: Any) -> bool:
-    return _fitted_names(pipeline) is not None
+    return fitted_names(pipeline) is not None
 
 
-def input_names(pipeline: Any, given: Sequence[str] | None) -> list[str]:
-    """The columns that it reads, in its order. `given` is what the user says they are."""
-    fitted, first = _fitted_names(pipeline), _steps(pipeline)[0]
+def input_names(pipeline: Any, given: Sequence[str] | None, offered: Set[str]) -> list[str]:
+    """The columns that it reads, in its order.
+
+    `given` is what the user says they are, and `offered` has every name that Feast knows.
+    """
+    fitted, first = fitted_names(pipeline), steps_of(pipeline)[0]
     if fitted is None:
         return _checked(given, getattr(first, "n_features_in_", None))
     used = fitted
+    if _has_lightgbms_names(first):
+        if given and list(map(lightgbm_spelling, given)) == fitted:
+            return list(given)
+        used = [_with_spaces(name, offered) for name in fitted]
     if isinstance(first, ColumnTransformer):
         read = {name for _, names in _branches(first, fitted) for name in names}
         used = [name for name in fitted if name in read]
@@ -58,12 +65,12 @@ def input_names(pipeline: Any, given: Sequence[str] | None) -> list[str]:
 
 def was_fitted_on_array(pipeline: Any) -> bool:
     """False also where a first step of the owner's making has kept no record."""
-    return not has_names(pipeline) and hasattr(_steps(pipeline)[0], "n_features_in_")
+    return not has_names(pipeline) and hasattr(steps_of(pipeline)[0], "n_features_in_")
 
 
 def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Cell, ...]]:
     """By input, for those that reach an encoder unchanged or imputed."""
-    names = _fitted_names(pipeline) or list(inputs)
+    names = fitted_names(pipeline) or list(inputs)
     known: dict[str, tuple[Cell, ...]] = {}
     for name, categories in _encoded(pipeline, names):
         values = pd.Index(categories).dropna().tolist()
@@ -74,18 +81,19 @@ def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Ce
 
 def inputs_fitted_with_none(pipeline: Any, inputs: Sequence[str]) -> list[str]:
     """Those whose encoder has None among its categories, as after fitting on Feast's values."""
-    encoded = _encoded(pipeline, _fitted_names(pipeline) or list(inputs))
+    encoded = _encoded(pipeline, fitted_names(pipeline) or list(inputs))
     return [name for name, categories in encoded if None in list(categories)]
 
 
 def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
     """Those that a boosted model, with no step before it, was given in pandas' category dtype."""
-    first, places = _steps(pipeline)[0], []
+    first, places = steps_of(pipeline)[0], []
     if hasattr(first, "get_booster"):  # XGBoost
         kinds = first.get_booster().feature_types or ()
         places = [place for place, kind in enumerate(kinds) if kind == "c"]
-    elif getattr(getattr(first, "booster_", None), "pandas_categorical", None):  # LightGBM
-        places = first.booster_.params.get("categorical_column", ())
+    elif getattr(booster := getattr(first, "booster_", first), "pandas_categorical", None):
+        params = booster.params  # LightGBM's, which it renames in a model that it read as text.
+        places = params.get("categorical_column") or params.get("categorical_feature", ())
     elif getattr(first, "is_categorical_", None) is not None:
         places = first.is_categorical_.nonzero()[0].tolist()
     return [inputs[place] for place in places] if has_names(pipeline) else []
@@ -93,11 +101,11 @@ def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
 
 def refittable(pipeline: Any) -> Any:
     """An unfitted copy that fits on `input_names` alone. A search gives its winner."""
-    copy, fitted = _thawed(pipeline), _steps(pipeline)[0]
+    copy, fitted = _thawed(pipeline), steps_of(pipeline)[0]
     for part in (copy, *copy.get_params().values()):
         if isinstance(part, Pipeline):
             part.memory = None  # The cache is the owner's folder.
-    first, names = _steps(copy)[0], _fitted_names(pipeline)
+    first, names = steps_of(copy)[0], fitted_names(pipeline)
     if isinstance(first, ColumnTransformer) and names:
         # Positions and selectors would pick other columns once the unused ones are gone.
         picked = {name: _picked(columns, names) for name, _, columns in fitted.transformers_}
@@ -109,7 +117,7 @@ def _thawed(estimator: Any) -> Any:
     """A plain clone keeps a frozen step fitted, with all that it knows of the rows and views."""
     if isinstance(estimator, FrozenEstimator):
         return _thawed(estimator.estimator)
-    copy = clone(_winner(estimator))
+    copy = clone(winner(estimator))
     parts = copy.get_params().items()
     return copy.set_params(
         **{name: _thawed(part) for name, part in parts if isinstance(part, FrozenEstimator)}
@@ -117,7 +125,7 @@ def _thawed(estimator: Any) -> Any:
 
 
 def _flaw(pipeline: Any) -> str | None:
-    last = _last(pipeline)
+    last = last_step(pipeline)
     if not hasattr(last, "predict") and not hasattr(last, "predict_proba"):
         return "cannot predict. Save the fitted pipeline itself, with joblib.dump(pipeline, path)."
     kind = get_tags(last).estimator_type if isinstance(last, BaseEstimator) else None
@@ -133,6 +141,23 @@ def _flaw(pipeline: Any) -> str | None:
     return None
 
 
+def _has_lightgbms_names(step: Any) -> bool:
+    """An ensemble reports the names of its first member."""
+    members = [step, *getattr(step, "estimators_", ())[:1]]
+    return any(hasattr(each, "booster_") or hasattr(each, "feature_name") for each in members)
+
+
+def _with_spaces(name: str, offered: Set[str]) -> str:
+    """The name as it was before LightGBM rewrote it."""
+    meant = sorted(each for each in offered if lightgbm_spelling(each) == name)
+    if len(meant) > 1:
+        raise AdoptionError(
+            f"LightGBM writes spaces as underscores, so its column {name} could be "
+            f"{' or '.join(map(repr, meant))}. Name all columns in order, with --features A,B,C."
+        )
+    return meant[0] if meant else name
+
+
 def _checked(given: Sequence[str] | None, count: int | None) -> list[str]:
     if not given:
         raise AdoptionError(
@@ -146,45 +171,6 @@ def _checked(given: Sequence[str] | None, count: int | None) -> list[str]:
             f"The pipeline takes {count} columns, and --features names {len(given)}. Name them all."
         )
     return list(given)
-
-
-def _winner(pipeline: Any) -> Any:
-    """Without a search or a decision threshold around it: neither changes the scores."""
-    if isinstance(pipeline, FixedThresholdClassifier | TunedThresholdClassifierCV):
-        return _winner(getattr(pipeline, "estimator_", pipeline.estimator))
-    return getattr(pipeline, "best_estimator_", pipeline)
-
-
-def _wrapped(step: Any) -> Any:
-    """The estimator, fitted if there is one, that a wrapper hands its columns to unchanged."""
-    match step:
-        case CalibratedClassifierCV(calibrated_classifiers_=[fold, *_]):
-            return _wrapped(fold.estimator)
-        case TransformedTargetRegressor():
-            return _wrapped(getattr(step, "regressor_", step.regressor))
-        case FrozenEstimator() | CalibratedClassifierCV():
-            return _wrapped(step.estimator)
-    return step if _winner(step) is step else _wrapped(_winner(step))
-
-
-def _last(pipeline: Any) -> Any:
-    """The estimator that gives the scores."""
-    return _steps(pipeline, _winner)[-1]
-
-
-def _steps(pipeline: Any, unwrap: Callable[[Any], Any] = _wrapped) -> list[Any]:
-    """Flat, and without the steps that do nothing."""
-    pipeline = unwrap(pipeline)
-    if not isinstance(pipeline, Pipeline):
-        return [pipeline]
-    steps = [step for _, step in pipeline.steps if step not in (None, "passthrough")]
-    return [inner for step in steps for inner in _steps(step, unwrap)] or [pipeline]
-
-
-def _fitted_names(pipeline: Any) -> list[str] | None:
-    names = list(map(str, getattr(_steps(pipeline)[0], "feature_names_in_", ())))
-    made_up = [f"Column_{place}" for place in range(len(names))]  # By LightGBM, for an array.
-    return None if names == made_up else names
 
 
 def _branches(splitter: Any, names: Sequence[str]) -> Iterator[tuple[Any, list[str]]]:
@@ -205,7 +191,7 @@ def _picked(columns: Any, names: Sequence[str]) -> str | list[str]:
 
 
 def _encoded(pipeline: Any, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
-    for step in _steps(pipeline):
+    for step in steps_of(pipeline):
         if isinstance(step, ColumnTransformer) and step.n_features_in_ == len(names):
             for branch, picked in _branches(step, names):
                 yield from _encoded(branch, picked)

@@ -45,6 +45,8 @@ class AdoptedTrial:
         kept = fixed_sample(len(labelled.rows), _MOST_ROWS)
         rows = labelled.rows.iloc[kept].reset_index(drop=True).assign(**dict.fromkeys(unused))
         classes = classes_of(model.pipeline) or []
+        if len(classes) == 2 and manifest.positive_index == 0:
+            classes.reverse()  # The judges take the class at position 1 as the positive one.
         labels = np.asarray(labelled.labels)[kept]
         if classes and len(pd.unique(labels)) < 2:
             raise ReplayError(

@@ -43,10 +43,14 @@ def recommend(
     reason = _reason(chosen, ranked, tied, is_undefined=None in behind.values())
     is_users = policy in named and policy not in BUILT_IN
     had_snapshot = any(setup.snapshot_age_days is not None for setup in ranked)
-    if not (had_snapshot or is_users or "snapshot" in steps):
-        steps = ["snapshot", *steps]
+    untested: list[Step] = [step for step in trial.auto if step in ("snapshot", "stale")]
+    if not (had_snapshot or is_users or set(untested) <= set(steps)):
+        steps = list(dict.fromkeys([*untested, *steps]))
         policy = ",".join(steps)
-        reason += " No snapshot was replayed, which is no reason to drop it, so it stays in front."
+        reason += (
+            " No snapshot or expired row was replayed, so the steps that `auto` has for them stay "
+            "in front."
+        )
     settings = f"policy = {tomlkit.item(policy if policy in named else _NAME).as_string()}\n"
     if policy not in named:
         settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"

@@ -29,7 +29,7 @@ _MOST_TABLE_BYTES = 32 * 2**20
 @dataclass(frozen=True)
 class Compiled:
     predict: Callable[[Floats], Floats]
-    """From one line per column to the positive class's probability."""
+    """From one line per column to the second class's probability."""
     landmarks: Callable[[int], Floats]
     """Values of one line at which a wrong translation would show."""
 

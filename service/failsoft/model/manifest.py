@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
@@ -13,7 +13,10 @@ from failsoft.fills import INDICATOR, Statistics
 from failsoft.policy import Step
 from failsoft.schema import Schema
 
-FORMAT = 1
+FORMAT = 2
+
+ADOPTED_AUTO: tuple[Step, ...] = ("snapshot", "stale", "reduced", "median")
+"""The policy `auto` of a model that was adopted with training data."""
 
 
 def _library_versions() -> dict[str, str]:
@@ -38,6 +41,10 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     """Whether the pipeline was fitted on an array, and would not know a DataFrame's names."""
     indicator: bool = False
     """Whether the pipeline takes `fills.INDICATOR` after the schema's inputs."""
+    positive_index: Literal[0, 1] = 1
+    """Which of a binary classifier's two classes the score is the probability of."""
+    positive_class: str | None = None
+    """That class's label, for an adopted model. Format 1 did not record it."""
     held_out: dict[str, float] = {}
     training: dict[str, Any] = {}
     """How the model was made, for people to read."""
@@ -55,6 +62,13 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def typical_row(self) -> dict[str, Cell]:
         return self.example | {name: each.median for name, each in self.statistics.items()}
+
+
+def migrated(manifest: Manifest) -> Manifest:
+    """A stored manifest in the current format. In format 1, an adopted `auto` had no `stale`."""
+    if manifest.format == 1 and manifest.auto == ("snapshot", "reduced", "median"):
+        manifest = msgspec.structs.replace(manifest, auto=ADOPTED_AUTO)
+    return msgspec.structs.replace(manifest, format=FORMAT)
 
 
 @dataclass(frozen=True)

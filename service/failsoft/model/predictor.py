@@ -1,5 +1,6 @@
 """One pipeline as a function from values to scores."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,7 @@ class Predictor:
         self._lines = [names.index(name) for name in manifest.inputs]
         self._inputs = [self._columns[line] for line in self._lines]
         self._takes_array = manifest.takes_array
+        self._positive = manifest.positive_index
         self._typical = manifest.typical_row
         self._compiled = self._compile()
 
@@ -58,7 +60,7 @@ class Predictor:
         probabilities = np.asarray(self._pipeline.predict_proba(rows), dtype=np.float64)
         if len(probabilities) != len(frame):  # A step that drops rows would shift all the others.
             raise ValueError(f"{len(frame)} rows gave {len(probabilities)} scores")
-        return probabilities[:, 1] if probabilities.shape[1] == 2 else probabilities
+        return probabilities[:, self._positive] if probabilities.shape[1] == 2 else probabilities
 
     def _compile(self) -> Compiled | None:
         if any(column.type in ("string", "bytes", "timestamp") for column in self._columns):
@@ -67,6 +69,9 @@ class Predictor:
         compiled = compile_pipeline(self._pipeline, names, self._lines)
         if compiled is None:
             return None
+        if self._positive == 0:
+            second_class = compiled.predict
+            compiled = replace(compiled, predict=lambda values: 1 - second_class(values))
         random = np.random.default_rng(0)
         values = np.zeros((len(self._columns), _CHECK_ROWS))
         for line in self._lines:

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from failsoft.atomic import replace_bytes
 from failsoft.errors import ModelError
 from failsoft.formats import decode_versioned
-from failsoft.model.manifest import FORMAT, Manifest, Model
+from failsoft.model.manifest import FORMAT, Manifest, Model, migrated
 
 PIPELINE = "pipeline.joblib"
 MANIFEST = "manifest.json"
@@ -33,7 +33,7 @@ def publish(directory: Path, model: Model) -> Manifest:
     files = {PIPELINE: _pickled(model.pipeline), _REDUCED: _pickled(reduced)}
     manifest = replace(model.manifest, checksums={name: _sha256(files[name]) for name in files})
     manifest = replace(manifest, id=_content_id(manifest))
-    replaced = _last_published(directory)
+    replaced = last_published(directory)
     if replaced is not None and replaced.id == manifest.id:
         manifest = replace(manifest, created=replaced.created, previous=replaced.previous)
     else:
@@ -77,7 +77,9 @@ def previous_manifest(directory: Path, manifest: Manifest) -> Manifest | None:
 
 
 def load_model(directory: Path) -> Model:
-    from failsoft.model.unpickling import unpickle  # Spares other commands scikit-learn's import.
+    # Importing them here spares other commands scikit-learn's import.
+    from failsoft.model.column_names import contradiction
+    from failsoft.model.unpickling import unpickle
 
     manifest = current_manifest(directory)
     version = _version_dir(directory, manifest.id)
@@ -85,11 +87,21 @@ def load_model(directory: Path) -> Model:
         raise _damaged(directory / MANIFEST)
     reduced_file = version / _REDUCED
     pipeline = unpickle(_checked(directory / PIPELINE, manifest), directory / PIPELINE)
+    if cause := contradiction(pipeline, manifest):
+        raise ModelError(
+            f"Model {manifest.id} would give wrong scores: {cause}. Run `failsoft adopt` again, "
+            "without --features or with them in the fitted order."
+        )
     reduced = unpickle(_checked(reduced_file, manifest), reduced_file)
     return Model(manifest, pipeline, {frozenset(lost): each for lost, each in reduced})
 
 
-def _last_published(directory: Path) -> Manifest | None:
+def pipeline_file(directory: Path, manifest: Manifest) -> Path:
+    """Where the pipeline of a model that is still kept is stored."""
+    return _version_dir(directory, manifest.id) / PIPELINE
+
+
+def last_published(directory: Path) -> Manifest | None:
     """The model that a new one replaces. Damage must not stand in the way of its repair."""
     for read in (current_manifest, _read_manifest):
         try:
@@ -118,7 +130,9 @@ def _prune(directory: Path, current: Manifest) -> None:
 
 
 def _content_id(manifest: Manifest) -> str:
-    content = (manifest.checksums, manifest.schema, manifest.statistics, manifest.nullable)
+    content = [manifest.checksums, manifest.schema, manifest.statistics, manifest.nullable]
+    if manifest.positive_index != 1:  # Only then, so that models of format 1 keep their ids.
+        content.append(manifest.positive_index)
     return _sha256(msgspec.json.encode(content, order="sorted"))[:8]
 
 
@@ -129,7 +143,7 @@ def _version_dir(directory: Path, model_id: str) -> Path:
 def _read_manifest(directory: Path) -> Manifest:
     if not (directory / MANIFEST).exists():
         raise ModelError(f"There is no model in {directory}. Run `failsoft train` first.")
-    return decode_versioned(directory / MANIFEST, Manifest, FORMAT, ModelError)
+    return migrated(decode_versioned(directory / MANIFEST, Manifest, FORMAT, ModelError))
 
 
 def _checked(path: Path, manifest: Manifest) -> bytes:

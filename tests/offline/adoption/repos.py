@@ -176,7 +176,7 @@ def users(count=60, seed=0):
 
 USERS = users()
 IDS = USERS[["user_id"]]
-TRAINING = USERS.assign(label=np.where(USERS["spend"] * USERS["visits"] > 1, "stays", "leaves"))
+TRAINING = USERS.assign(label=np.where(USERS["spend"] * USERS["visits"] > 1, "yes", "no"))
 INPUTS = ["spend", "visits", "plan"]
 
 

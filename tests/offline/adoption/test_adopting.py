@@ -89,7 +89,7 @@ def linear(*steps, rows=NUMBERS):
         (linear(), {"features": ["visits", "spend"]}, "--features says otherwise"),
         (linear(), {"service": "scorin"}, "Use one of: scoring"),
         (linear(), {"training": TRAINING.drop(columns="visits")}, "no column for visits"),
-        (linear(), {"training": TRAINING.assign(label=1)}, r"classes \(leaves, stays\)"),
+        (linear(), {"training": TRAINING.assign(label=7)}, r"classes \(no, yes\)"),
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_nothing(owner, pipeline, options, message):
@@ -324,7 +324,7 @@ def test_the_command_leaves_no_bytecode_beside_the_owners_step(owner, monkeypatc
     done = failsoft("adopt", *place, *options, "--model", owner.root / "m.joblib", check=False)
     assert "put its module on PYTHONPATH" in done.stderr  # As `serve` would have found too late.
     done = failsoft("adopt", *place, *options, "--model", owner.root / "m.joblib", env=env)
-    assert "the probability of class 'stays', against 'leaves'" in done.stdout
+    assert "the probability of class 'yes', against 'no'" in done.stdout
     done = failsoft("doctor", *place, check=False)
     assert done.returncode == 1
     assert "No module named 'own_steps'. Install it, or put its module on PYTHONPATH" in done.stdout

@@ -29,7 +29,7 @@ from tests.offline.adoption.repos import (
     sources,
 )
 
-ROWS = TRAINING.assign(label=(TRAINING["label"] == "stays").astype(int))
+ROWS = TRAINING.assign(label=(TRAINING["label"] == "yes").astype(int))
 LABELS = ROWS["label"]
 
 

@@ -125,8 +125,8 @@ def test_a_regressor_is_judged_by_its_error(repo, tmp_path):
     assert (results.measure, results.healthy_ap, arm.ap_loss) == ("rmse", None, None)
     assert (results.healthy["rmse"], arm.loss) == pytest.approx((healthy, failed - healthy))
     assert 0 < arm.interval.low < arm.loss < arm.interval.high
-    assert '["snapshot", "zero"]' in results.recommendation.toml
-    assert results.recommendation.policy == "snapshot,zero"
+    assert '["snapshot", "stale", "zero"]' in results.recommendation.toml
+    assert results.recommendation.policy == "snapshot,stale,zero"
 
 
 def test_several_classes_without_training_data(repo, tmp_path):

@@ -126,7 +126,7 @@ def test_a_gap_trained_winner_comes_with_its_train_command(small_shop, tmp_path)
     assert shlex.split(advice.train_command) == [*command, str(small_shop.workspace.root)]
     assert advice.train_command in html.unescape((tmp_path / "report.html").read_text())
     pasted = Settings(**tomllib.loads(advice.toml + small_shop.workspace.settings_file.read_text()))
-    assert pasted.named_policies[pasted.policy].steps == ("snapshot", "reduced", "median")
+    assert pasted.named_policies[pasted.policy].steps == ("snapshot", "stale", "reduced", "median")
 
 
 def test_a_winner_unlike_the_published_model_comes_with_its_train_command(small_shop, tmp_path):

@@ -62,7 +62,7 @@ def test_of_several_keys_the_one_with_most_values_stays_together():
 
 @pytest.mark.parametrize(
     ("rows", "message"),
-    [(TRAINING[:20], "at least 25 rows"), (TRAINING.assign(label="stays"), "'leaves' has 0")],
+    [(TRAINING[:20], "at least 25 rows"), (TRAINING.assign(label="yes"), "'no' has 0")],
 )
 def test_too_few_rows_are_refused(workspace, tmp_path, rows, message):
     with pytest.raises(StudyError, match=message):

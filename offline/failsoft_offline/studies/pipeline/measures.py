@@ -18,19 +18,25 @@ def measure_for(classes: list[Any] | None) -> Measure:
 
 
 def judge(
-    measure: Measure, model: Any, inputs: Any, labels: NDArray[Any], months: NDArray[Any] | None
+    measure: Measure,
+    model: Any,
+    inputs: Any,
+    labels: NDArray[Any],
+    months: NDArray[Any] | None,
+    positive_index: int,
 ) -> float:
     if measure == "r2":
         return float(r2_score(labels, model.predict(inputs)))
     if measure == "accuracy":
         return float(np.mean(np.ravel(model.predict(inputs)) == labels))
     ranked_by = average_precision if measure == "ap" else roc_auc
-    return ranked_by(labels == model.classes_[1], scores_of(model, inputs), months)
+    scores = scores_of(model, inputs, positive_index)
+    return ranked_by(labels == model.classes_[positive_index], scores, months)
 
 
-def scores_of(model: Any, inputs: Any) -> NDArray[np.float64]:
+def scores_of(model: Any, inputs: Any, positive_index: int) -> NDArray[np.float64]:
     """What the service would answer for each row."""
     if not hasattr(model, "classes_"):
         return np.ravel(model.predict(inputs))
     chances: NDArray[np.float64] = model.predict_proba(inputs)
-    return chances[:, 1] if chances.shape[1] == 2 else np.asarray(chances.max(axis=1))
+    return chances[:, positive_index] if chances.shape[1] == 2 else np.asarray(chances.max(axis=1))

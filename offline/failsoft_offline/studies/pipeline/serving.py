@@ -42,9 +42,9 @@ def check_serving(subject: Subject, model: Any, rows: Rows) -> list[Check]:
     def check(change: Change, changed: pd.DataFrame, column: str | None = None) -> Check:
         def scores() -> NDArray[np.float64]:
             met = _saved_and_loaded(model) if change == "saved" else model
-            return scores_of(met, subject.as_taken(changed))
+            return scores_of(met, subject.as_taken(changed), subject.positive_index)
 
-        unchanged = scores_of(model, subject.as_taken(many[: len(changed)]))
+        unchanged = scores_of(model, subject.as_taken(many[: len(changed)]), subject.positive_index)
         return _outcome(change, column, scores, unchanged)
 
     last = many.columns[-1]

@@ -66,6 +66,7 @@ def adopted_subject(workspace: Workspace, data: Path, label: str | None, most_ro
         Shuffled(labels, classes is not None, _repeated_entities(ids)),
         categorical=tuple(name for name in inputs if name in (*manifest.categories, *text)),
         takes_array=manifest.takes_array,
+        positive_index=manifest.positive_index,
         source=data.name,
         share=len(kept) / len(labelled.rows),
     )

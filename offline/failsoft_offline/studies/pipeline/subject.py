@@ -38,6 +38,8 @@ class Subject:
     """Rankings are judged within each."""
     categorical: tuple[str, ...] = ()
     takes_array: bool = False
+    positive_index: int = 1
+    """As in the manifest."""
     source: str = "the rows"
     share: float = 1.0
     """Of the source, where a sample stands for it."""
@@ -64,7 +66,7 @@ class Subject:
         """`prepared` is the rows after the steps that come before `model`, if any do."""
         inputs = self.at(rows) if prepared is None else prepared
         months = None if self.months is None else self.months[rows]
-        return judge(self.measure, model, inputs, self.labels[rows], months)
+        return judge(self.measure, model, inputs, self.labels[rows], months, self.positive_index)
 
     def cross_validate(self, pipeline: Pipeline, folds: Sequence[Fold] | None = None) -> Score:
         parts = self.folds if folds is None else folds

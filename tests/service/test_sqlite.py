@@ -4,6 +4,7 @@ import gc
 import shutil
 import sqlite3
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import timedelta
 
@@ -145,3 +146,19 @@ def test_a_write_during_a_lookup_reaches_all_of_its_views_or_none(tmp_path, monk
         assert lookups(client.score("5")) == {"ok"}
         monkeypatch.setattr(sqlite_reader, "_decode", delete_after_the_first_view)
         assert [lookups(client.score("5")) for _ in range(2)] == [{"ok"}, {"not_found"}]
+
+
+def test_a_lookup_waits_for_a_writers_commit(tmp_path):
+    site = Site.make(tmp_path, SQLITE)
+    with (
+        site.serving(deadline_ms=20_000) as client,
+        closing(sqlite3.connect(file_of(site))) as writer,
+        ThreadPoolExecutor(1) as thread,
+    ):
+        assert lookups(client.score("5")) == {"ok"}
+        writer.execute("BEGIN EXCLUSIVE")
+        writer.execute("DELETE FROM site_orders")
+        answer = thread.submit(client.score, "5")
+        time.sleep(0.2)
+        writer.commit()
+        assert lookups(answer.result()) == {"ok", "not_found"}

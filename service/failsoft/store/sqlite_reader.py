@@ -30,6 +30,7 @@ _CELLS = """
     ))
     FROM {wanted} AS wanted CROSS JOIN {table} ON entity_key = wanted.column2
 """
+_LOCKED_SECONDS, _STEP_SECONDS = 5, 0.003
 _decode = msgspec.json.Decoder(list[tuple[int, str, str, str | None]]).decode
 
 
@@ -68,12 +69,24 @@ class _SqliteDriver:
     def read(self, ids: Ids) -> Rows:
         count = len(ids[0])
         keys = [key for each, _ in self._groups for key in each.of(ids, slice(0, count))]
-        [by_view] = self._connection().execute(_statement(self._tables, count), keys)
+        by_view = self._select(_statement(self._tables, count), keys)
         rows = Rows.blank(self._schema, count)
         positions = [position for _, views in self._groups for position in views]
         for position, cells in zip(positions, by_view, strict=True):
             self._decode_view(position, cells, count, rows)
         return rows
+
+    def _select(self, statement: str, keys: list[bytes]) -> tuple[str, ...]:
+        """Wait for a writer in short steps. SQLite's own steps grow to half of the deadline."""
+        give_up = time.monotonic() + _LOCKED_SECONDS
+        while True:
+            try:
+                [row] = self._connection().execute(statement, keys)
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                    raise
+            else:
+                return tuple(row)
 
     def _decode_view(self, position: int, cells: str, count: int, into: Rows) -> None:
         view = self._schema.views[position]
@@ -92,12 +105,12 @@ class _SqliteDriver:
         if (version := stamp(self._file)) != self._opened_at:
             self.close()
         if not self._database:
-            self._database, self._opened_at = connect(self._config), version
+            self._database, self._opened_at = connect(self._config, _STEP_SECONDS), version
         return self._database
 
 
-def connect(config: RepoConfig) -> sqlite3.Connection:
-    return sqlite3.connect(f"{sqlite_file(config).as_uri()}?mode=ro", uri=True)
+def connect(config: RepoConfig, timeout: float = _LOCKED_SECONDS) -> sqlite3.Connection:
+    return sqlite3.connect(f"{sqlite_file(config).as_uri()}?mode=ro", timeout=timeout, uri=True)
 
 
 def is_damage(error: Exception) -> bool:

@@ -98,6 +98,7 @@ def test_a_file_that_is_written_over_or_replaced_is_read_at_once(tmp_path, put):
 def test_a_deleted_file_is_an_outage_until_it_is_back(tmp_path):
     site = Site.make(tmp_path, SQLITE)
     with site.serving() as client:
+        assert lookups(client.score("5")) == {"ok"}
         aside = file_of(site).rename(tmp_path / "aside.db")
         assert lookups(client.score("5")) == {"error"}
         assert not file_of(site).exists()
@@ -108,6 +109,7 @@ def test_a_deleted_file_is_an_outage_until_it_is_back(tmp_path):
 def test_a_damaged_file_is_named_with_its_remedy(tmp_path):
     site = Site.make(tmp_path, SQLITE)
     with site.serving() as client:
+        assert lookups(client.score("5")) == {"ok"}
         file_of(site).write_bytes(b"no database" * 100)
         assert lookups(client.score("5")) == {"error"}
         assert "move the file aside" in client.get("/readyz").text

@@ -11,13 +11,13 @@ from pathlib import Path
 
 from failsoft.chaos import Chaos
 from failsoft.errors import FailsoftError, RequestError
+from failsoft.forgotten import Forgotten
 from failsoft.ids import canonical_id, canonical_ids
 from failsoft.model.shelf import current_manifest
 from failsoft.schema import Id, Key, Schema
 from failsoft.settings import Settings
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.snapshots import refresh_snapshot
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.locking import locked
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.erasing import erase_from_files, erase_from_store

@@ -11,10 +11,25 @@ _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
 def ranked(scored: pd.DataFrame, top: str | None = None) -> pd.DataFrame:
-    """Highest score first, with a `rank`. `top` is a number of rows, or a share such as `20%`."""
-    rows = scored.sort_values("score", ascending=False, kind="stable", ignore_index=True)
+    """Highest score first, with a `rank`. `top` is a number of rows, or a share such as `20%`.
+
+    Rows without a score are left out, and a share is of the rows that have one.
+    """
+    rows = scored.dropna(subset="score").drop(columns="error", errors="ignore")
+    rows = rows.sort_values("score", ascending=False, kind="stable", ignore_index=True)
     rows.insert(list(rows).index("score"), "rank", range(1, len(rows) + 1))
     return rows if top is None else rows.head(_how_many(top, len(rows)))
+
+
+def describe_unscored(scored: pd.DataFrame) -> str | None:
+    """How many rows have no score, and the most frequent cause. None if all have one."""
+    unscored = scored[scored["score"].isna()]
+    if unscored.empty:
+        return None
+    return (
+        f"{len(unscored):,} of {len(scored):,} rows got no score, and are not in the ranking. "
+        f"The most frequent cause: {unscored['error'].mode()[0]}"
+    )
 
 
 def write_csv(rows: pd.DataFrame, out: IO[bytes]) -> None:

@@ -12,10 +12,10 @@ from feast.infra.offline_stores.offline_utils import get_offline_store_from_conf
 from feast.repo_config import RepoConfig
 
 from failsoft.errors import FailsoftError, SnapshotError
+from failsoft.forgotten import Forgotten
 from failsoft.schema import Key, Schema, View
 from failsoft.snapshot import EVENT_TIME, Snapshot
 from failsoft.workspace import Workspace
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.progress import track
 
 Frames = Mapping[str, pd.DataFrame]

@@ -13,6 +13,7 @@ from filelock import FileLock
 from failsoft.atomic import replacing
 from failsoft.chaos import Chaos
 from failsoft.errors import FailsoftError, PolicyError, SnapshotError
+from failsoft.forgotten import Forgotten
 from failsoft.model.runner import Runner
 from failsoft.model.shelf import MANIFEST, PIPELINE, load_model
 from failsoft.schema import Schema
@@ -40,10 +41,13 @@ class Loader:
         self.settings = settings = self._settings.in_use
         """As they were at the start. Only the policies are reloaded."""
         self._model = Watched(
-            lambda: Runner(load_model(workspace.model_dir)),
+            lambda: Runner(load_model(workspace.model_dir), settings.model_timeout_ms / 1000),
             workspace.model_dir / MANIFEST,
             workspace.model_dir / PIPELINE,
         )
+        self._forgotten = Watched(lambda: Forgotten.of(workspace), workspace.forgotten_file)
+        self._owns_store = workspace.facts().kind != "adopted"
+        self._has_snapshot = False
         self._snapshot = Watched(
             self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
         )
@@ -67,6 +71,7 @@ class Loader:
         return {
             "settings": self._settings,
             "model": self._model,
+            "forgotten": self._forgotten,
             "snapshot": self._snapshot,
             "store": self._store,
         }
@@ -78,8 +83,19 @@ class Loader:
         schema = runner.manifest.schema
         snapshot = self._snapshot_for(schema, refused)
         reader = self._reader_for(schema, refused)
+        self._forgotten.in_use = self._forgotten.latest
+        self._has_snapshot = snapshot is not None
         self.scorer = Scorer(
-            runner, plans, snapshot, reader, self._tally, self._chaos, self.settings.as_of
+            runner,
+            plans,
+            snapshot,
+            reader,
+            self._tally,
+            self._chaos,
+            self.settings.as_of,
+            self._forgotten.in_use,
+            self._owns_store,
+            self.settings.allow_overrides,
         )
         self.refused = refused
 
@@ -134,16 +150,21 @@ class Loader:
         original = self._workspace.snapshot_file
         copy = self._state.run_dir / f"snapshot-{stamp(original)}.arrow"
         with FileLock(self._state.run_dir / "snapshot.lock"):
-            snapshot = None
-            if original.exists():
-                if not copy.exists():
-                    with replacing(copy, durable=False) as draft:
-                        shutil.copyfile(original, draft)
-                try:
-                    snapshot = Snapshot(copy, shown_as=original)
-                except SnapshotError:
-                    copy.unlink()
-                    raise
+            if not original.exists():
+                if self._has_snapshot or any(self._state.run_dir.glob("snapshot-*.arrow")):
+                    raise SnapshotError(
+                        f"{original} was deleted. Run `failsoft snapshot` to write it again, "
+                        "or restart the service to do without one."
+                    )
+                return None
+            if not copy.exists():
+                with replacing(copy, durable=False) as draft:
+                    shutil.copyfile(original, draft)
+            try:
+                snapshot = Snapshot(copy, shown_as=original)
+            except SnapshotError:
+                copy.unlink()
+                raise
             for older in self._state.run_dir.glob("snapshot-*.arrow"):
                 if older != copy:
                     older.unlink(missing_ok=True)

@@ -52,7 +52,7 @@ class Policy(Rules):
     constants: dict[str, bool | int | float | str] = Field(default_factory=dict)
     """The value of each feature under `constant`."""
     max_age: PositiveFloat | None = None
-    """The age, in seconds, of the oldest row that `stale` may use."""
+    """The age, in seconds, of the oldest row that `snapshot` and `stale` may use."""
 
     def steps_of(self, view: str, outcome: str) -> tuple[Step, ...] | None:
         return self.views.get(view, Rules()).steps_for(outcome) or self.steps_for(outcome)

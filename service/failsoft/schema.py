@@ -1,6 +1,6 @@
 """What a model needs from Feast: entity keys, feature views and the order of its inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
@@ -159,6 +159,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     def stored(self, values: Values) -> Values:
         """The lines that views hold, without those of the request's inputs."""
         return values[: len(self.view_of_column)]
+
+    def stored_names(self, lines: Iterable[int]) -> list[str]:
+        """The names of those of the columns that a view holds."""
+        return [self.columns[line].name for line in lines if line < len(self.view_of_column)]
 
     def any_by_view(self, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
         """From a mask over stored cells to one over views."""

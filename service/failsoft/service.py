@@ -89,11 +89,11 @@ class Service:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
-                if self.scorer.chaos:
-                    self.scorer.chaos.drop_expired()
                 changed = await asyncio.to_thread(self._loader.poll)
                 if changed or (self._is_held_back() and _answers(self._newest_reader)):
                     await self._swap()
+                if self.scorer.chaos:  # Last, since it fails while the state disk is full.
+                    self.scorer.chaos.drop_expired()
             except Exception:  # What is in use still works, and the next change may load.
                 log.exception("reload_failed")
 

@@ -62,6 +62,8 @@ class Settings(BaseSettings):
     feast_repo: Path = Path("feature_repo")
     deadline_ms: PositiveFloat = 50
     breaker_failures: PositiveInt = 5
+    model_timeout_ms: PositiveFloat = 10_000
+    allow_overrides: bool = True
     max_queued_rows: PositiveInt = 5000
     log_interval_seconds: PositiveFloat = 5
     host: str = "127.0.0.1"

@@ -1,5 +1,6 @@
 """A thread for calls into other people's code, which may never return."""
 
+import ctypes
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
@@ -36,6 +37,16 @@ class DaemonThread(Executor):
     def abandon(self) -> None:
         """Let the thread end after the calls that it has been given. It does not wait for that."""
         self._calls.put(None)
+
+    def interrupt(self) -> None:
+        """Abandon the thread, and raise `SystemExit` in it when it next runs Python code.
+
+        That ends an endless loop, which would otherwise take a share of the GIL for good.
+        """
+        self.abandon()
+        ctypes.pythonapi.PyThreadState_SetAsyncExc(
+            ctypes.c_ulong(self._thread.ident or 0), ctypes.py_object(SystemExit)
+        )
 
     def _run(self) -> None:
         while call := self._calls.get():

@@ -43,6 +43,10 @@ class Workspace:
         return self.root / "snapshot.arrow"
 
     @property
+    def forgotten_file(self) -> Path:
+        return self.root / "forgotten.json"
+
+    @property
     def state_dir(self) -> Path:
         """Where `serve` writes unless it is given `--state-dir`."""
         return self.root / "state"

@@ -23,6 +23,7 @@ from tests.service.site import (
     fitted,
     random_rows,
     redis_store,
+    sources,
 )
 
 # Ages in days. The snapshot's old rows lie on either side of the store's.
@@ -257,3 +258,26 @@ def test_a_policy_that_the_model_cannot_take_is_refused(tmp_path, redis_server):
             assert "`nan`" in response.text or "`indicator`" in response.text
     with pytest.raises(FailsoftError, match="cannot take `nan`"), site.serving(policy="nan"):
         pass
+
+
+@pytest.mark.parametrize(("max_age", "source"), [(600, "fill"), (2 * 86_400, "snapshot")])
+def test_max_age_binds_the_snapshot_too(site, max_age, source):
+    site.snapshot()
+    policy = {"steps": ["snapshot", "stale", "median"], "max_age": max_age}
+    with site.serving_chaos() as client:
+        assert sources(client.score(1, policy=policy, faults=[{"kind": "error"}])) == {source}
+
+
+def test_an_answer_lists_the_stored_values_that_the_request_replaced(client):
+    assert client.score(1, features={"spend": 3})["supplied"] == ["spend"]
+    results = client.batch([1, 2], features={"basket": [1, 2], "recency": [3, 4]}, explain=True)
+    assert [each["supplied"] for each in results] == [["recency", "basket"]] * 2
+    assert "supplied" not in client.score(1, features={})
+
+
+def test_overrides_can_be_forbidden(site):
+    with site.serving(allow_overrides=False) as client:
+        refused = client.post("/v1/score", json={"user_id": 1, "features": {"spend": 3}})
+        assert refused.status_code == 422
+        assert "spend" in refused.json()["detail"]
+        assert sources(client.score(1)) == {"store"}

@@ -70,7 +70,7 @@ def test_a_damaged_model_is_refused_until_it_is_mended(site, caplog, damaged):
     assert "reload_refused" in caplog.text
 
 
-def test_a_snapshot_is_picked_up_replaced_and_dropped(site):
+def test_a_snapshot_is_picked_up_and_replaced(site):
     newer = random_rows(10, seed=5)
     with site.serving_chaos() as client:
         for rows in (ROWS, newer):
@@ -78,9 +78,17 @@ def test_a_snapshot_is_picked_up_replaced_and_dropped(site):
             score = pytest.approx(expected_scores(rows)[1], abs=1e-12)
             eventually(lambda: client.score(1, faults=LOST)["score"] == score)  # noqa: B023
         assert len(list(site.workspace.state_dir.rglob("*.arrow"))) == 1
+
+
+def test_a_deleted_snapshot_stays_in_use_and_is_reported(site):
+    site.snapshot()
+    with site.serving_chaos() as client:
+        before = client.score(1, faults=LOST)
         site.workspace.snapshot_file.unlink()
-        eventually(lambda: client.score(1, faults=LOST)["views"]["visits"]["source"] == "fill")
-        assert not list(site.workspace.state_dir.rglob("*.arrow"))
+        assert "was deleted" in eventually(lambda: refused(client))["snapshot"]
+        assert client.score(1, faults=LOST) == before
+        site.snapshot()
+        eventually(lambda: not refused(client))
 
 
 def truncate(path):

@@ -20,12 +20,13 @@ from failsoft_offline.progress import track
 
 _BATCH_ROWS = 10_000
 _PATIENT = {"deadline_ms": 5000, "chaos": False}
-_RENAMED = {name: f"feature:{name}" for name in ("rank", "score", "degraded")}
+_REJECTED = "the policy rejects an empty lookup. Run `failsoft doctor`."
+_RENAMED = {name: f"feature:{name}" for name in ("rank", "score", "degraded", "error")}
 """Features that are named like one of the ranking's own columns."""
 
 
 def score_entities(workspace: Workspace) -> pd.DataFrame:
-    """A row for each set of ids that the offline store has. A rejected row has no score."""
+    """A row for each set of ids that the offline store has. `error` says why one has no score."""
     with tempfile.TemporaryDirectory() as scratch, claim_state(Path(scratch)) as state:
         loader = Loader(workspace, _PATIENT, state)
         schema = loader.scorer.schema
@@ -52,7 +53,14 @@ async def _score(scorer: Scorer, ids: pd.DataFrame) -> pd.DataFrame:
             own = {str(key): ids[key].iloc[start : start + _BATCH_ROWS].tolist() for key in ids}
             request = Request(list(own.values()), scorer.plans.default)
             scored = await scorer.score(Batch([request]), time.monotonic())
-            answers = {"score": scored.scores, "degraded": [it.degraded for it in scored.reports]}
+            answers = {
+                "score": scored.scores,
+                "degraded": [report.degraded for report in scored.reports],
+                "error": [
+                    _REJECTED if report.rejected else scored.errors.get(row)
+                    for row, report in enumerate(scored.reports)
+                ],
+            }
             seen = {
                 _RENAMED.get(column.name, column.name): json_column(column, cells)
                 for column, cells in zip(columns, scored.seen.tolist(), strict=True)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from failsoft.cells import cells_of
 from failsoft.errors import FailsoftError, SnapshotError
+from failsoft.forgotten import Forgotten
 from failsoft.model.shelf import current_manifest, previous_manifest
 from failsoft.schema import Schema, View
 from failsoft.settings import Settings
@@ -16,7 +17,6 @@ from failsoft.snapshot import Header, write_snapshot
 from failsoft.workspace import Workspace
 from failsoft_offline.adoption.home import owners_config
 from failsoft_offline.adoption.registry import registered_views
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.locking import locked
 from failsoft_offline.snapshots import Frames, check_losses, latest_rows
 

@@ -98,4 +98,4 @@ class Trials:
 
     def _scores(self, rows: Values) -> Values:
         with warnings.catch_warnings(action="ignore"):
-            return self._runner.predict_now(rows.copy(), None, [1] * rows.shape[1]).scores
+            return self._runner.predict_now(rows.copy(), None).scores

@@ -9,6 +9,7 @@ from typing import Any
 from feast.repo_config import RepoConfig
 
 from failsoft.errors import FailsoftError, StoreError
+from failsoft.forgotten import Forgotten
 from failsoft.model.manifest import Manifest
 from failsoft.model.runner import Runner
 from failsoft.model.shelf import current_manifest, load_model
@@ -29,9 +30,10 @@ from failsoft_offline.doctor.samples import Sample
 from failsoft_offline.doctor.snapshot import check_snapshot
 from failsoft_offline.doctor.source import check_source
 from failsoft_offline.doctor.store import check_view, misplaced, read_store
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.forgotten_rows import forgotten_in_store
 from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.online_store import STORE_ERRORS
 from failsoft_offline.snapshots import latest_rows
 
 
@@ -156,6 +158,8 @@ class _Examination:
             self._findings.append(Finding("store", "wrong", text))
             if kind != "sqlite":  # There, one missing table fails the whole read.
                 return
+        if not self._is_adopted:
+            self._check_forgotten(config)
         for view in schema.views:
             if view.name in samples:
                 is_pushed = getattr(self._definitions[view.name], "stream_source", None) is not None
@@ -163,3 +167,18 @@ class _Examination:
             elif view.name not in self._without_rows:
                 causes = misplaced(config, schema, view, self._remedies)
                 self._findings += [Finding(view.name, "wrong", cause) for cause in causes]
+
+    def _check_forgotten(self, config: RepoConfig) -> None:
+        with self._checking("forgotten"):
+            try:
+                restored = forgotten_in_store(config, Forgotten.of(self._workspace))
+            except STORE_ERRORS as error:
+                raise StoreError(
+                    f"The store's keys cannot be listed ({type(error).__name__}), so forgotten "
+                    "customers may be among them. A Redis user needs +scan."
+                ) from None
+            if restored:
+                raise StoreError(
+                    f"The store has rows of forgotten customers again ({len(restored):,}). The "
+                    "service ignores them. Run `failsoft materialize` to delete them."
+                )

@@ -8,8 +8,8 @@ from datetime import UTC, datetime
 from feast import FeatureStore, FeatureView
 
 from failsoft.errors import SnapshotError
+from failsoft.forgotten import Forgotten
 from failsoft.schema import View
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.online_store import STORE_ERRORS, delete_customers

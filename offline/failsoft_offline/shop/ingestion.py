@@ -18,11 +18,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from failsoft.errors import WorkspaceError
+from failsoft.forgotten import Forgotten
 from failsoft.settings import write_default_settings
 from failsoft.workspace import Facts
 from failsoft_offline.exports import ExportError, ExportOptions, ExportReport, read_export
 from failsoft_offline.exports.statuses import FLAG_ROLES, SEPARATOR
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop import rereading
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.layout import Shop

@@ -6,13 +6,14 @@ import msgspec
 
 from failsoft.atomic import replacing
 from failsoft.errors import ModelError
+from failsoft.forgotten import Forgotten
 from failsoft.model import shelf
 from failsoft.schema import Schema
 from failsoft.snapshot import Header, write_snapshot
 from failsoft.store.config import load_feast_config
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop.added_views import materialize_added
 from failsoft_offline.shop.definitions import load_definitions, registering, repo_contents
+from failsoft_offline.shop.forgotten_rows import forgotten_in_store
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.offline_store import departed
 from failsoft_offline.shop.online_store import delete_customers, write_rows, writing_to
@@ -27,6 +28,8 @@ class Materialized:
     removed: int
     added_views: list[str]
     """The owner's own, which went to the store and not to the snapshot."""
+    forgotten_again: int
+    """How many forgotten customers had come back into the store, and were deleted."""
 
 
 def materialize(shop: Shop, *, force: bool = False) -> Materialized:
@@ -44,6 +47,8 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
                     store.registry.apply_materialization(view, store.project, as_of, as_of)
                 write_rows(store, schema, frames)
             delete_customers(config, leaving)
+            restored = forgotten_in_store(config, Forgotten.of(shop.workspace))
+            delete_customers(config, restored, scrub=True)
         shop.departed_file.unlink(missing_ok=True)
         _match_key(shop, schema)
         added = {
@@ -55,7 +60,9 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
             with writing_to(config), registering(config, contents) as store:
                 materialize_added(shop, store, added.values())
     customers = max(header.rows.values())
-    return Materialized(config.online_store.type, customers, len(leaving), list(added))
+    return Materialized(
+        config.online_store.type, customers, len(leaving), list(added), len(restored)
+    )
 
 
 def snapshot_shop(shop: Shop, *, force: bool = False) -> Header:

@@ -8,8 +8,8 @@ import pyarrow.parquet as pq
 
 from failsoft.atomic import replacing
 from failsoft.errors import WorkspaceError
+from failsoft.forgotten import Forgotten
 from failsoft.snapshot import EVENT_TIME
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
 from failsoft_offline.shop.layout import Shop
 

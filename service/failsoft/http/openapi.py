@@ -110,12 +110,14 @@ def _examples(scorer: Scorer, is_batch: bool) -> Json:
     plain = {key.name: shaped(_EXAMPLE_IDS) for key in schema.keys}
     if schema.request_inputs:
         plain["features"] = typical(*schema.request_inputs)
-    return {
+    examples = {
         "Plain": plain,
         "With the values that the model saw": plain | {"policy": "auto", "explain": True},
-        "With a supplied feature": plain
-        | {"features": typical(schema.columns[0], *schema.request_inputs)},
     }
+    if scorer.allow_overrides:
+        supplied = typical(schema.columns[0], *schema.request_inputs)
+        examples["With a supplied feature"] = plain | {"features": supplied}
+    return examples
 
 
 def _reference(name: str) -> Json:

@@ -29,6 +29,7 @@ class Parser:
     def __init__(self, scorer: Scorer, is_batch: bool) -> None:
         self.plans, self._schema, self._is_batch = scorer.plans, scorer.schema, is_batch
         self._nullable = scorer.runner.manifest.nullable
+        self._allow_overrides = scorer.allow_overrides
         self.body_type = self._body_type()
         self._decode = msgspec.json.Decoder(self.body_type).decode
         self._is_one_id = len(self._schema.keys) == 1 and not is_batch
@@ -84,6 +85,11 @@ class Parser:
                     raise RequestError(
                         f"features.{name} must have one value per id, {count} in all."
                     )
+        if not self._allow_overrides and (replaced := self._schema.stored_names(supplied)):
+            raise RequestError(
+                f"A feature view holds {', '.join(replaced)}, and this service has "
+                "allow_overrides = false. Leave that out of `features`."
+            )
         for column in self._schema.request_inputs:
             cells = supplied.get(self._schema.column_index[column.name])
             if cells is None or (

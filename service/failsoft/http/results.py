@@ -44,6 +44,7 @@ class Results:
                 ("model", str),
                 ("views", dict[str, ViewReport]),
                 ("features", self._features | UnsetType, UNSET),
+                ("supplied", list[str] | UnsetType, UNSET),
                 ("scores", dict[str, float | None] | UnsetType, UNSET),
                 ("error", str | UnsetType, UNSET),
             ],
@@ -55,11 +56,13 @@ class Results:
         self, scored: Scored, start: int, given: Sequence[Sequence[GivenId]], explain: bool
     ) -> list[Any]:
         """Instances of `result_type` for the request whose rows begin at `start`."""
+        supplied = scored.supplied.get(start, UNSET)
         if len(given) == len(given[0]) == 1 and not (explain or self._classes or scored.errors):
             report = scored.reports[start]  # The same, without the iterators' start-up cost.
             id_, score = given[0][0], scored.scores[start]
+            views = report.views_as_json
             return [
-                self.result_type(id_, score, report.degraded, self._model, report.views_as_json)
+                self.result_type(id_, score, report.degraded, self._model, views, UNSET, supplied)
             ]
         rows = slice(start, start + len(given[0]))
         reports = scored.reports[rows]
@@ -72,6 +75,7 @@ class Results:
                 repeat(self._model),
                 map(_views, reports),
                 self._explained(scored, rows) if explain else repeat(UNSET),
+                repeat(supplied),
             )
         )
         if self._classes and scored.probabilities:

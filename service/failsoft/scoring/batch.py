@@ -48,6 +48,14 @@ class Batch:
             return own[0], 0
         return Plan.stacked(list(places)), np.repeat([places[plan] for plan in own], self.sizes)
 
+    def replaced_features(self, schema: Schema) -> dict[int, list[str]]:
+        """The stored features that each request supplies, by the request's first row."""
+        return {
+            rows.start: names
+            for request, rows in self.with_rows()
+            if (names := schema.stored_names(request.supplied or ()))
+        }
+
     def supplied(self, schema: Schema) -> tuple[Values, Mask] | None:
         """The cells that requests supply, and where they are. None if there are none."""
         if not self.has_extras or not any(request.supplied for request in self.requests):

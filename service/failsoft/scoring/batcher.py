@@ -9,6 +9,7 @@ batch. A lane whose batch is unusually slow is replaced, so that its queue moves
 """
 
 import asyncio
+import math
 import sys
 from collections import deque
 from collections.abc import Callable
@@ -20,7 +21,7 @@ import msgspec
 from failsoft.errors import OverloadError
 from failsoft.log import log
 from failsoft.scoring.batch import Batch, Request
-from failsoft.scoring.scorer import Scored, Scorer
+from failsoft.scoring.scorer import Scored, Scorer, SplitBatchError
 from failsoft.vigil import Vigil
 
 Deliver = Callable[[Scored | Exception, int], None]
@@ -53,6 +54,13 @@ class _Waiting(msgspec.Struct):
     requests: list[Request] = []
     deliveries: list[Deliver] = []
     weight: int = 0
+
+    def split(self, parts: int) -> list[_Waiting]:
+        """The same requests, in up to that many batches. They no longer count as waiting."""
+        size = math.ceil(len(self.requests) / parts)
+        slices = [slice(start, start + size) for start in range(0, len(self.requests), size)]
+        now = monotonic()
+        return [_Waiting(self.scorer, now, self.requests[it], self.deliveries[it]) for it in slices]
 
 
 class Batcher:
@@ -169,6 +177,9 @@ class _Queue:
         scored: Scored | Exception
         try:
             scored = await waiting.scorer.score(batch, waiting.arrived)
+        except SplitBatchError as split:
+            await asyncio.gather(*map(self._answer, waiting.split(split.parts)))
+            return
         except Exception as error:  # A fault of ours fails this batch, and not every later one.
             log.exception("request_failed")
             scored = error

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from failsoft.forgotten import Forgotten
 from failsoft.model.runner import FULL_MODEL, NO_MODEL, Runner
 from failsoft.outcomes import (
     EXPIRED,
@@ -42,8 +43,15 @@ class Fallback:
     """Mends `lookup.values` in place, and records how. Each step works on the whole batch."""
 
     def __init__(
-        self, needs: Needs, batch: Batch, lookup: Lookup, snapshot: Snapshot | None, now: float
+        self,
+        needs: Needs,
+        batch: Batch,
+        lookup: Lookup,
+        snapshot: Snapshot | None,
+        forgotten: Forgotten,
+        now: float,
     ) -> None:
+        self._forgotten = forgotten
         self._needs, self._schema, self._lookup = needs, needs.schema, lookup
         self._stored = self._schema.stored(lookup.values)
         self._outcomes = lookup.outcomes % INJECTED
@@ -78,12 +86,14 @@ class Fallback:
             self.ages = now - times
         else:
             kept, self.ages = self._lookup.values, np.full(self._lost.shape, np.nan)
-        from_snapshot = (self._steps & TRY_SNAPSHOT != 0) & (self.ages <= schema.ttls)
+        max_ages = self._plan.max_ages[self._policies]
+        is_usable = self.ages <= np.minimum(schema.ttls, max_ages)
+        from_snapshot = (self._steps & TRY_SNAPSHOT != 0) & is_usable
         self._settle(from_snapshot, SNAPSHOT)
         if (wanted := self._lost & (self._steps & TRY_STALE != 0)).any():
             in_store = np.where(self._outcomes == EXPIRED, self._lookup.ages, np.nan)
             newest = np.fmin(in_store, np.where(self.ages > schema.ttls, self.ages, np.nan))
-            stale = wanted & (newest <= self._plan.max_ages[self._policies])
+            stale = wanted & (newest <= max_ages)
             from_snapshot |= stale & (newest != in_store)
             np.copyto(self.ages, newest, where=stale)
             self._settle(stale, STALE)
@@ -94,12 +104,19 @@ class Fallback:
     def _lost_rows_in(self, snapshot: Snapshot, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
         """As `Snapshot.read`, without making a whole batch pay for one new customer."""
         if self._lost.all():
-            return snapshot.read(self._schema, ids)
+            return self._read(snapshot, ids)
         rows = np.flatnonzero(self._lost.any(axis=0))
         kept, times = self._schema.empty_values(len(ids[0])), np.full(self._lost.shape, np.nan)
         lost = [list(map(column.__getitem__, rows.tolist())) for column in ids]
-        kept[:, rows], times[:, rows] = snapshot.read(self._schema, lost)
+        kept[:, rows], times[:, rows] = self._read(snapshot, lost)
         return kept, times
+
+    def _read(self, snapshot: Snapshot, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
+        """The snapshot in use may be older than the last `forget`."""
+        values, times = snapshot.read(self._schema, ids)
+        if self._forgotten.hashes:
+            times[self._forgotten.rows(self._schema, ids)] = np.nan
+        return values, times
 
     def _use_supplied(self, values: Values, where: Mask) -> None:
         np.copyto(self._lookup.values, values, where=where)

@@ -21,6 +21,8 @@ from failsoft.policy import BUILT_IN, Policy, Step
 from failsoft.schema import Values, View
 
 TRY_SNAPSHOT, TRY_STALE, TRY_REDUCED, REJECT = 1, 2, 4, 8
+_TRIAL_SECONDS = 0.25
+"""How long the event loop waits for the model to try a request's constants."""
 _NAME = TypeAdapter(str)
 _FLAGS = {"snapshot": TRY_SNAPSHOT, "stale": TRY_STALE, "reduced": TRY_REDUCED, "reject": REJECT}
 
@@ -51,6 +53,7 @@ class Plans:
         self._runner = runner
         self.usable: dict[str, Plan] = {}
         self._unusable: dict[str, str] = {}
+        self._refusals: dict[tuple[Step, str], str | None] = {}
         for name, policy in policies.items():
             is_configured = name == default or name not in BUILT_IN
             try:
@@ -115,9 +118,19 @@ class Plans:
         cells = fill_values(cast(Fill, step), view.features, manifest.statistics, constants)
         # A request may ask for NaN where only some columns have an imputer. Other rows then fail.
         is_tolerated = step == "nan" and not is_configured and self._takes_some_nan
-        if not is_tolerated and (cause := self._runner.refusal(cells)):
+        if not is_tolerated and (cause := self._refusal(step, view, cells, is_configured)):
             raise PolicyError(f"The model cannot take `{step}` for {view.name} ({cause}).")
         return list(cells.values())
+
+    def _refusal(
+        self, step: Step, view: View, cells: dict[str, Cell], is_configured: bool
+    ) -> str | None:
+        """Only a request's own constants are new. All other fills were tried at the start."""
+        if step == "constant":
+            return self._runner.refusal(cells, wait=None if is_configured else _TRIAL_SECONDS)
+        if (step, view.name) not in self._refusals:
+            self._refusals[step, view.name] = self._runner.refusal(cells)
+        return self._refusals[step, view.name]
 
     @cached_property
     def _takes_some_nan(self) -> bool:

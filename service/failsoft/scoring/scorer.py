@@ -10,8 +10,10 @@ import numpy as np
 
 from failsoft.cells import Cell
 from failsoft.chaos import Chaos
+from failsoft.forgotten import Forgotten
+from failsoft.model.bad_rows import parts_after, predict_in_parts
 from failsoft.model.manifest import Model
-from failsoft.model.runner import Runner
+from failsoft.model.runner import PipelineError, Runner
 from failsoft.schema import Schema, Values
 from failsoft.scoring.batch import Batch
 from failsoft.scoring.fallback import Fallback, Needs
@@ -21,6 +23,13 @@ from failsoft.scoring.reports import Report, Reports
 from failsoft.snapshot import Snapshot
 from failsoft.store.reader import Reader, Rows
 from failsoft.watch.tally import Tally
+
+
+class SplitBatchError(Exception):
+    """The model failed on a batch of several requests. Score them again, in smaller batches."""
+
+    def __init__(self, parts: int) -> None:
+        self.parts = parts
 
 
 @dataclass(slots=True)
@@ -35,6 +44,8 @@ class Scored:
     errors: dict[int, str]
     seen: Values
     """What the model saw, in the lines of `model_columns`."""
+    supplied: dict[int, list[str]]
+    """The stored features that each request replaced, by the request's first row."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +59,10 @@ class Scorer:
     tally: Tally
     chaos: Chaos | None
     as_of: datetime | None
+    forgotten: Forgotten
+    owns_store: bool
+    """Whether `forget` covers the online store too, as it does in a shop."""
+    allow_overrides: bool
 
     def with_model(self, model: Model) -> Self:
         """For a model of the same schema."""
@@ -65,6 +80,8 @@ class Scorer:
 
     async def score(self, batch: Batch, arrived: float) -> Scored:
         rows = await self.reader.read(batch.ids, arrived)
+        if self.owns_store and self.forgotten.hashes:
+            rows.times[self.forgotten.rows(self.schema, batch.ids)] = np.nan
         reports, fallback = self._mend(batch, rows)
         values = rows.values
         if self.schema.computed:
@@ -73,7 +90,13 @@ class Scorer:
             filled = fallback.filled if fallback else None
             values = np.vstack([values, np.zeros(len(reports)) if filled is None else filled])
         routes = fallback.routes if fallback else None
-        prediction = await self.runner.predict(values, routes, batch.sizes)
+        try:
+            prediction = await self.runner.predict(values, routes)
+        except (PipelineError, TimeoutError) as failure:
+            if len(batch.requests) > 1:
+                raise SplitBatchError(parts_after(failure)) from None
+            prediction = await predict_in_parts(self.runner, values, routes, failure)
+        values = prediction.inputs
         if fallback and fallback.unseen is not None:
             self.schema.stored(values)[fallback.unseen] = np.nan
         if self._categories:
@@ -84,7 +107,8 @@ class Scorer:
         scores, probabilities = prediction.scores, None
         if self.runner.classes:
             scores, probabilities = scores.max(axis=1), scores.tolist()
-        return Scored(scores.tolist(), probabilities, reports, prediction.errors, values)
+        supplied = batch.replaced_features(self.schema) if batch.has_extras else {}
+        return Scored(scores.tolist(), probabilities, reports, prediction.errors, values, supplied)
 
     def _mend(self, batch: Batch, rows: Rows) -> tuple[list[Report], Fallback | None]:
         now, count = self.now(), len(batch.ids[0])
@@ -101,7 +125,7 @@ class Scorer:
                 lookup.inject(fault, request.ids, own)
         if not batch.has_extras and not lookup.outcomes.any():
             return [self._reports.healthy] * count, None
-        fallback = Fallback(self._needs, batch, lookup, self.snapshot, now)
+        fallback = Fallback(self._needs, batch, lookup, self.snapshot, self.forgotten, now)
         return self._reports.of(lookup.outcomes, fallback.sources, fallback.ages), fallback
 
     def _count_unseen_categories(self, values: Values) -> None:

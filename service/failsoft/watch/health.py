@@ -7,7 +7,7 @@ import msgspec
 
 from failsoft.scoring.scorer import Scorer
 
-Part = Literal["settings", "model", "snapshot", "store"]
+Part = Literal["settings", "model", "snapshot", "store", "forgotten"]
 
 
 class StoreHealth(msgspec.Struct, frozen=True):
@@ -51,6 +51,11 @@ class Health(msgspec.Struct, frozen=True):
             if store.failure
         ]
         degraded += [f"The {part} on disk was refused: {why}" for part, why in refused.items()]
+        if scorer.runner.stuck_calls:
+            degraded.append(
+                "A call of the pipeline has passed model_timeout_ms and is still running. "
+                "Its thread is lost until it returns or the service restarts."
+            )
         return cls(ready, scorer.runner.manifest.id, stores, _snapshot(scorer), refused, degraded)
 
     def worst_of(self, others: Sequence[Self]) -> Self:

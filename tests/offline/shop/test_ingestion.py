@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from failsoft.errors import SettingsError, WorkspaceError
+from failsoft.forgotten import Forgotten
 from failsoft.workspace import Facts
 from failsoft_offline.exports import ExportError, ExportOptions
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop import merging
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at

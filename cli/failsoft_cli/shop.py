@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option, echo
 
+from failsoft.errors import ModelError
 from failsoft_cli import export_options as reading
 from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
 from failsoft_cli.printing import counted, print_ingested, print_report
@@ -70,6 +71,8 @@ def materialize(directory: Dir = DEFAULT_DIR, force: ForceSnapshot = False) -> N
         echo(f"Wrote your own views to {done.store}: {', '.join(done.added_views)}.")
     if done.removed:
         echo(f"Removed {counted(done.removed, 'customer')} without orders.")
+    if done.forgotten_again:
+        echo(f"Removed {counted(done.forgotten_again, 'forgotten customer')} who had come back.")
 
 
 @app.command()
@@ -89,7 +92,7 @@ def score(
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise BadParameter("the ranking is a CSV, so end its name in .csv.", param_hint="--out")
     from failsoft.atomic import replacing
-    from failsoft_offline.ranking import ranked, write_csv
+    from failsoft_offline.ranking import describe_unscored, ranked, write_csv
     from failsoft_offline.shop.layout import Shop
     from failsoft_offline.shop.scoring import score_customers
 
@@ -102,6 +105,10 @@ def score(
             echo(f"{counted(degraded, 'row')} needed a fallback: see `degraded`.", err=True)
     else:
         scored = score_customers(shop)
+    if unscored := describe_unscored(scored):
+        if scored["score"].isna().all():
+            raise ModelError(unscored)
+        echo(unscored, err=True)
     rows = ranked(scored, top)
     if out is None or out == Path("-"):
         write_csv(rows, sys.stdout.buffer)

@@ -4,11 +4,11 @@ import shlex
 
 import msgspec
 import pytest
+from failsoft_offline.forgotten import Forgotten
 from typer.testing import CliRunner
 
 from failsoft_cli.shop import app
 from failsoft_offline.exports import ExportError, ExportOptions
-from failsoft_offline.forgotten import Forgotten
 from failsoft_offline.shop.ingestion import Choices, ingest
 from failsoft_offline.shop.orders import Orders, write_orders
 from tests.offline.shop.shops import features_of

@@ -191,3 +191,11 @@ def test_an_open_breaker_is_real_only_while_the_store_is_down(site, redis_server
         eventually(lambda: next_is("empties"))
         redis_server.process.send_signal(signal.SIGCONT)
         eventually(lambda: next_is("injected"))
+
+
+def test_a_row_fault_does_not_hide_a_real_outage(site, redis_server):
+    with site.serving_chaos() as client:
+        client.fault(kind="not_found")
+        redis_server.kill()
+        client.score(1)
+        assert client.empties() == {"lookups": 1, "empties": {"not_found": 1}, "injected": {}}

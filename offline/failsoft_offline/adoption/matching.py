@@ -17,7 +17,7 @@ from failsoft_offline.adoption.on_demand import check_computable, mentions, port
 
 _FIELDS_OF_THE_API = (
     *("policy", "explain", "features", "faults"),
-    *("score", "scores", "degraded", "model", "views", "error"),
+    *("score", "scores", "degraded", "model", "views", "supplied", "error"),
 )
 
 

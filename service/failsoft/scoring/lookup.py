@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from failsoft.faults import RowFault
 from failsoft.finite import all_finite, is_infinite
-from failsoft.outcomes import ERROR, EXPIRED, INJECTED, NOT_FOUND, NULL, OUTCOMES, Codes, Mask
+from failsoft.outcomes import ERROR, EXPIRED, INJECTED, NOT_FOUND, NULL, OK, OUTCOMES, Codes, Mask
 from failsoft.schema import Ids, Schema, Values
 from failsoft.store.reader import Rows
 
@@ -59,5 +59,7 @@ class Lookup:
         if code == NULL:
             hit &= outcomes % INJECTED <= NULL  # Only a row that is there can have a null in it.
             self.holes[fault.columns, rows] |= hit[fault.view_of_each_column]
-        # An empty that would have been the same anyway stays a real one.
-        outcomes[hit & (outcomes != code)] = code + INJECTED
+        # A lookup that would have been empty anyway stays a real empty.
+        is_real = (outcomes != OK) & (outcomes < INJECTED)
+        outcomes[hit] = code + INJECTED
+        outcomes[hit & is_real] = code

@@ -4,9 +4,9 @@ import shlex
 
 import msgspec
 import pytest
-from failsoft_offline.forgotten import Forgotten
 from typer.testing import CliRunner
 
+from failsoft.forgotten import Forgotten
 from failsoft_cli.shop import app
 from failsoft_offline.exports import ExportError, ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest

@@ -51,9 +51,9 @@ class Service:
         finally:
             for task in self._tasks:
                 task.cancel()
+            await self.recorder.close()
             for reader in {self.scorer.reader, self._newest_reader}:
                 await reader.close()
-            await self.recorder.close()
 
     def _own_health(self) -> Health:
         self._was_ready = self._was_ready or self._can_answer()

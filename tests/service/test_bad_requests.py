@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.service.site import TOKEN
 
-DEEP = "[" * 200_000 + "]" * 200_000
+DEEP = "[" * 3_000_000 + "]" * 3_000_000
 BAD_BODIES = {
     "": "JSON object",
     "[1]": "Expected `object`",

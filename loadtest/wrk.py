@@ -142,7 +142,7 @@ class Wrk:
 def wrk_for(scenario: Scenario) -> Iterator[Wrk]:
     with (
         tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch,
-        os.fdopen(os.memfd_create("answers")) as answers,  # No disk may slow the load.
+        tempfile.TemporaryFile("r", dir="/dev/shm") as answers,  # No disk may slow the load.
     ):
         yield Wrk(scenario, Path(scratch), Path(f"/proc/{os.getpid()}/fd/{answers.fileno()}"))
 

@@ -69,6 +69,8 @@ class Runner:
             self._predictors = [Predictor(pipeline, manifest) for pipeline in pipelines]
             schema = manifest.schema
             self._on_demand = OnDemand(schema) if schema.on_demand else None
+        except ModelError:
+            raise
         except Exception as error:
             raise UnfitModelError(manifest.id, in_brief(error)) from error
         is_compiled = not self._on_demand and all(each.is_compiled for each in self._predictors)

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from failsoft.model.shelf import current_manifest
-from failsoft.snapshot import EVENT_TIME, Snapshot, write_snapshot
-from failsoft_offline.private_redis import free_port
-from loadtest.cores import Cores
-from loadtest.report import Check, at_most
-from loadtest.scenarios import BATCHES
-from loadtest.servers import failsoft
-from loadtest.topologies import online_store_at
-from loadtest.waiting import LoadTestError
-from loadtest.workload import Deployment, Workload
-from loadtest.wrk import wrk_for
+from failsoft.features.snapshot import EVENT_TIME, Snapshot, write_snapshot
+from failsoft.model.repository import current_manifest
+from failsoft_offline.jobs.private_redis import free_port
+from loadtest.harness.cores import Cores
+from loadtest.harness.report import Check, at_most
+from loadtest.harness.scenarios import BATCHES
+from loadtest.harness.servers import failsoft
+from loadtest.harness.topologies import online_store_at
+from loadtest.harness.waiting import LoadTestError
+from loadtest.harness.workload import Deployment, Workload
+from loadtest.harness.wrk import wrk_for
 
 _CUSTOMERS = 1_000_000
 _WORKERS = 2

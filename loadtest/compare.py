@@ -5,19 +5,19 @@ from typing import Annotated
 
 from typer import Option
 
-from loadtest import rivals, servers, shop
-from loadtest.command_line import Cache, Customers, Rounds, Seconds, picked, run
-from loadtest.comparison import Comparison, Target
-from loadtest.precomputed import precomputed
-from loadtest.scenarios import BATCHES, CROWD, LONE
+from loadtest.harness import peer_servers, servers, shop
+from loadtest.harness.command_line import Cache, Customers, Rounds, Seconds, picked, run
+from loadtest.harness.comparison import Comparison, Target
+from loadtest.harness.precomputed import precomputed
+from loadtest.harness.scenarios import BATCHES, CROWD, LONE
 
 _SCORING_PEERS: dict[str, servers.Contender] = {
-    "usual": rivals.usual,
-    "usual-precomputed": precomputed(rivals.usual),
-    "bentoml": rivals.bentoml,
-    "bentoml-precomputed": precomputed(rivals.bentoml),
-    "mlserver": rivals.mlserver,
-    "mlserver-precomputed": precomputed(rivals.mlserver),
+    "usual": peer_servers.usual,
+    "usual-precomputed": precomputed(peer_servers.usual),
+    "bentoml": peer_servers.bentoml,
+    "bentoml-precomputed": precomputed(peer_servers.bentoml),
+    "mlserver": peer_servers.mlserver,
+    "mlserver-precomputed": precomputed(peer_servers.mlserver),
 }
 
 COMPARISON = Comparison(
@@ -25,8 +25,8 @@ COMPARISON = Comparison(
     servers={
         "failsoft": servers.failsoft,
         **_SCORING_PEERS,
-        "feast-serve": rivals.feast_serve,
-        "constant": rivals.constant,
+        "feast-serve": peer_servers.feast_serve,
+        "constant": peer_servers.constant,
     },
     scenarios={"1-connection": LONE, "64-connections": CROWD, "batches-of-1000": BATCHES},
     targets=[

@@ -7,21 +7,31 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from failsoft.settings import Settings
-from loadtest import rivals, servers, shop
-from loadtest.audit import Audit, audit, miscounted_lookups
-from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, picked, run
-from loadtest.cores import Cores, pick_cores
-from loadtest.faults import FAULTS, Fault
-from loadtest.open_loop import latency_ms, offering
-from loadtest.report import Check, at_least, at_most, none_of, print_table, progress
-from loadtest.scenarios import LONE
-from loadtest.workload import Workload
+from failsoft.workspace.settings import Settings
+from loadtest.drills.faults import FAULTS, Fault
+from loadtest.harness import peer_servers, servers, shop
+from loadtest.harness.audit import Audit, audit, miscounted_lookups
+from loadtest.harness.command_line import (
+    Cache,
+    Customers,
+    cache_folder,
+    fail_on_a_miss,
+    picked,
+    run,
+)
+from loadtest.harness.cores import Cores, pick_cores
+from loadtest.harness.open_loop import latency_ms, offering
+from loadtest.harness.report import Check, at_least, at_most, none_of, print_table, progress
+from loadtest.harness.scenarios import LONE
+from loadtest.harness.workload import Workload
 
 RATES = {"failsoft": 2000, "usual": 100}
 """Requests a second."""
 
-_CONTENDERS: dict[str, servers.Contender] = {"failsoft": servers.failsoft, "usual": rivals.usual}
+_CONTENDERS: dict[str, servers.Contender] = {
+    "failsoft": servers.failsoft,
+    "usual": peer_servers.usual,
+}
 _P99_MS = Settings.model_fields["deadline_ms"].default + 15
 _RECOVERY_SECONDS = 2
 _RELOAD_SECONDS = 5

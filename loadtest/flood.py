@@ -14,9 +14,9 @@ import msgspec
 from typer import Argument
 
 from failsoft.http.bodies import MAX_BODY_BYTES
-from failsoft.http.requests import MAX_IDS
-from loadtest import shop
-from loadtest.command_line import (
+from failsoft.runtime.requests import MAX_IDS
+from loadtest.harness import shop
+from loadtest.harness.command_line import (
     Cache,
     Customers,
     Seconds,
@@ -25,9 +25,9 @@ from loadtest.command_line import (
     picked,
     run,
 )
-from loadtest.cores import pick_cores
-from loadtest.report import Check, at_most, none_of, print_checks
-from loadtest.servers import Server, failsoft
+from loadtest.harness.cores import pick_cores
+from loadtest.harness.report import Check, at_most, none_of, print_checks
+from loadtest.harness.servers import Server, failsoft
 
 _PIPELINED, _PIPELINING_CLIENTS = 300_000, 4
 _LARGE_BODIES = 130

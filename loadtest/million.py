@@ -8,14 +8,14 @@ from typing import Annotated
 
 from typer import Option
 
-from loadtest import shop
-from loadtest.command_line import Cache, Rounds, Seconds, picked, run
-from loadtest.comparison import Comparison, Target
-from loadtest.cores import Cores
-from loadtest.scenarios import SIZES
-from loadtest.servers import Server
-from loadtest.setups import plain
-from loadtest.workload import Deployment
+from loadtest.harness import shop
+from loadtest.harness.command_line import Cache, Rounds, Seconds, picked, run
+from loadtest.harness.comparison import Comparison, Target
+from loadtest.harness.cores import Cores
+from loadtest.harness.scenarios import SIZES
+from loadtest.harness.servers import Server
+from loadtest.harness.setups import plain
+from loadtest.harness.workload import Deployment
 
 
 @contextmanager

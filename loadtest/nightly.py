@@ -17,15 +17,23 @@ import psutil
 import redis
 from typer import Argument, Option
 
-from failsoft.atomic import replacing
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft.files.atomic import replacing
+from failsoft_offline.jobs.private_redis import PrivateRedis
 from failsoft_offline.shop.ingestion import Choices, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.simulation import END, FIRST_ID, REGULAR, simulate
-from loadtest.command_line import Cache, cache_folder, fail_on_a_miss, picked, run
-from loadtest.report import Check, at_least, at_most, none_of, print_checks, print_table, progress
-from loadtest.servers import FAILSOFT, FEAST, environment, listening
-from loadtest.waiting import LoadTestError
+from loadtest.harness.command_line import Cache, cache_folder, fail_on_a_miss, picked, run
+from loadtest.harness.report import (
+    Check,
+    at_least,
+    at_most,
+    none_of,
+    print_checks,
+    print_table,
+    progress,
+)
+from loadtest.harness.servers import FAILSOFT, FEAST, environment, listening
+from loadtest.harness.waiting import LoadTestError
 
 _BASKET = 3.55
 """Gives twenty lines a customer."""

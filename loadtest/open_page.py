@@ -9,8 +9,8 @@ from statistics import median
 
 import httpx
 
-from loadtest import servers, shop
-from loadtest.command_line import (
+from loadtest.harness import servers, shop
+from loadtest.harness.command_line import (
     Cache,
     Customers,
     Rounds,
@@ -19,10 +19,10 @@ from loadtest.command_line import (
     fail_on_a_miss,
     run,
 )
-from loadtest.cores import pick_cores
-from loadtest.report import at_most, none_of, print_checks, print_table
-from loadtest.scenarios import CROWD
-from loadtest.wrk import Runs, wrk_for
+from loadtest.harness.cores import pick_cores
+from loadtest.harness.report import at_most, none_of, print_checks, print_table
+from loadtest.harness.scenarios import CROWD
+from loadtest.harness.wrk import Runs, wrk_for
 
 _MANY = 20
 """One page costs less than two runs differ by, so many are measured too."""

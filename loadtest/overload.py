@@ -9,17 +9,24 @@ from typing import Annotated
 
 from typer import Argument
 
-from loadtest import shop
-from loadtest.audit import audit
 from loadtest.big_snapshot import big_snapshot
-from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, picked, run
-from loadtest.cores import Cores, pick_cores
-from loadtest.open_loop import latency_ms, offering
-from loadtest.report import Check, at_least, at_most, none_of, print_checks, progress
-from loadtest.scenarios import BATCHES, CROWD
-from loadtest.servers import Server, failsoft
-from loadtest.workload import Workload
-from loadtest.wrk import wrk_for
+from loadtest.harness import shop
+from loadtest.harness.audit import audit
+from loadtest.harness.command_line import (
+    Cache,
+    Customers,
+    cache_folder,
+    fail_on_a_miss,
+    picked,
+    run,
+)
+from loadtest.harness.cores import Cores, pick_cores
+from loadtest.harness.open_loop import latency_ms, offering
+from loadtest.harness.report import Check, at_least, at_most, none_of, print_checks, progress
+from loadtest.harness.scenarios import BATCHES, CROWD
+from loadtest.harness.servers import Server, failsoft
+from loadtest.harness.workload import Workload
+from loadtest.harness.wrk import wrk_for
 
 _SCENARIOS = {"64 connections": CROWD, "batches of 1,000": BATCHES}
 _FLOOD_SECONDS = 6

@@ -7,19 +7,28 @@ from typing import Annotated
 
 from typer import Option
 
-from failsoft.atomic import replace_bytes
-from failsoft.faults import Fault
-from failsoft.model.shelf import MANIFEST, PIPELINE, rollback
-from loadtest import faults, shop
-from loadtest.audit import Audit, audit, miscounted_lookups
-from loadtest.command_line import Cache, Customers, cache_folder, fail_on_a_miss, run
-from loadtest.cores import Cores, pick_cores
-from loadtest.open_loop import latency_ms, offering
-from loadtest.report import Check, at_least, at_most, none_of, print_checks, print_table, progress
-from loadtest.scenarios import LONE, Request, Scenario
-from loadtest.servers import HTTP, Server, inject, with_chaos
-from loadtest.waiting import wait_until
-from loadtest.workload import Workload
+from failsoft.chaos.faults import Fault
+from failsoft.files.atomic import replace_bytes
+from failsoft.model.repository import MANIFEST, PIPELINE, rollback
+from loadtest.drills import faults
+from loadtest.harness import shop
+from loadtest.harness.audit import Audit, audit, miscounted_lookups
+from loadtest.harness.command_line import Cache, Customers, cache_folder, fail_on_a_miss, run
+from loadtest.harness.cores import Cores, pick_cores
+from loadtest.harness.open_loop import latency_ms, offering
+from loadtest.harness.report import (
+    Check,
+    at_least,
+    at_most,
+    none_of,
+    print_checks,
+    print_table,
+    progress,
+)
+from loadtest.harness.scenarios import LONE, Request, Scenario
+from loadtest.harness.servers import HTTP, Server, inject, with_chaos
+from loadtest.harness.waiting import wait_until
+from loadtest.harness.workload import Workload
 
 _FAULT_SECONDS = 0.6
 _CHAOS = [
@@ -66,7 +75,7 @@ class Soaked:
 class Upheaval:
     """What happens to a service in one round. Each reload is waited for, so none goes unnoticed."""
 
-    def __init__(self, stage: faults.Stage, server: Server) -> None:
+    def __init__(self, stage: faults.ReplayScorer, server: Server) -> None:
         self._stage, self._server = stage, server
         self._workspace = stage.deployment.workspace
         self._policies = cycle(_POLICIES.items())

@@ -12,12 +12,12 @@ from typing import Annotated
 
 from typer import Argument
 
-from failsoft.model.shelf import PIPELINE
-from failsoft.workspace import Workspace
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft.model.repository import PIPELINE
+from failsoft.workspace.paths import Workspace
+from failsoft_offline.jobs.private_redis import PrivateRedis
 from failsoft_offline.shop.simulation import REGULAR, simulate
-from loadtest import shop
-from loadtest.command_line import (
+from loadtest.harness import shop
+from loadtest.harness.command_line import (
     Cache,
     Customers,
     Rounds,
@@ -26,10 +26,10 @@ from loadtest.command_line import (
     picked,
     run,
 )
-from loadtest.cores import Cores, pick_cores
-from loadtest.report import Check, at_most, print_checks, print_table, progress
-from loadtest.servers import ADMIN_TOKEN, FAILSOFT, failsoft, finish, listening
-from loadtest.workload import Workload
+from loadtest.harness.cores import Cores, pick_cores
+from loadtest.harness.report import Check, at_most, print_checks, print_table, progress
+from loadtest.harness.servers import ADMIN_TOKEN, FAILSOFT, failsoft, finish, listening
+from loadtest.harness.workload import Workload
 
 _SMALL_SHOP = 4000
 _IMPORT_MICROSECONDS = re.compile(r"^import time: +(\d+) \|", re.MULTILINE)

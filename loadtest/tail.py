@@ -4,9 +4,9 @@ import time
 from dataclasses import dataclass
 from statistics import median
 
-from loadtest import rivals, shop
-from loadtest.audit import audit
-from loadtest.command_line import (
+from loadtest.harness import peer_servers, shop
+from loadtest.harness.audit import audit
+from loadtest.harness.command_line import (
     Cache,
     Customers,
     Rounds,
@@ -15,15 +15,15 @@ from loadtest.command_line import (
     fail_on_a_miss,
     run,
 )
-from loadtest.comparison import started
-from loadtest.cores import pick_cores
-from loadtest.open_loop import latency_ms, offering
-from loadtest.report import at_most, none_of, print_checks, print_table, progress
-from loadtest.scenarios import CROWD, Request
-from loadtest.servers import Contender, Server, failsoft
-from loadtest.wrk import wrk_for
+from loadtest.harness.comparison import started
+from loadtest.harness.cores import pick_cores
+from loadtest.harness.open_loop import latency_ms, offering
+from loadtest.harness.report import at_most, none_of, print_checks, print_table, progress
+from loadtest.harness.scenarios import CROWD, Request
+from loadtest.harness.servers import Contender, Server, failsoft
+from loadtest.harness.wrk import wrk_for
 
-_CONTENDERS: dict[str, Contender] = {"failsoft": failsoft, "constant": rivals.constant}
+_CONTENDERS: dict[str, Contender] = {"failsoft": failsoft, "constant": peer_servers.constant}
 _CALM_RATE = 2000
 _PERCENTILES = (50, 99, 99.9)
 _LEAD_IN_SECONDS = 0.5

@@ -10,15 +10,15 @@ from typing import Annotated
 import pandas as pd
 from typer import Argument
 
-from failsoft.model.shelf import load_model
-from failsoft_offline.adoption.adopting import TrainingData, adopt
-from failsoft_offline.private_redis import PrivateRedis
-from loadtest import rivals, servers
-from loadtest.command_line import Cache, Rounds, Seconds, run
-from loadtest.comparison import Comparison, Target
-from loadtest.recording import record
-from loadtest.scenarios import CROWD
-from loadtest.workload import Record, Workload
+from failsoft.model.repository import load_model
+from failsoft_offline.adopt.adopt import TrainingData, adopt
+from failsoft_offline.jobs.private_redis import PrivateRedis
+from loadtest.harness import peer_servers, servers
+from loadtest.harness.command_line import Cache, Rounds, Seconds, run
+from loadtest.harness.comparison import Comparison, Target
+from loadtest.harness.recording import record
+from loadtest.harness.scenarios import CROWD
+from loadtest.harness.workload import Record, Workload
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "telco"
 _SERVICE = "churn"
@@ -49,7 +49,7 @@ def compare(
     os.environ["PYTHONPATH"] = str(_EXAMPLE)
     comparison = Comparison(
         lambda folder, _: Workload(folder / "telco").prepared_by(partial(_build_and_adopt, csv)),
-        servers={"failsoft": servers.failsoft, "usual": rivals.usual},
+        servers={"failsoft": servers.failsoft, "usual": peer_servers.usual},
         scenarios={"64-connections": CROWD},
         targets=[Target("64-connections", 10, ["usual"])],
     )

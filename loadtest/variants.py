@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from loadtest import shop
-from loadtest.command_line import (
+from loadtest.harness import shop
+from loadtest.harness.command_line import (
     Cache,
     Customers,
     Rounds,
@@ -16,12 +16,12 @@ from loadtest.command_line import (
     picked,
     run,
 )
-from loadtest.comparison import Results, started
-from loadtest.cores import pick_cores
-from loadtest.report import Check, at_least, none_of, print_table, progress
-from loadtest.scenarios import SIZES
-from loadtest.setups import SETUPS, plain
-from loadtest.wrk import Runs, wrk_for
+from loadtest.harness.comparison import Results, started
+from loadtest.harness.cores import pick_cores
+from loadtest.harness.report import Check, at_least, none_of, print_table, progress
+from loadtest.harness.scenarios import SIZES
+from loadtest.harness.setups import SETUPS, plain
+from loadtest.harness.wrk import Runs, wrk_for
 
 _PLAIN = "plain"
 _LEAST_SHARE = dict.fromkeys(SETUPS.keys() - {"sqlite"}, 0.5)

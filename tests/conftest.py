@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft_offline.jobs.private_redis import PrivateRedis
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")

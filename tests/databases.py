@@ -14,7 +14,7 @@ import psycopg
 import pymysql
 import pytest
 
-from failsoft_offline.private_redis import free_port
+from failsoft_offline.jobs.private_redis import free_port
 from tests.running import eventually
 
 _DEBIAN_FOLDERS = [*map(str, Path("/usr/lib/postgresql").glob("*/bin")), "/usr/sbin"]

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import httpx
 
-from failsoft_offline.private_redis import free_port
+from failsoft_offline.jobs.private_redis import free_port
 
 COMMAND = [sys.executable, "-m", "failsoft_cli"]
 PATIENT = {"FAILSOFT_DEADLINE_MS": "2000"}

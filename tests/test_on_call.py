@@ -15,7 +15,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from failsoft_offline.private_redis import PrivateRedis, free_port
+from failsoft_offline.jobs.private_redis import PrivateRedis, free_port
 from tests.browser import chromium, opened
 from tests.running import eventually, running
 

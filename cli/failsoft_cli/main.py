@@ -25,7 +25,7 @@ _COMMAND_MODULES = (
 def main() -> None:
     gc.set_threshold(50_000)  # At Python's 700, collecting takes a fifth of importing Feast.
     for name in _COMMAND_MODULES:
-        import_module(f"failsoft_cli.{name}")
+        import_module(f"failsoft_cli.commands.{name}")
     try:
         app()
     except (FailsoftError, OSError) as error:

@@ -7,7 +7,7 @@ from typer import echo
 
 if TYPE_CHECKING:
     from failsoft.model.manifest import Manifest
-    from failsoft_offline.exports import ExportReport
+    from failsoft_offline.shop.exports import ExportReport
     from failsoft_offline.shop.ingestion import Ingested
 
 _SPELLINGS = {

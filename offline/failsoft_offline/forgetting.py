@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from failsoft.chaos import Chaos
+from failsoft.chaos.registry import Chaos
+from failsoft.core.ids import canonical_id, canonical_ids
+from failsoft.core.schema import Id, Key, Schema
 from failsoft.errors import FailsoftError, RequestError
-from failsoft.forgotten import Forgotten
-from failsoft.ids import canonical_id, canonical_ids
-from failsoft.model.shelf import current_manifest
-from failsoft.schema import Id, Key, Schema
-from failsoft.settings import Settings
-from failsoft.workspace import Workspace
-from failsoft_offline.adoption.snapshots import refresh_snapshot
-from failsoft_offline.locking import locked
+from failsoft.model.repository import current_manifest
+from failsoft.workspace.forgotten import Forgotten
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
+from failsoft_offline.adopt.snapshots import refresh_snapshot
+from failsoft_offline.jobs.locking import locked
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.erasing import erase_from_files, erase_from_store
 from failsoft_offline.shop.features import KEY

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from failsoft.errors import WorkspaceError
-from failsoft.workspace import Facts, Workspace
+from failsoft.workspace.paths import Facts, Workspace
 from failsoft_offline.forgetting import forget
 from failsoft_offline.shop.demo import demo_at
 from failsoft_offline.shop.features import FEATURES

@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 from typer.testing import CliRunner
 
-import failsoft_cli.copies
-import failsoft_cli.models
-import failsoft_cli.shop  # noqa: F401 - Each registers its commands.
+import failsoft_cli.commands.copies
+import failsoft_cli.commands.models
+import failsoft_cli.commands.shop  # noqa: F401 - Each registers its commands.
 from failsoft.errors import SettingsError, WorkspaceError
-from failsoft.model.shelf import current_manifest
-from failsoft.workspace import Facts, Workspace
+from failsoft.model.repository import current_manifest
+from failsoft.workspace.paths import Facts, Workspace
 from failsoft_cli.app import app
 from failsoft_offline.shop.features import FEATURES
 from failsoft_offline.shop.online_store import delete_from_sqlite

@@ -12,8 +12,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from failsoft_offline.adoption.adopting import TrainingData, adopt
-from tests.offline.adoption.repos import Owner, batch, check_served
+from failsoft_offline.adopt.adopt import TrainingData, adopt
+from tests.offline.adopt.repos import Owner, batch, check_served
 
 pytest.importorskip("sklearn", "1.9", "The example gives TargetEncoder its folds.")
 

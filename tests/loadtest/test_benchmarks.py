@@ -7,23 +7,24 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from loadtest import million, servers, shop
-from loadtest.audit import Audit, audit
+from loadtest import million
 from loadtest.compare import COMPARISON
-from loadtest.comparison import Target, started
-from loadtest.cores import pick_cores
-from loadtest.dialects import Bento, Dialect, FeastLookup, OpenInference
 from loadtest.drill import run_drill
-from loadtest.faults import FAULTS
-from loadtest.open_loop import Exchange
-from loadtest.scenarios import Request, Scenario
-from loadtest.setups import SETUPS, plain
+from loadtest.drills.faults import FAULTS
+from loadtest.harness import servers, shop
+from loadtest.harness.audit import Audit, audit
+from loadtest.harness.comparison import Target, started
+from loadtest.harness.cores import pick_cores
+from loadtest.harness.dialects import Bento, Dialect, FeastLookup, OpenInference
+from loadtest.harness.open_loop import Exchange
+from loadtest.harness.scenarios import Request, Scenario
+from loadtest.harness.setups import SETUPS, plain
+from loadtest.harness.waiting import LoadTestError
+from loadtest.harness.workload import Record, Workload
+from loadtest.harness.wrk import Run, Runs, wrk_for
 from loadtest.soak import Soaked, run_soak
 from loadtest.tail import tail_of
 from loadtest.variants import checks_of
-from loadtest.waiting import LoadTestError
-from loadtest.workload import Record, Workload
-from loadtest.wrk import Run, Runs, wrk_for
 
 OK, MISSING = {"view": {"lookup": "ok"}}, {"view": {"lookup": "not_found"}}
 

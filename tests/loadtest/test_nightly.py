@@ -1,4 +1,4 @@
-from failsoft_offline.exports import ExportOptions
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest
 from failsoft_offline.shop.layout import Shop
 from loadtest import nightly

@@ -3,9 +3,9 @@ import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from failsoft_offline.private_redis import free_port
-from loadtest.open_loop import offering
-from loadtest.scenarios import Request
+from failsoft_offline.jobs.private_redis import free_port
+from loadtest.harness.open_loop import offering
+from loadtest.harness.scenarios import Request
 from tests.running import eventually
 
 REQUESTS = [Request([id_], f"GET /{id_} HTTP/1.1\r\n\r\n".encode()) for id_ in "abc"]

@@ -3,9 +3,9 @@ import socket
 import pytest
 from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig
 
-from loadtest import topologies
-from loadtest.proxy import Proxy
-from loadtest.topologies import command
+from loadtest.drills.proxy import Proxy
+from loadtest.harness import topologies
+from loadtest.harness.topologies import command
 
 
 def feast_client(topology):

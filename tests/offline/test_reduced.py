@@ -6,9 +6,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from failsoft.fills import column_statistics
-from failsoft.schema import Feature, Key, Schema, View
-from failsoft_offline.reduced import fit_reduced, losses
+from failsoft.core.fills import column_statistics
+from failsoft.core.schema import Feature, Key, Schema, View
+from failsoft_offline.evaluation.reduced import fit_reduced, losses
 
 
 def schema_of(*features):

@@ -9,14 +9,14 @@ from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueTyp
 from feast.types import Float64, Int64, String
 from sklearn.dummy import DummyRegressor
 
+from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.errors import FailsoftError, RequestError, SnapshotError
+from failsoft.features.snapshot import Snapshot
 from failsoft.model.manifest import Manifest, Model
-from failsoft.model.shelf import publish
-from failsoft.schema import Feature, Key, Schema, View
-from failsoft.settings import load_settings
-from failsoft.snapshot import Snapshot
-from failsoft.workspace import Facts, Workspace
-from failsoft_offline.adoption.snapshots import refresh_snapshot
+from failsoft.model.repository import publish
+from failsoft.workspace.paths import Facts, Workspace
+from failsoft.workspace.settings import load_settings
+from failsoft_offline.adopt.snapshots import refresh_snapshot
 from failsoft_offline.forgetting import forget
 from tests.offline.shop.shops import files_of, utc
 

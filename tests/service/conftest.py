@@ -1,6 +1,6 @@
 import pytest
 
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft_offline.jobs.private_redis import PrivateRedis
 from tests.service.site import Site, redis_store
 
 

@@ -19,13 +19,13 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
-from failsoft.fills import INDICATOR, column_statistics
+from failsoft.core.fills import INDICATOR, column_statistics
+from failsoft.core.schema import Feature, Key, Schema, View
+from failsoft.features.snapshot import write_snapshot
+from failsoft.http.server import embedded
 from failsoft.model.manifest import Manifest, Model
-from failsoft.model.shelf import publish
-from failsoft.schema import Feature, Key, Schema, View
-from failsoft.server import embedded
-from failsoft.snapshot import write_snapshot
-from failsoft.workspace import Facts, Workspace
+from failsoft.model.repository import publish
+from failsoft.workspace.paths import Facts, Workspace
 
 DAY = 86_400
 NOW = datetime(2024, 6, 1, tzinfo=UTC)

@@ -2,8 +2,8 @@ import httpx
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft.http.access import check_safe_to_serve
-from failsoft.settings import Settings
+from failsoft.runtime.access import check_safe_to_serve
+from failsoft.workspace.settings import Settings
 from tests.service.site import TOKEN
 
 BODY = {"user_id": 1}

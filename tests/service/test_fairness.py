@@ -5,11 +5,11 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from failsoft.features.batch import Request
 from failsoft.model.runner import Runner
-from failsoft.scoring.batch import Request
-from failsoft.service import Service
-from failsoft.state import claim_state
-from failsoft.store.guard import Guard
+from failsoft.runtime.service import Service
+from failsoft.runtime.state import claim_state
+from failsoft.store.breaker import CircuitBreaker
 from tests.service.site import NOW, ROWS, SQLITE, Site, expected_scores, redis_store
 
 SLOW_ID = "0"
@@ -38,7 +38,7 @@ def test_a_single_request_waits_for_two_round_trips_at_most(
     tmp_path, redis_server, monkeypatch, store, sizes
 ):
     site = Site.make(tmp_path, SQLITE if store == "sqlite" else redis_store(redis_server))
-    attempt, is_single = Guard._attempt, []
+    attempt, is_single = CircuitBreaker._attempt, []
 
     async def recorded(guard, round_trip):
         await asyncio.sleep(0.002)  # Long enough for all callers to queue up.
@@ -48,7 +48,7 @@ def test_a_single_request_waits_for_two_round_trips_at_most(
 
     async def round_trips_waited():
         async with scoring(site) as submit:
-            monkeypatch.setattr(Guard, "_attempt", recorded)
+            monkeypatch.setattr(CircuitBreaker, "_attempt", recorded)
             batches, waited = [submit("1", size) for size in sizes], []
             while not all(each.done() for each in batches):
                 before = len(is_single)

@@ -9,7 +9,7 @@ from contextlib import ExitStack, closing, suppress
 import pytest
 
 from tests.running import eventually
-from tests.service.test_shortcut import SCORES, Connection, message
+from tests.service.test_fast_path import SCORES, Connection, message
 
 MB = 2**20
 

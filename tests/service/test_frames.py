@@ -4,8 +4,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failsoft.model.frames import alike_rows, frame_of
-from failsoft.schema import Feature
+from failsoft.core.frames import alike_rows, frame_of
+from failsoft.core.schema import Feature
 
 COLUMNS = [
     Feature("count", "int64"),

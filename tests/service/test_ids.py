@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from failsoft.core.ids import canonical_id, canonical_ids
+from failsoft.core.schema import Key
 from failsoft.errors import RequestError
-from failsoft.ids import canonical_id, canonical_ids
-from failsoft.schema import Key
 
 
 @given(number=st.integers(-(2**31), 2**31 - 1), kind=st.sampled_from(["string", "int32", "int64"]))

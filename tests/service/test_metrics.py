@@ -3,9 +3,9 @@
 import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
-from failsoft.schema import Feature
-from failsoft.watch.health import Health, StoreHealth
-from failsoft.watch.metrics import Metrics
+from failsoft.core.schema import Feature
+from failsoft.monitoring.health import Health, StoreHealth
+from failsoft.monitoring.metrics import Metrics
 from tests.service.site import SCHEMA
 
 

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from feast.infra.online_stores.helpers import _mmh3
 
-from loadtest.proxy import Proxy
-from loadtest.topologies import command
+from loadtest.drills.proxy import Proxy
+from loadtest.harness.topologies import command
 from tests.running import eventually
 from tests.service.site import (
     FEATURES,

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from failsoft.core.fills import INDICATOR
 from failsoft.errors import FailsoftError
-from failsoft.fills import INDICATOR
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft_offline.jobs.private_redis import PrivateRedis
 from tests.service.site import (
     DAY,
     FEATURES,

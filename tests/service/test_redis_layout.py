@@ -9,10 +9,10 @@ from feast.repo_config import RepoConfig
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failsoft.schema import Feature, Key, Schema, View
+from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.store.protos import entity_key
 from failsoft.store.reader import Rows
-from failsoft.store.redis_layout import HashLayout
+from failsoft.store.redis.layout import HashLayout
 from tests.service.site import SCHEMA
 
 CONFIG = RepoConfig(project="p", registry="r", provider="local", entity_key_serialization_version=3)

@@ -9,10 +9,10 @@ import weakref
 import pytest
 from redis.crc import key_slot
 
-from failsoft.store.redis_link import Link
-from failsoft.store.redis_wire import packed
-from failsoft_offline.private_redis import PrivateRedis
-from loadtest.topologies import cluster, command, online_store_at
+from failsoft.store.redis.connection import RedisConnection
+from failsoft.store.redis.protocol import packed
+from failsoft_offline.jobs.private_redis import PrivateRedis
+from loadtest.harness.topologies import cluster, command, online_store_at
 from tests.running import eventually
 from tests.service.site import ROWS, Site, lookups, redis_key
 
@@ -80,7 +80,7 @@ def no_collector():
 @pytest.mark.usefixtures("no_collector")
 def test_a_lost_connection_is_freed_without_the_collector(redis_server):
     async def outlives_its_connection():
-        link = Link(("127.0.0.1", redis_server.port), {})
+        link = RedisConnection(("127.0.0.1", redis_server.port), {})
         await link.ask(packed(b"PING"), 10)
         first = weakref.ref(link._wire)
         command(redis_server, "CLIENT", "KILL", "TYPE", "normal")

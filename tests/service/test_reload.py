@@ -4,11 +4,11 @@ from threading import Event
 
 import pytest
 
-from failsoft.model.shelf import publish, rollback
-from failsoft.schema import Feature, Key, Schema, View
-from failsoft.snapshot import write_snapshot
-from failsoft.workspace import Workspace
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft.core.schema import Feature, Key, Schema, View
+from failsoft.features.snapshot import write_snapshot
+from failsoft.model.repository import publish, rollback
+from failsoft.workspace.paths import Workspace
+from failsoft_offline.jobs.private_redis import PrivateRedis
 from tests.running import eventually
 from tests.service.site import (
     ROWS,

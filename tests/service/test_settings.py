@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft.settings import Settings, load_settings, write_default_settings
-from failsoft.workspace import Workspace
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings, load_settings, write_default_settings
 
 
 @pytest.fixture

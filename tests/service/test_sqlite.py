@@ -11,7 +11,7 @@ from datetime import timedelta
 import psutil
 import pytest
 
-from failsoft.store import sqlite_reader
+from failsoft.store import sqlite as sqlite_reader
 from tests.running import eventually
 from tests.service.other_store import OTHER
 from tests.service.site import (

@@ -5,12 +5,12 @@ import time
 import httpx
 import pytest
 
-from failsoft.watch.health import Health, StoreHealth
-from failsoft.watch.periods import Period
-from failsoft.watch.verdict import verdict
+from failsoft.monitoring.health import Health, StoreHealth
+from failsoft.monitoring.periods import Period
+from failsoft.monitoring.verdict import verdict
 from tests.running import eventually
 from tests.service.site import ROWS, expected_scores, random_rows, sources
-from tests.service.test_watching import samples
+from tests.service.test_monitoring import samples
 
 
 def status_with_counts(client):

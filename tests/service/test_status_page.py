@@ -9,11 +9,11 @@ from playwright.sync_api import expect
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from failsoft.fills import column_statistics
+from failsoft.core.fills import column_statistics
+from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.model.manifest import Manifest, Model
-from failsoft.model.shelf import publish
-from failsoft.schema import Feature, Key, Schema, View
-from failsoft.workspace import Facts, Workspace
+from failsoft.model.repository import publish
+from failsoft.workspace.paths import Facts, Workspace
 from tests.browser import chromium, opened
 from tests.service.site import TOKEN, Site, redis_store
 

@@ -9,10 +9,10 @@ import pytest
 from redis.crc import key_slot
 
 from failsoft.errors import SettingsError, StoreError
-from failsoft.store.redis_link import Link
-from failsoft.store.redis_wire import packed
-from failsoft_offline.private_redis import PrivateRedis, free_port
-from loadtest.topologies import cluster, command, sentinel
+from failsoft.store.redis.connection import RedisConnection
+from failsoft.store.redis.protocol import packed
+from failsoft_offline.jobs.private_redis import PrivateRedis, free_port
+from loadtest.harness.topologies import cluster, command, sentinel
 from tests.running import eventually
 from tests.service.site import ROWS, Site, expected_scores, lookups, redis_key, redis_store
 
@@ -163,7 +163,7 @@ def test_a_later_link_does_not_read_the_tls_files_again(tmp_path):
 
     async def ping():
         options = {"ssl": True, "ssl_ca_certs": str(ours), "ssl_certfile": str(ours)}
-        link = Link(("127.0.0.1", port), options)
+        link = RedisConnection(("127.0.0.1", port), options)
         try:
             return await link.ask(packed(b"PING"), 10)
         finally:
@@ -221,7 +221,7 @@ def test_slots_that_no_node_serves_degrade_only_their_own_customers(tmp_path):
 
 def test_closing_a_link_fails_the_lookup_that_waits_for_its_handshake(redis_server):
     async def close_while_connecting():
-        link = Link(("127.0.0.1", redis_server.port), {"db": 1})
+        link = RedisConnection(("127.0.0.1", redis_server.port), {"db": 1})
         lookup = asyncio.create_task(link.round_trip([packed(b"PING")]))
         await asyncio.sleep(0.05)
         await link.close()

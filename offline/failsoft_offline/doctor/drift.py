@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from failsoft.schema import Schema, View
-from failsoft_offline.adoption.on_demand import source_code
+from failsoft.core.schema import Schema, View
+from failsoft_offline.adopt.on_demand import source_code
 
 
 def differences(published: Schema, current: Schema) -> Iterator[str]:

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from failsoft.cells import seconds_of
-from failsoft.finite import is_infinite
-from failsoft.outcomes import Mask
-from failsoft.schema import Ids, Schema, Values, View
-from failsoft.snapshot import EVENT_TIME
-from failsoft_offline.adoption.inputs import values_of
+from failsoft.core.cells import seconds_of
+from failsoft.core.finite import is_infinite
+from failsoft.core.outcomes import Mask
+from failsoft.core.schema import Ids, Schema, Values, View
+from failsoft.features.snapshot import EVENT_TIME
+from failsoft_offline.adopt.inputs import values_of
 
 MOST_ROWS = 2000
 NEARLY_ALL = 0.95

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from failsoft.core.schema import Schema
 from failsoft.errors import SnapshotError
-from failsoft.schema import Schema
-from failsoft.snapshot import Snapshot
+from failsoft.features.snapshot import Snapshot
 from failsoft_offline.doctor.findings import Finding, moment
 from failsoft_offline.doctor.samples import Sample
 

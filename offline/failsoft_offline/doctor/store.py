@@ -7,17 +7,17 @@ from time import monotonic, time
 import numpy as np
 from feast.repo_config import RepoConfig
 
+from failsoft.core.outcomes import Mask
+from failsoft.core.schema import Ids, Schema, View
 from failsoft.errors import StoreError
-from failsoft.outcomes import Mask
-from failsoft.schema import Ids, Schema, View
-from failsoft.store.choosing import reader_for
-from failsoft.store.guard import Terms
+from failsoft.store.breaker import BreakerConfig
+from failsoft.store.factory import reader_for
 from failsoft.store.reader import Rows
 from failsoft_offline.doctor.findings import Finding, Remedies, moment
+from failsoft_offline.doctor.locate_rows import misplacements, places_of
 from failsoft_offline.doctor.samples import NEARLY_ALL, Sample, has_infinity
-from failsoft_offline.doctor.whereabouts import misplacements, places_of
 
-_PATIENT = Terms(deadline_seconds=5, failures_to_open=1)
+_PATIENT = BreakerConfig(deadline_seconds=5, failures_to_open=1)
 _CLOCK_SKEW_SECONDS = 600
 _NEVER = "It was never materialized, or the store was emptied since: it has none of its rows."
 
@@ -53,7 +53,7 @@ def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
         try:
             await reader.open()
             rows = await reader.read(ids, monotonic())
-            if causes := [guard.failure.cause for guard in reader.guards if guard.failure]:
+            if causes := [breaker.failure.cause for breaker in reader.breakers if breaker.failure]:
                 raise StoreError(causes[0].rstrip("."))
             return rows
         finally:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from failsoft.outcomes import Mask
+from failsoft.core.outcomes import Mask
 
 Floats = NDArray[np.float64]
 Weights = NDArray[np.uint8]

@@ -10,7 +10,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from failsoft_offline.replay import wording
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
-from failsoft_offline.replay.judges import TOP_SHARE
+from failsoft_offline.replay.metrics import TOP_SHARE
 from failsoft_offline.replay.results import ArmResult
 from failsoft_offline.replay.selection import by_failure, main_arms
 from failsoft_offline.reports.bars import LINE_INCHES, THICKNESS, Bar, draw_bars, name_lines, note

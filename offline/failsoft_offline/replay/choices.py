@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from failsoft.policy import Policy
+from failsoft.core.policy import Policy
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.shop.models import Kind
 

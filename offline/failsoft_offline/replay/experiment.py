@@ -6,20 +6,20 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from failsoft.settings import Settings, load_settings
-from failsoft.workspace import Workspace
-from failsoft_offline.replay.adopted_trial import AdoptedTrial
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings, load_settings
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.choices import Choices
+from failsoft_offline.replay.file_source import LabelledFileSource
 from failsoft_offline.replay.plan import Planner
 from failsoft_offline.replay.recommendation import recommend
 from failsoft_offline.replay.report import page_of
 from failsoft_offline.replay.results import Averages, Results
 from failsoft_offline.replay.running import jobs_of, run_seeds
-from failsoft_offline.replay.shop_trial import ShopTrial
-from failsoft_offline.replay.trial import Trial
+from failsoft_offline.replay.source import ReplaySource
 from failsoft_offline.reports.writing import write_report
 from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.replay_source import ShopSource
 
 _SAVED = ".replay-seeds"
 
@@ -64,17 +64,17 @@ def replay(
     return results
 
 
-def _trial(workspace: Workspace, settings: Settings, choices: Choices) -> Trial:
+def _trial(workspace: Workspace, settings: Settings, choices: Choices) -> ReplaySource:
     if workspace.facts().kind != "adopted":
         if choices.data or choices.label:
             raise ReplayError(
                 f"{workspace.root} is a shop, which is replayed on its own held-out months. "
                 "Leave out --data and --label."
             )
-        return ShopTrial(Shop(workspace, settings), choices.model)
+        return ShopSource(Shop(workspace, settings), choices.model)
     if choices.data is None or choices.model:
         raise ReplayError(
             f"{workspace.root} serves an adopted model, which is replayed as it is. Give --data "
             "a file of labelled rows that were held out of its training, and no --model."
         )
-    return AdoptedTrial(workspace, choices.data, choices.label)
+    return LabelledFileSource(workspace, choices.data, choices.label)

@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import get_args
 
-from failsoft.outcomes import OUTCOMES
-from failsoft.policy import AUTO, BUILT_IN, Policy, Step
+from failsoft.core.outcomes import OUTCOMES
+from failsoft.core.policy import AUTO, BUILT_IN, Policy, Step
 from failsoft_offline.replay.arms import (
     CLEAN,
     FILLS,
@@ -20,7 +20,7 @@ from failsoft_offline.replay.arms import (
     Training,
 )
 from failsoft_offline.replay.choices import Choices, read_age, read_policy, read_rate
-from failsoft_offline.replay.trial import Trial
+from failsoft_offline.replay.source import ReplaySource
 from failsoft_offline.shop.gaps import LOST_VIEWS, Gaps
 from failsoft_offline.shop.models import Kind
 
@@ -47,7 +47,7 @@ class Plan:
 
 
 class Planner:
-    def __init__(self, trial: Trial, named_policies: dict[str, Policy]) -> None:
+    def __init__(self, trial: ReplaySource, named_policies: dict[str, Policy]) -> None:
         self._trial, self._named = trial, named_policies
         self._is_shop = trial.kind is not None
         self._users = tuple(name for name in named_policies if name not in BUILT_IN)

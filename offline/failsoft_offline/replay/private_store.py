@@ -16,11 +16,11 @@ import yaml
 from feast import Entity, FeatureStore, FeatureView, Field, FileSource, ValueType, types
 from msgspec.structs import replace
 
-from failsoft.cells import cells_of, python_column
-from failsoft.schema import Feature, Key, Schema, View
-from failsoft.snapshot import EVENT_TIME
-from failsoft_offline.private_redis import PrivateRedis, redis_is_installed
-from failsoft_offline.progress import track
+from failsoft.core.cells import cells_of, python_column
+from failsoft.core.schema import Feature, Key, Schema, View
+from failsoft.features.snapshot import EVENT_TIME
+from failsoft_offline.jobs.private_redis import PrivateRedis, redis_is_installed
+from failsoft_offline.jobs.progress import track
 from failsoft_offline.shop.layout import store_at
 
 ROW = "replayed_row"

@@ -8,20 +8,20 @@ from statistics import fmean
 import numpy as np
 import tomlkit
 
-from failsoft.policy import AUTO, BUILT_IN, Step
+from failsoft.core.policy import AUTO, BUILT_IN, Step
 from failsoft_offline.evaluation.bootstrap import interval
 from failsoft_offline.replay.arms import CLEAN, GAPS, Arm, ReplayError, Setup
 from failsoft_offline.replay.plan import Plan
 from failsoft_offline.replay.results import Averages, Recommendation, Rival
 from failsoft_offline.replay.running import Job
-from failsoft_offline.replay.trial import Part, Trial
+from failsoft_offline.replay.source import Part, ReplaySource
 
 _NAME = "replayed"
 _TIES_NAMED = 3
 
 
 def recommend(
-    plan: Plan, trial: Trial, averages: Averages, named: set[str], directory: Path
+    plan: Plan, trial: ReplaySource, averages: Averages, named: set[str], directory: Path
 ) -> Recommendation:
     """`named` are the policies that `failsoft.toml` in `directory` already knows."""
     part: Part = "validation" if "validation" in trial.evidence.parts else "test"
@@ -96,7 +96,7 @@ def simplest(
     return min([pick, *no_worse], key=complexity)
 
 
-def _train_command(setup: Setup, trial: Trial) -> str | None:
+def _train_command(setup: Setup, trial: ReplaySource) -> str | None:
     if setup.training == trial.published:
         return None
     kind, gaps = setup.training

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from failsoft.policy import AUTO
+from failsoft.core.policy import AUTO
 from failsoft_offline.replay import charts, tables, wording
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
-from failsoft_offline.replay.lead import finding, lead
 from failsoft_offline.replay.results import ArmResult, Results
 from failsoft_offline.replay.selection import at_usual_rate, by_failure, main_arms
+from failsoft_offline.replay.summary import finding, lead
 from failsoft_offline.reports.page import Block, Page, Text, listed, month_range, number, percent
 
 _MOST_PANELS = 3

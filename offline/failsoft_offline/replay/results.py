@@ -11,7 +11,7 @@ from failsoft_offline.evaluation.bootstrap import DRAWS, Interval, interval
 from failsoft_offline.evaluation.metrics import Floats
 from failsoft_offline.replay.arms import Arm, Failure, Scenario
 from failsoft_offline.replay.running import Job, Seed
-from failsoft_offline.replay.trial import Measure
+from failsoft_offline.replay.source import Measure
 
 FORMAT = 1
 

@@ -14,18 +14,18 @@ import msgspec
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from failsoft.atomic import replace_bytes
-from failsoft.formats import decode_versioned
-from failsoft.outcomes import Mask
+from failsoft.core.outcomes import Mask
+from failsoft.files.atomic import replace_bytes
+from failsoft.files.formats import decode_versioned
 from failsoft_offline.evaluation.bootstrap import draw_weights
 from failsoft_offline.evaluation.metrics import Floats
-from failsoft_offline.progress import progress
+from failsoft_offline.jobs.progress import progress
 from failsoft_offline.replay.arms import Failure, ReplayError, Setup, Training
-from failsoft_offline.replay.judges import Judge, RankingJudge, Truth, Verdict, judge_for
+from failsoft_offline.replay.metrics import Labels, Metrics, RankingMetrics, Verdict, judge_for
 from failsoft_offline.replay.plan import Plan
 from failsoft_offline.replay.scenarios import fault_for, hit_by
-from failsoft_offline.replay.stage import Stage, staged
-from failsoft_offline.replay.trial import Part, Trial
+from failsoft_offline.replay.scorer import ReplayScorer, staged
+from failsoft_offline.replay.source import Part, ReplaySource
 
 FORMAT = 1
 _CONSTANTS = 121
@@ -52,14 +52,14 @@ class Seed(msgspec.Struct, kw_only=True):
     """The AP with each constant score in place of the lost rows."""
 
 
-def jobs_of(plan: Plan, trial: Trial) -> list[Job]:
+def jobs_of(plan: Plan, trial: ReplaySource) -> list[Job]:
     arms = [Job(arm.failure, arm.setup, "test") for arm in plan.arms]
     proofs = map(Job._make, product(plan.proving, plan.candidates, trial.evidence.parts))
     return list(dict.fromkeys([*arms, *proofs]))
 
 
 def run_seeds(
-    plan: Plan, trial: Trial, saved: Path, on_resume: Callable[[int], None]
+    plan: Plan, trial: ReplaySource, saved: Path, on_resume: Callable[[int], None]
 ) -> list[Seed]:
     """`saved` is a folder for finished seeds. Those of any other experiment are dropped."""
     jobs = jobs_of(plan, trial)
@@ -95,10 +95,10 @@ def _load(path: Path) -> Seed | None:
         return None
 
 
-def _truths(trial: Trial) -> dict[Part, Truth]:
+def _truths(trial: ReplaySource) -> dict[Part, Labels]:
     labels, months = trial.evidence.labels, trial.evidence.months
     return {
-        part: Truth(labels[rows], months[rows], draw_weights(months[rows]))
+        part: Labels(labels[rows], months[rows], draw_weights(months[rows]))
         for part, rows in trial.evidence.parts.items()
     }
 
@@ -108,12 +108,12 @@ class _Round:
     """One seed's way through the jobs, model by model, the clean models first."""
 
     plan: Plan
-    trial: Trial
-    stage: Stage
-    truths: dict[Part, Truth]
+    trial: ReplaySource
+    stage: ReplayScorer
+    truths: dict[Part, Labels]
     seed: int
     measured: Seed = field(default_factory=Seed)
-    judges: dict[tuple[Training, Part], Judge] = field(default_factory=dict)
+    judges: dict[tuple[Training, Part], Metrics] = field(default_factory=dict)
     hit: dict[Failure, Mask] = field(default_factory=dict)
 
     def run(self, jobs: list[Job], advance: Callable[[float], None]) -> Seed:
@@ -177,7 +177,7 @@ class _Round:
     def _try_constants(self) -> None:
         judge = self.judges.get((Training(self.trial.kind), "test"))
         failure = self.plan.proving[0]
-        if isinstance(judge, RankingJudge) and failure.scenario == "row":
+        if isinstance(judge, RankingMetrics) and failure.scenario == "row":
             failed = self.hit[failure][self.trial.evidence.parts["test"]]
             highest = 0.6 if judge.healthy["buy_rate"] < 0.3 else 1.0
             for constant in np.linspace(0, highest, _CONSTANTS).tolist():

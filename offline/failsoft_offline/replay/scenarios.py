@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from failsoft.outcomes import Mask
+from failsoft.core.outcomes import Mask
 from failsoft_offline.evaluation.metrics import Floats, Ranking, rows_by_month
 from failsoft_offline.replay.arms import Failure
-from failsoft_offline.replay.trial import Trial
+from failsoft_offline.replay.source import ReplaySource
 
 _HASH_SLOTS = 16_384
 
 
-def hit_by(failure: Failure, trial: Trial, seed: int, healthy: Floats) -> Mask:
+def hit_by(failure: Failure, trial: ReplaySource, seed: int, healthy: Floats) -> Mask:
     """`healthy` are the scores with nothing wrong, which say who the best customers are."""
     evidence, rate = trial.evidence, failure.rate
     start = np.random.default_rng(seed).random()

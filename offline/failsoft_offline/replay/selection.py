@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from failsoft.policy import AUTO
+from failsoft.core.policy import AUTO
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, USUAL_RATE, Failure
 from failsoft_offline.replay.results import ArmResult
 

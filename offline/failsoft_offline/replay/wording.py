@@ -2,7 +2,7 @@
 
 from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, Results
-from failsoft_offline.replay.trial import Measure
+from failsoft_offline.replay.source import Measure
 from failsoft_offline.reports.page import month_range, number, over_seeds, percent
 
 MEASURES: dict[Measure, str] = {"ap": "AP", "rmse": "RMSE", "error_rate": "error rate"}

@@ -8,7 +8,7 @@ import msgspec
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup, escape
 
-from failsoft.atomic import replace_bytes
+from failsoft.files.atomic import replace_bytes
 from failsoft_offline.reports.page import Page
 
 REPORT = "report.html"

@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 from feast import FeatureStore, FeatureView
 
+from failsoft.core.schema import View
 from failsoft.errors import SnapshotError
-from failsoft.forgotten import Forgotten
-from failsoft.schema import View
+from failsoft.workspace.forgotten import Forgotten
+from failsoft_offline.feast_repo.offline_rows import DAWN, pull_latest
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.online_store import STORE_ERRORS, delete_customers
-from failsoft_offline.snapshots import DAWN, pull_latest
 
 
 def materialize_added(shop: Shop, store: FeatureStore, views: Iterable[FeatureView]) -> None:

@@ -14,15 +14,15 @@ from feast.repo_contents import RepoContents
 from feast.repo_operations import parse_repo
 from google.protobuf.message import DecodeError
 
-from failsoft.atomic import replacing
+from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.errors import WorkspaceError
-from failsoft.model.owners_code import allow_owners_code
-from failsoft.schema import Feature, Key, Schema, View
+from failsoft.files.atomic import replacing
+from failsoft.files.user_code import allow_user_code
+from failsoft_offline.feast_repo.offline_rows import registry_file
 from failsoft_offline.shop.features import FEATURES, KEY
 from failsoft_offline.shop.layout import DEFINITIONS, SHIPPED_REPO, Shop
 from failsoft_offline.shop.online_store import STORE_ERRORS
 from failsoft_offline.shop.orders import Orders
-from failsoft_offline.snapshots import registry_file
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ def registering(config: RepoConfig, contents: RepoContents) -> Iterator[FeatureS
 @contextmanager
 def _importing_from(repo: Path) -> Iterator[None]:
     """A repo's files may import each other. Another repo's files may have the same names."""
-    allow_owners_code()
+    allow_user_code()
     known = set(sys.modules)
     sys.path.insert(0, str(repo))
     try:

@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from failsoft.errors import WorkspaceError
-from failsoft_offline.locking import unwritable
-from failsoft_offline.private_redis import PrivateRedis, redis_is_installed
+from failsoft_offline.jobs.locking import unwritable
+from failsoft_offline.jobs.private_redis import PrivateRedis, redis_is_installed
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.offline_store import read_features

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from failsoft.atomic import replacing
-from failsoft.forgotten import Forgotten
+from failsoft.files.atomic import replacing
 from failsoft.store.config import load_feast_config
+from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.shop import offline_store
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.online_store import delete_customers, delete_from_sqlite, writing_to

@@ -12,8 +12,8 @@ import pandas as pd
 from feast.infra.key_encoding_utils import serialize_entity_key_prefix
 from feast.repo_config import RepoConfig
 
-from failsoft.forgotten import Forgotten
-from failsoft.store.sqlite_reader import connect, sqlite_file
+from failsoft.store.sqlite import connect, sqlite_file
+from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.online_store import _TABLES_OF_ROWS, _redis
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from failsoft.core.fills import Fill
 from failsoft.errors import SettingsError
-from failsoft.fills import Fill
 from failsoft_offline.shop.features import CUTOFF
 
 Scenario = Literal["new", "row", "view"]

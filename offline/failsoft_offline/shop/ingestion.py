@@ -18,13 +18,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from failsoft.errors import WorkspaceError
-from failsoft.forgotten import Forgotten
-from failsoft.settings import write_default_settings
-from failsoft.workspace import Facts
-from failsoft_offline.exports import ExportError, ExportOptions, ExportReport, read_export
-from failsoft_offline.exports.statuses import FLAG_ROLES, SEPARATOR
+from failsoft.workspace.forgotten import Forgotten
+from failsoft.workspace.paths import Facts
+from failsoft.workspace.settings import write_default_settings
 from failsoft_offline.shop import rereading
 from failsoft_offline.shop.cluster import mapper_at
+from failsoft_offline.shop.exports import ExportError, ExportOptions, ExportReport, read_export
+from failsoft_offline.shop.exports.statuses import FLAG_ROLES, SEPARATOR
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.merging import merged
 from failsoft_offline.shop.offline_store import note_departures, write_features

@@ -11,12 +11,12 @@ from typing import Any, Self
 
 import yaml
 
-from failsoft.atomic import DRAFT_PATTERN, replace_bytes
 from failsoft.errors import SettingsError, WorkspaceError
-from failsoft.settings import Settings, load_settings
-from failsoft.store.redis_url import connection_string
-from failsoft.workspace import Workspace
-from failsoft_offline.locking import locked
+from failsoft.files.atomic import DRAFT_PATTERN, replace_bytes
+from failsoft.store.redis.url import connection_string
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings, load_settings
+from failsoft_offline.jobs.locking import locked
 
 SHIPPED_REPO = Path(__file__).parents[1] / "feature_repo"
 DEFINITIONS = "definitions.py"

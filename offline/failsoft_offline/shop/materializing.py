@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from failsoft.atomic import replacing
+from failsoft.core.schema import Schema
 from failsoft.errors import ModelError
-from failsoft.forgotten import Forgotten
-from failsoft.model import shelf
-from failsoft.schema import Schema
-from failsoft.snapshot import Header, write_snapshot
+from failsoft.features.snapshot import Header, write_snapshot
+from failsoft.files.atomic import replacing
+from failsoft.model import repository
 from failsoft.store.config import load_feast_config
+from failsoft.workspace.forgotten import Forgotten
+from failsoft_offline.feast_repo.offline_rows import Frames, check_losses, latest_rows
 from failsoft_offline.shop.added_views import materialize_added
 from failsoft_offline.shop.definitions import load_definitions, registering, repo_contents
 from failsoft_offline.shop.forgotten_rows import forgotten_in_store
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.offline_store import departed
 from failsoft_offline.shop.online_store import delete_customers, write_rows, writing_to
-from failsoft_offline.snapshots import Frames, check_losses, latest_rows
 
 
 @dataclass(frozen=True)
@@ -85,10 +85,10 @@ def _match_key(shop: Shop, schema: Schema) -> None:
     """`ingest --replace` may have turned the ids into e-mail addresses, or out of them."""
     directory = shop.workspace.model_dir
     try:
-        if shelf.current_manifest(directory).schema.keys == schema.keys:
+        if repository.current_manifest(directory).schema.keys == schema.keys:
             return
-        model = shelf.load_model(directory)
+        model = repository.load_model(directory)
     except ModelError:
         return
     manifest = msgspec.structs.replace(model.manifest, schema=schema)
-    shelf.publish(directory, replace(model, manifest=manifest))
+    repository.publish(directory, replace(model, manifest=manifest))

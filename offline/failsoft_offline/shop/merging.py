@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from failsoft.errors import WorkspaceError
-from failsoft_offline.progress import progress
+from failsoft_offline.jobs.progress import progress
 from failsoft_offline.shop.orders import COLUMNS
 
 GROUP_LINES = 500_000

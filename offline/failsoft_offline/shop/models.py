@@ -12,12 +12,12 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from failsoft.core.fills import INDICATOR, column_statistics, fill_values
+from failsoft.core.policy import Step
+from failsoft.core.schema import Schema
 from failsoft.errors import PolicyError
-from failsoft.fills import INDICATOR, column_statistics, fill_values
 from failsoft.model.manifest import Manifest, Model
-from failsoft.policy import Step
-from failsoft.schema import Schema
-from failsoft_offline.reduced import fit_reduced
+from failsoft_offline.evaluation.reduced import fit_reduced
 from failsoft_offline.shop.features import LABEL
 from failsoft_offline.shop.gaps import LOST_VIEWS, Gaps, who_fails
 

@@ -6,10 +6,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from failsoft.atomic import replacing
 from failsoft.errors import WorkspaceError
-from failsoft.forgotten import Forgotten
-from failsoft.snapshot import EVENT_TIME
+from failsoft.features.snapshot import EVENT_TIME
+from failsoft.files.atomic import replacing
+from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
 from failsoft_offline.shop.layout import Shop
 

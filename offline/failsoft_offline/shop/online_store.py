@@ -21,13 +21,13 @@ from google.protobuf.timestamp_pb2 import Timestamp
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from failsoft.core.schema import Schema
 from failsoft.errors import CredentialsError, SettingsError, StoreError
-from failsoft.schema import Schema
-from failsoft.snapshot import EVENT_TIME
-from failsoft.store.sqlite_reader import is_damage, sqlite_file
-from failsoft_offline.progress import track
+from failsoft.features.snapshot import EVENT_TIME
+from failsoft.store.sqlite import is_damage, sqlite_file
+from failsoft_offline.feast_repo.offline_rows import Frames
+from failsoft_offline.jobs.progress import track
 from failsoft_offline.shop.features import KEY
-from failsoft_offline.snapshots import Frames
 
 # Small enough that a service reading the same store waits only milliseconds for a batch.
 _BATCH_ROWS = 1000

@@ -18,9 +18,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from failsoft.errors import WorkspaceError
-from failsoft.forgotten import Forgotten
-from failsoft.formats import check_format
-from failsoft_offline.progress import track
+from failsoft.files.formats import check_format
+from failsoft.workspace.forgotten import Forgotten
+from failsoft_offline.jobs.progress import track
 from failsoft_offline.shop.features import CUTOFF, KEY, LINE_COLUMNS, features_at
 
 FORMAT = 1

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import msgspec
 
-from failsoft_offline.exports import ExportError, ExportOptions
-from failsoft_offline.exports.headers import spelled
-from failsoft_offline.exports.tables.encoding import WINDOWS
+from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports.headers import spelled
 from failsoft_offline.shop.merging import database_in, literally
 from failsoft_offline.shop.orders import Reading
+from failsoft_offline.tabular.tables.encoding import WINDOWS
 
 _NEW_LINES = """
     WITH export AS (FROM read_parquet($export)), stored AS (FROM read_parquet($stored)),

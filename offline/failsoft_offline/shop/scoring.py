@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from failsoft.model.shelf import load_model
+from failsoft.model.repository import load_model
 from failsoft_offline.shop.features import FEATURES, KEY
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import healthy_scores

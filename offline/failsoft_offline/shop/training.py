@@ -11,11 +11,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from failsoft.errors import ModelError
-from failsoft.model import shelf
+from failsoft.model import repository
 from failsoft.model.manifest import Manifest
 from failsoft_offline.evaluation.chance import chance_roc_auc
 from failsoft_offline.evaluation.metrics import average_precision, roc_auc
-from failsoft_offline.progress import progress
+from failsoft_offline.jobs.progress import progress
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, KEY, LABEL
@@ -88,7 +88,7 @@ def train(
             "months": month_names(vars(split)),
         }
         manifest = msgspec.structs.replace(model.manifest, held_out=held_out, training=training)
-        return shelf.publish(shop.workspace.model_dir, replace(model, manifest=manifest))
+        return repository.publish(shop.workspace.model_dir, replace(model, manifest=manifest))
 
 
 def check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:

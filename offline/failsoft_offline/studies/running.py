@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from failsoft.settings import load_settings
-from failsoft.workspace import Workspace
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import load_settings
 from failsoft_offline.reports.writing import write_report
 from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.feature_study import report as features_report
+from failsoft_offline.shop.feature_study import study as features
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.training import load_history
 from failsoft_offline.studies.errors import StudyError
-from failsoft_offline.studies.features import report as features_report
-from failsoft_offline.studies.features import study as features
 from failsoft_offline.studies.pipeline import report as pipeline_report
 from failsoft_offline.studies.pipeline import study as pipeline
 from failsoft_offline.studies.pipeline.grids import read_grid

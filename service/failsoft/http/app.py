@@ -9,17 +9,17 @@ from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
 from failsoft.errors import OverloadError, RequestError
-from failsoft.http.access import Access
 from failsoft.http.bodies import Bodies, check_length
 from failsoft.http.buffers import Buffers
-from failsoft.http.chaos import chaos_routes
 from failsoft.http.openapi import document
 from failsoft.http.problems import EXPECTED, problem, problem_for
-from failsoft.http.scoring import BATCH, SINGLE, ScoringRoute
-from failsoft.http.status import page_routes, status_routes
-from failsoft.http.trying import trying_routes
-from failsoft.http.watching import probe_routes, watching_routes
-from failsoft.service import Service
+from failsoft.http.routes.chaos import chaos_routes
+from failsoft.http.routes.monitoring import monitoring_routes, probe_routes
+from failsoft.http.routes.scoring import BATCH, SINGLE, ScoringRoute
+from failsoft.http.routes.status import page_routes, status_routes
+from failsoft.http.routes.what_if import what_if_routes
+from failsoft.runtime.access import Access
+from failsoft.runtime.service import Service
 
 _ONLY_POST = problem(405, "Scoring takes POST with a JSON body.", {"Allow": "POST"})
 
@@ -78,10 +78,10 @@ def _fastapi(service: Service, access: Access) -> FastAPI:
     app.include_router(probe_routes(service))
     app.include_router(page_routes())
     for router in (
-        watching_routes(service),
+        monitoring_routes(service),
         chaos_routes(service, access),
         status_routes(service, access),
-        trying_routes(service),
+        what_if_routes(service),
     ):
         app.include_router(router, dependencies=[Depends(admit)])
     for error in (HTTPException, RequestError, OverloadError, RequestValidationError, Exception):

@@ -8,14 +8,14 @@ from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
 from pydantic.json_schema import models_json_schema
 
-from failsoft.cells import json_column
-from failsoft.faults import Fault
+from failsoft.chaos.faults import Fault
+from failsoft.core.cells import json_column
+from failsoft.core.policy import Policy
+from failsoft.core.schema import Feature
 from failsoft.http.problems import MEDIA_TYPE, Problem
-from failsoft.http.requests import Parser
-from failsoft.http.results import Results
-from failsoft.http.scoring import BATCH, SINGLE
-from failsoft.policy import Policy
-from failsoft.schema import Feature
+from failsoft.http.routes.scoring import BATCH, SINGLE
+from failsoft.runtime.requests import Parser
+from failsoft.runtime.results import Results
 from failsoft.scoring.scorer import Scorer
 
 Json = dict[str, Any]

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from failsoft.core.schema import Values
 from failsoft.model.runner import (
     NO_MODEL,
     TIMED_OUT,
@@ -12,7 +13,6 @@ from failsoft.model.runner import (
     Runner,
 )
 from failsoft.model.timed_thread import ModelHungError
-from failsoft.schema import Values
 
 _PARTS_AFTER_TIMEOUT = 100
 """Each timeout holds up every request, so two more must be enough to find one row of 10,000."""

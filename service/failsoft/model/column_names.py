@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
-from failsoft.model.frames import frame_of
+from failsoft.core.frames import frame_of
 from failsoft.model.manifest import Manifest
 from failsoft.model.steps import steps_of
 

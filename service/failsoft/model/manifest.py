@@ -8,10 +8,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from failsoft.cells import Cell
-from failsoft.fills import INDICATOR, Statistics
-from failsoft.policy import Step
-from failsoft.schema import Schema
+from failsoft.core.cells import Cell
+from failsoft.core.fills import INDICATOR, Statistics
+from failsoft.core.policy import Step
+from failsoft.core.schema import Schema
 
 FORMAT = 2
 

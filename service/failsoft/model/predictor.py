@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from failsoft.fills import INDICATOR
+from failsoft.core.fills import INDICATOR
+from failsoft.core.frames import alike_rows, frame_of
+from failsoft.core.schema import Feature, Values
 from failsoft.model.compiled import Compiled, Floats, compile_pipeline
-from failsoft.model.frames import alike_rows, frame_of
 from failsoft.model.manifest import Manifest
-from failsoft.schema import Feature, Values
 
 _TOLERANCE = 1e-12
 _CHECK_ROWS = 512

@@ -10,15 +10,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from failsoft.cells import Cell
+from failsoft.core.cells import Cell
+from failsoft.core.finite import all_finite
+from failsoft.core.schema import Values
 from failsoft.errors import ModelError, in_brief
-from failsoft.finite import all_finite
+from failsoft.features.on_demand import OnDemand
 from failsoft.model.compiled import Floats
 from failsoft.model.manifest import Model
-from failsoft.model.on_demand import OnDemand
 from failsoft.model.predictor import Predictor, model_columns
 from failsoft.model.timed_thread import TimedThread
-from failsoft.schema import Values
 
 FULL_MODEL, NO_MODEL = 0, -1
 """Routes. The reduced models are 1 and up, in the order of `Runner.reduced_views`."""

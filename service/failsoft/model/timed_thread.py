@@ -7,8 +7,8 @@ from time import monotonic
 
 from threadpoolctl import threadpool_limits
 
+from failsoft.concurrency.threads import DaemonThread
 from failsoft.log import log
-from failsoft.threads import DaemonThread
 
 
 class ModelHungError(TimeoutError):

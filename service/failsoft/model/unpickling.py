@@ -13,14 +13,14 @@ from joblib.compressor import _COMPRESSORS
 from sklearn.exceptions import InconsistentVersionWarning
 
 from failsoft.errors import ModelError
-from failsoft.model.owners_code import allow_owners_code
+from failsoft.files.user_code import allow_user_code
 
 _PICKLED_VERSION = re.compile(rb"_sklearn_version.{1,12}?(\d\.\d+\.\d+)", re.DOTALL)
 
 
 def unpickle(content: bytes, path: Path) -> Any:
     """Load a joblib file's content, refusing what another scikit-learn version saved."""
-    allow_owners_code()
+    allow_user_code()
     try:
         with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
             return joblib.load(io.BytesIO(content))

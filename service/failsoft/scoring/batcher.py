@@ -18,11 +18,11 @@ from time import monotonic
 
 import msgspec
 
+from failsoft.concurrency.busy_poll import BusyPoll
 from failsoft.errors import OverloadError
+from failsoft.features.batch import Batch, Request
 from failsoft.log import log
-from failsoft.scoring.batch import Batch, Request
 from failsoft.scoring.scorer import Scored, Scorer, SplitBatchError
-from failsoft.vigil import Vigil
 
 Deliver = Callable[[Scored | Exception, int], None]
 """Takes a batch's answers, and the row at which a request's own begin. It must not raise."""
@@ -143,14 +143,16 @@ class _Queue:
 
     async def _run_lane(self, fewest_rows: int) -> None:
         """Score batches until another lane has replaced this one."""
-        vigil = Vigil()
+        busy_poll = BusyPoll()
         while True:
             if self.rows < fewest_rows:
                 woken = self._idle[fewest_rows] = self._loop.create_future()
                 self._note_idle_lanes()
-                with vigil:
+                with busy_poll:
                     await woken
-            if self.rows > 1 and all(each.is_open for each in self.batches[0].scorer.reader.guards):
+            if self.rows > 1 and all(
+                each.is_open for each in self.batches[0].scorer.reader.breakers
+            ):
                 await self._let_more_gather()
             if self.batches:
                 began = self._busy[fewest_rows] = monotonic()

@@ -8,21 +8,21 @@ from typing import Self
 
 import numpy as np
 
-from failsoft.cells import Cell
-from failsoft.chaos import Chaos
-from failsoft.forgotten import Forgotten
+from failsoft.chaos.registry import Chaos
+from failsoft.core.cells import Cell
+from failsoft.core.schema import Schema, Values
+from failsoft.features.batch import Batch
+from failsoft.features.fallback import Fallback, Needs
+from failsoft.features.lookup import Lookup, is_flawless
+from failsoft.features.provenance import Report, Reports
+from failsoft.features.snapshot import Snapshot
 from failsoft.model.bad_rows import parts_after, predict_in_parts
 from failsoft.model.manifest import Model
 from failsoft.model.runner import PipelineError, Runner
-from failsoft.schema import Schema, Values
-from failsoft.scoring.batch import Batch
-from failsoft.scoring.fallback import Fallback, Needs
-from failsoft.scoring.lookup import Lookup, is_flawless
-from failsoft.scoring.plans import Plans
-from failsoft.scoring.reports import Report, Reports
-from failsoft.snapshot import Snapshot
+from failsoft.scoring.counters import Counters
+from failsoft.scoring.policies import Plans
 from failsoft.store.reader import Reader, Rows
-from failsoft.watch.tally import Tally
+from failsoft.workspace.forgotten import Forgotten
 
 
 class SplitBatchError(Exception):
@@ -56,7 +56,7 @@ class Scorer:
     plans: Plans
     snapshot: Snapshot | None
     reader: Reader
-    tally: Tally
+    counters: Counters
     chaos: Chaos | None
     as_of: datetime | None
     forgotten: Forgotten
@@ -101,9 +101,9 @@ class Scorer:
             self.schema.stored(values)[fallback.unseen] = np.nan
         if self._categories:
             self._count_unseen_categories(values)
-        self.tally.count_rows(reports)
+        self.counters.count_rows(reports)
         if prediction.errors:
-            self.tally.count("model_errors", times=len(prediction.errors))
+            self.counters.count("model_errors", times=len(prediction.errors))
         scores, probabilities = prediction.scores, None
         if self.runner.classes:
             scores, probabilities = scores.max(axis=1), scores.tolist()
@@ -112,7 +112,7 @@ class Scorer:
 
     def _mend(self, batch: Batch, rows: Rows) -> tuple[list[Report], Fallback | None]:
         now, count = self.now(), len(batch.ids[0])
-        self.tally.latest_read = self.schema, rows.times, now
+        self.counters.latest_read = self.schema, rows.times, now
         faults = self.chaos.row_faults(self.schema) if self.chaos else ()
         is_plain = not faults and not batch.has_extras
         if is_plain and is_flawless(self.schema, rows, now):
@@ -133,7 +133,7 @@ class Scorer:
             if not known.issuperset(cells := values[line].tolist()) and (
                 unseen := sum(cell not in known and cell == cell for cell in cells)
             ):
-                self.tally.count("unseen_categories", name, times=unseen)
+                self.counters.count("unseen_categories", name, times=unseen)
 
     @cached_property
     def _needs(self) -> Needs:

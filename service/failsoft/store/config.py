@@ -8,12 +8,12 @@ import yaml
 from feast.repo_config import RepoConfig
 from pydantic import ValidationError
 
+from failsoft.core.validation import describe
 from failsoft.errors import SettingsError
-from failsoft.findings import describe
-from failsoft.model.owners_code import allow_owners_code
-from failsoft.settings import Settings
-from failsoft.store.redis_url import connection_string
-from failsoft.workspace import Workspace
+from failsoft.files.user_code import allow_user_code
+from failsoft.store.redis.url import connection_string
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
 
 CONFIG_FILE = "feature_store.yaml"
 
@@ -45,7 +45,7 @@ def load_feast_config(
         if online_only:  # Feast imports the offline store's libraries, unless given a bare name.
             written["offline_store"] = "dask"
         if _names_a_class(written):
-            allow_owners_code(path.parent)
+            allow_user_code(path.parent)
         config = RepoConfig(**written)
         config.online_store  # noqa: B018 - Feast validates it on first use.
     except FileNotFoundError:

@@ -10,10 +10,10 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Protocol
 
+from failsoft.concurrency.threads import DaemonThread
+from failsoft.core.schema import Ids
 from failsoft.errors import StoreError
-from failsoft.schema import Ids
 from failsoft.store.reader import Rows
-from failsoft.threads import DaemonThread
 
 _CONNECT_SECONDS = 5
 _START_PAUSE_SECONDS = 1.0

@@ -7,7 +7,7 @@ from feast.infra.key_encoding_utils import serialize_entity_key, serialize_entit
 from feast.protos.feast.types.Value_pb2 import ValueType
 from feast.repo_config import RepoConfig
 
-from failsoft.schema import Id, Ids, KeyGroup, KeyType, Schema
+from failsoft.core.schema import Id, Ids, KeyGroup, KeyType, Schema
 from failsoft.store.protos import entity_key
 
 _pack_text_head = struct.Struct("<II").pack

@@ -10,8 +10,8 @@ from feast.protos.feast.types.Value_pb2 import Value
 from feast.type_map import NULL_TIMESTAMP_INT_VALUE
 from google.protobuf.message import DecodeError
 
-from failsoft.cells import Cell, cell_of
-from failsoft.schema import FeatureType, Id, Key, View
+from failsoft.core.cells import Cell, cell_of
+from failsoft.core.schema import FeatureType, Id, Key, View
 
 CORRUPT = math.inf
 DOUBLE_TAG = Value(double_val=1).SerializeToString()[:1]

@@ -9,9 +9,9 @@ from typing import Protocol, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from failsoft.outcomes import Codes
-from failsoft.schema import Ids, Schema, Values
-from failsoft.store.guard import Guard
+from failsoft.core.outcomes import Codes
+from failsoft.core.schema import Ids, Schema, Values
+from failsoft.store.breaker import CircuitBreaker
 
 _LARGE_READ_ROWS = 256
 _NO_LIMIT = nullcontext()
@@ -57,13 +57,13 @@ class LargeReadLimit:
 
 class Reader(Protocol):
     @property
-    def guards(self) -> Sequence[Guard]:
+    def breakers(self) -> Sequence[CircuitBreaker]:
         """One for each server that it reads from."""
 
     async def open(self) -> None:
         """Make first contact. A store that does not answer leaves its breaker open."""
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
-        """Never raises for the store's sake. `arrived` is as in `Guard.refusal`."""
+        """Never raises for the store's sake. `arrived` is as in `CircuitBreaker.refusal`."""
 
     async def close(self) -> None: ...

@@ -6,9 +6,9 @@ from functools import partial
 
 from feast.repo_config import RepoConfig
 
-from failsoft.schema import Ids, Schema
+from failsoft.core.schema import Ids, Schema
+from failsoft.store.breaker import BreakerConfig, CircuitBreaker
 from failsoft.store.driver_threads import Driver, DriverThreads
-from failsoft.store.guard import Guard, Terms
 from failsoft.store.reader import LargeReadLimit, Rows
 
 _CELLS_PER_CALL = 600
@@ -16,24 +16,26 @@ _CELLS_PER_CALL = 600
 
 
 class ThreadedReader(ABC):
-    def __init__(self, config: RepoConfig, schema: Schema, terms: Terms) -> None:
+    def __init__(self, config: RepoConfig, schema: Schema, breaker_config: BreakerConfig) -> None:
         self._config = config
         self._schema = schema
         self._chunk_rows = max(1, _CELLS_PER_CALL // len(schema.columns))
         self._limit = LargeReadLimit(self._chunk_rows, round_trips=1)
         self._threads = DriverThreads(self._new_driver, self._cause_of, schema.nobody)
         probe = partial(self._threads.read, schema.nobody)
-        self._guard = Guard(config.online_store.type, terms, probe, self._threads.connect)
+        self._breaker = CircuitBreaker(
+            config.online_store.type, breaker_config, probe, self._threads.connect
+        )
 
     @property
-    def guards(self) -> Sequence[Guard]:
-        return [self._guard]
+    def breakers(self) -> Sequence[CircuitBreaker]:
+        return [self._breaker]
 
     async def open(self) -> None:
-        await self._guard.start()
+        await self._breaker.start()
 
     async def close(self) -> None:
-        self._guard.stop()
+        self._breaker.stop()
         self._threads.close()
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
@@ -43,7 +45,7 @@ class ThreadedReader(ABC):
             chunk = slice(start, start + self._chunk_rows)
             round_trip = partial(self._threads.read, [column[chunk] for column in ids])
             async with self._limit.for_rows(count):
-                answer = await self._guard.call(round_trip, arrived)
+                answer = await self._breaker.call(round_trip, arrived)
             if isinstance(answer, int):
                 rows.fail(slice(None), chunk, answer)
             else:

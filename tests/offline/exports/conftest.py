@@ -5,7 +5,7 @@ from textwrap import dedent
 import pyarrow.parquet as pq
 import pytest
 
-from failsoft_offline.exports import ExportOptions, ExportReport, read_export
+from failsoft_offline.shop.exports import ExportOptions, ExportReport, read_export
 
 
 @dataclass

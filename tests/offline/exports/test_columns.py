@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft_offline.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports import ExportError, ExportOptions
 
 DUTCH = "Klant,Dag,Bedrag\na,2024-01-05,5\n"
 NAMED = {"customer": "klant", "time": "Dag", "amount": "Bedrag"}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from failsoft_offline.exports import ExportError
+from failsoft_offline.shop.exports import ExportError
 
 
 @pytest.mark.parametrize("receipt", ["", "77"])

@@ -4,10 +4,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from failsoft.ids import canonical_id
-from failsoft.schema import Key
-from failsoft_offline.exports import ExportError, ExportOptions
-from failsoft_offline.exports.statuses import treatment
+from failsoft.core.ids import canonical_id
+from failsoft.core.schema import Key
+from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports.statuses import treatment
 
 
 def test_without_an_order_column_lines_at_one_time_are_one_order(read):

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from failsoft_offline.exports import ExportError
+from failsoft_offline.shop.exports import ExportError
 
 SHOPIFY = """\
 Name,Email,Financial Status,Paid at,Currency,Subtotal,Shipping,Total,Created at,\

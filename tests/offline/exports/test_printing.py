@@ -1,7 +1,7 @@
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft_cli.export_options import export_options
+from failsoft_cli.options.exports import export_options
 from failsoft_cli.printing import print_report
 
 

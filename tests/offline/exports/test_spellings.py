@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from failsoft_offline.exports import ExportError
-from failsoft_offline.exports.numbers import read_number
-from failsoft_offline.exports.times import read_time
+from failsoft_offline.shop.exports import ExportError
+from failsoft_offline.tabular.numbers import read_number
+from failsoft_offline.tabular.times import read_time
 
 
 def export(*cells, header="Customer;Date;Amount"):

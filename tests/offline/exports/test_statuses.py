@@ -3,10 +3,10 @@
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft_cli.export_options import export_options
+from failsoft_cli.options.exports import export_options
 from failsoft_cli.printing import print_report
-from failsoft_offline.exports import ExportError
-from failsoft_offline.exports.statuses import treatment
+from failsoft_offline.shop.exports import ExportError
+from failsoft_offline.shop.exports.statuses import treatment
 
 
 def export(header, *cells):

@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from failsoft_offline.exports import ExportError
-from failsoft_offline.exports.tables import TableReader, separated
+from failsoft_offline.shop.exports import ExportError
+from failsoft_offline.tabular.tables import TableReader, separated
 
 CSV = """\
 Order ID,Customer ID,Order Date,Product,Quantity,Price

@@ -2,8 +2,8 @@
 
 import pytest
 
-from failsoft_offline.adoption.tables import read_cells
-from failsoft_offline.exports import ExportError
+from failsoft_offline.shop.exports import ExportError
+from failsoft_offline.tabular.named_columns import read_cells
 
 NAMES = {
     "cp1251": ["Мария Соколова", "Дмитрий Фёдоров"],

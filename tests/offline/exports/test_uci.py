@@ -8,7 +8,7 @@ import duckdb
 import pandas as pd
 import pytest
 
-from failsoft_offline.exports import ExportError, ExportOptions, read_export, uci
+from failsoft_offline.shop.exports import ExportError, ExportOptions, read_export, uci
 
 HEADERS = [
     "Invoice",

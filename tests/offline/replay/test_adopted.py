@@ -16,9 +16,9 @@ from sklearn.metrics import average_precision_score, root_mean_squared_error
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from failsoft.settings import Settings
-from failsoft.workspace import Workspace
-from failsoft_offline.adoption.adopting import TrainingData, adopt
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
+from failsoft_offline.adopt.adopt import TrainingData, adopt
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.experiment import replay

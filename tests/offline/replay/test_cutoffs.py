@@ -5,15 +5,15 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pandas as pd
 
-from failsoft.policy import BUILT_IN
+from failsoft.core.policy import BUILT_IN
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.plan import Planner
 from failsoft_offline.replay.running import run_seeds
-from failsoft_offline.replay.shop_trial import ShopTrial
-from failsoft_offline.replay.stage import Stage
+from failsoft_offline.replay.scorer import ReplayScorer
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
 from failsoft_offline.shop.ingestion import ingest_frame
 from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.replay_source import ShopSource
 from failsoft_offline.shop.simulation import simulate
 
 # The last training month is then February, whose 30 days of labels reach into March.
@@ -23,7 +23,7 @@ MARCH = datetime(2025, 3, 1, tzinfo=UTC)
 
 def trial_of(root, lines):
     ingest_frame(Shop.at(root), lines)
-    return ShopTrial(Shop.at(root))
+    return ShopSource(Shop.at(root))
 
 
 def with_another_future(moment):
@@ -37,9 +37,9 @@ def test_every_score_of_a_month_is_the_same_whatever_follows_its_cutoff(tmp_path
     choices = Choices(
         scenarios=("row", "view"), rates=("0.5",), policies=("mean", "reduced", "auto"), seeds=1
     )
-    ask, answers = Stage.scores, []
+    ask, answers = ReplayScorer.scores, []
     monkeypatch.setattr(
-        Stage, "scores", lambda *it: answers[-1].append(ask(*it)) or answers[-1][-1]
+        ReplayScorer, "scores", lambda *it: answers[-1].append(ask(*it)) or answers[-1][-1]
     )
     for name, lines in (("one", LINES), ("other", with_another_future(MARCH))):
         answers.append([])

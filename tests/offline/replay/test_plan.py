@@ -3,18 +3,18 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from failsoft.policy import BUILT_IN, Policy
+from failsoft.core.policy import BUILT_IN, Policy
 from failsoft_offline.replay.arms import Failure, ReplayError
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.plan import Planner
 from failsoft_offline.replay.scenarios import hit_by
-from failsoft_offline.replay.shop_trial import ShopTrial
 from failsoft_offline.shop.gaps import Gaps
+from failsoft_offline.shop.replay_source import ShopSource
 
 
 @pytest.fixture(scope="module")
 def trial(small_shop):
-    return ShopTrial(small_shop)
+    return ShopSource(small_shop)
 
 
 def plan(trial, named=BUILT_IN, **choices):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from failsoft_offline.exports import ExportOptions
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.experiment import replay
 from failsoft_offline.shop import ingestion
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.layout import Shop
 
 

@@ -13,14 +13,15 @@ import redis
 from sklearn.metrics import average_precision_score
 
 from failsoft.errors import StoreError
-from failsoft.settings import Settings
-from failsoft.workspace import Workspace
-from failsoft_offline.replay import private_store, running, shop_trial
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
+from failsoft_offline.replay import private_store, running
 from failsoft_offline.replay.arms import ReplayError, Setup, Training
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.experiment import replay
 from failsoft_offline.replay.recommendation import simplest
-from failsoft_offline.replay.stage import Stage
+from failsoft_offline.replay.scorer import ReplayScorer
+from failsoft_offline.shop import replay_source
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
 from failsoft_offline.shop.gaps import Gaps, who_fails
@@ -96,7 +97,7 @@ def test_it_leaves_the_workspace_and_the_users_store_alone(
 def test_a_run_whose_store_dies_stops_and_then_resumes(small_shop, fills, tmp_path, monkeypatch):
     servers, run = [], running._Round.run
 
-    class Watched(private_store.PrivateRedis):
+    class Reloadable(private_store.PrivateRedis):
         def start(self):
             servers.append(self)
             super().start()
@@ -107,7 +108,7 @@ def test_a_run_whose_store_dies_stops_and_then_resumes(small_shop, fills, tmp_pa
         seeds.append(self.seed)
         return run(self, *arguments)
 
-    monkeypatch.setattr(private_store, "PrivateRedis", Watched)
+    monkeypatch.setattr(private_store, "PrivateRedis", Reloadable)
     monkeypatch.setattr(running._Round, "run", kill_at_second_seed)
     seeds, resumed = [], []
     with pytest.raises(StoreError, match="resumes"):
@@ -143,7 +144,7 @@ def test_the_test_months_labels_do_not_change_the_recommendation(
     history = load_history(small_shop)
     tested = history.rows[CUTOFF].isin(history.split.test)
     flipped = replace(history, rows=history.rows.assign(**{LABEL: history.rows[LABEL] ^ tested}))
-    monkeypatch.setattr(shop_trial, "load_history", lambda *_, **__: flipped)
+    monkeypatch.setattr(replay_source, "load_history", lambda *_, **__: flipped)
     results = replay(small_shop.workspace, FILLS, tmp_path)
     assert results.healthy_ap != pytest.approx(fills.healthy_ap, abs=0.05)
     assert results.recommendation.rivals == fills.recommendation.rivals
@@ -152,13 +153,13 @@ def test_the_test_months_labels_do_not_change_the_recommendation(
 def test_the_users_own_policy_and_every_other_scenario(small_shop, tmp_path, monkeypatch):
     workspace = Workspace(shutil.copytree(small_shop.workspace.root, tmp_path / "copy"))
     workspace.settings_file.write_text('[policies."<b>mine"]\nsteps = ["snapshot", "reject"]\n')
-    ask, faults = Stage.scores, set()
+    ask, faults = ReplayScorer.scores, set()
 
     def noting(stage, rows, policy=None, fault=None, age=None):
         faults.add(fault and fault["kind"])
         return ask(stage, rows, policy, fault, age)
 
-    monkeypatch.setattr(Stage, "scores", noting)
+    monkeypatch.setattr(ReplayScorer, "scores", noting)
     scenarios = ("outage", "new", "shard", "burst", "best", "column:money")
     choices = Choices(
         **SLICE | {"scenarios": scenarios, "seeds": 1},

@@ -6,7 +6,7 @@ import pandas as pd
 import redis
 from feast import FeatureStore
 
-from failsoft.snapshot import Snapshot
+from failsoft.features.snapshot import Snapshot
 from failsoft.store.config import load_feast_config
 from failsoft_offline.shop.features import FEATURES, KEY
 from failsoft_offline.shop.offline_store import read_features

@@ -4,14 +4,14 @@ import shutil
 import pandas as pd
 import pytest
 
-from failsoft.chaos import Chaos
+from failsoft.chaos.faults import Fault
+from failsoft.chaos.registry import Chaos
 from failsoft.errors import ModelError, WorkspaceError
-from failsoft.faults import Fault
-from failsoft_offline.exports import ExportOptions
 from failsoft_offline.forgetting import Erased, forget
+from failsoft_offline.shop.build import make_shop
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import store_at
-from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.training import train
 from tests.offline.shop.shops import (

@@ -9,13 +9,13 @@ import pandas as pd
 import pytest
 import redis
 
-from failsoft.server import embedded
-from failsoft.settings import load_settings
-from failsoft_offline.doctor.examining import examine
+from failsoft.http.server import embedded
+from failsoft.workspace.settings import load_settings
+from failsoft_offline.doctor.checks import run_checks
 from failsoft_offline.forgetting import forget
-from failsoft_offline.shop.making import make_shop
+from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.materializing import materialize
-from tests.offline.adoption.repos import TRAINING, batch, plain_owner, plain_pipeline, sources
+from tests.offline.adopt.repos import TRAINING, batch, plain_owner, plain_pipeline, sources
 from tests.offline.shop.shops import online
 from tests.running import eventually
 
@@ -53,12 +53,12 @@ def test_a_restored_store_does_not_bring_a_customer_back(shop, simulated, store_
             gone, other, unknown = batch(client, IDS, explain=True, policy=policy)
             assert gone == unknown | {"customer_id": "12349"}
             assert sources([other]) == {"store"}
-    (wrong,) = [each for each in examine(shop.workspace) if each.verdict == "wrong"]
+    (wrong,) = [each for each in run_checks(shop.workspace) if each.verdict == "wrong"]
     assert "forgotten customers again (1)" in wrong.text
 
     assert materialize(shop).forgotten_again == 1
     assert online(shop, ["12349", "12350"]).isna().all(axis=1).tolist() == [True, False]
-    assert {each.verdict for each in examine(shop.workspace)} == {"ok"}
+    assert {each.verdict for each in run_checks(shop.workspace)} == {"ok"}
 
 
 @pytest.mark.parametrize("kind", ["shop", "adopted"])

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from failsoft.errors import SettingsError, WorkspaceError
-from failsoft.forgotten import Forgotten
-from failsoft.workspace import Facts
-from failsoft_offline.exports import ExportError, ExportOptions
+from failsoft.workspace.forgotten import Forgotten
+from failsoft.workspace.paths import Facts
 from failsoft_offline.shop import merging
+from failsoft_offline.shop.exports import ExportError, ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.materializing import materialize

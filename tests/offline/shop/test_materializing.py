@@ -7,16 +7,16 @@ import pytest
 import redis
 
 from failsoft.errors import CredentialsError, SettingsError, SnapshotError, StoreError
-from failsoft.model.shelf import current_manifest
-from failsoft.snapshot import Snapshot
-from failsoft_offline.exports import ExportOptions
-from failsoft_offline.private_redis import PrivateRedis
+from failsoft.features.snapshot import Snapshot
+from failsoft.model.repository import current_manifest
+from failsoft_offline.jobs.private_redis import PrivateRedis
+from failsoft_offline.shop.build import make_shop
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
-from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize, snapshot_shop
 from failsoft_offline.shop.offline_store import read_features
-from loadtest.topologies import cluster, command, sentinel, single
+from loadtest.harness.topologies import cluster, command, sentinel, single
 from tests.offline.shop.shops import (
     feast_of,
     features_of,

@@ -14,11 +14,11 @@ from threading import Event
 import pytest
 
 from failsoft.errors import FailsoftError
-from failsoft.model.shelf import current_manifest
-from failsoft_offline.exports import ExportOptions
+from failsoft.model.repository import current_manifest
+from failsoft_offline.shop.build import make_shop
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.training import train
 from tests.offline.shop.shops import features_of, files_of, in_snapshot, online, utc
@@ -29,9 +29,7 @@ KILLS = 6
 
 # Children start with Feast imported, so that a kill lands in the work and not in an import.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(
-    ["failsoft_offline.shop.making", "tests.offline.shop.test_mishaps"]
-)
+PROCESSES.set_forkserver_preload(["failsoft_offline.shop.build", "tests.offline.shop.test_mishaps"])
 
 
 def perform(command, root, export, started=None, most_bytes=resource.RLIM_INFINITY):

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from failsoft_offline.evaluation.metrics import average_precision, roc_auc
-from failsoft_offline.exports import ExportOptions
 from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL
 from failsoft_offline.shop.gaps import is_new, who_fails
 from failsoft_offline.shop.ingestion import Choices, ingest

@@ -6,9 +6,9 @@ import msgspec
 import pytest
 from typer.testing import CliRunner
 
-from failsoft.forgotten import Forgotten
-from failsoft_cli.shop import app
-from failsoft_offline.exports import ExportError, ExportOptions
+from failsoft.workspace.forgotten import Forgotten
+from failsoft_cli.commands.shop import app
+from failsoft_offline.shop.exports import ExportError, ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest
 from failsoft_offline.shop.orders import Orders, write_orders
 from tests.offline.shop.shops import features_of

@@ -5,9 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from failsoft.core.fills import INDICATOR
 from failsoft.errors import ModelError, PolicyError, SettingsError
-from failsoft.fills import INDICATOR
-from failsoft.model.shelf import PIPELINE, load_model
+from failsoft.model.repository import PIPELINE, load_model
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
 from failsoft_offline.shop.gaps import Gaps, is_new, who_fails

@@ -9,7 +9,7 @@ from sklearn.tree import DecisionTreeClassifier
 from failsoft_offline.studies.errors import StudyError
 from failsoft_offline.studies.pipeline.sources import _repeated_entities, adopted_subject
 from failsoft_offline.studies.running import run_features, run_pipeline
-from tests.offline.adoption.repos import INPUTS, TRAINING, plain_owner, plain_pipeline, users
+from tests.offline.adopt.repos import INPUTS, TRAINING, plain_owner, plain_pipeline, users
 from tests.offline.shop.shops import files_of
 
 

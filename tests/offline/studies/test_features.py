@@ -8,6 +8,11 @@ import pytest
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from failsoft_offline.reports.writing import write_report
+from failsoft_offline.shop.feature_study import candidates
+from failsoft_offline.shop.feature_study.candidates import Candidate, Learner
+from failsoft_offline.shop.feature_study.last_lines import with_last_lines
+from failsoft_offline.shop.feature_study.report import page_of
+from failsoft_offline.shop.feature_study.study import Effort, study_features
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL
 from failsoft_offline.shop.ingestion import ingest_frame
 from failsoft_offline.shop.layout import Shop
@@ -16,11 +21,6 @@ from failsoft_offline.shop.simulation import simulate
 from failsoft_offline.shop.splits import Split
 from failsoft_offline.shop.training import load_history
 from failsoft_offline.studies.errors import StudyError
-from failsoft_offline.studies.features import contestants
-from failsoft_offline.studies.features.contestants import Contestant, Learner
-from failsoft_offline.studies.features.last_lines import with_last_lines
-from failsoft_offline.studies.features.report import page_of
-from failsoft_offline.studies.features.study import Effort, study_features
 
 LINES = simulate(200).drop(columns="country")
 VIEWS = {"<b>when</b>": ("recency_days", "tenure_days"), "all": FEATURES}
@@ -34,7 +34,7 @@ GRID = [
 def few_trees():
     with pytest.MonkeyPatch.context() as patch:
         small = partial(HistGradientBoostingClassifier, max_iter=3)
-        patch.setattr(contestants, "HistGradientBoostingClassifier", small)
+        patch.setattr(candidates, "HistGradientBoostingClassifier", small)
         yield
 
 
@@ -106,7 +106,7 @@ def test_raw_columns_are_those_of_the_last_line_before_the_cutoff(shop, history)
 def test_more_countries_than_boosting_takes_and_unseen_ones_get_scores():
     train = pd.DataFrame({"country": [*map(str, range(299)), np.nan], LABEL: [0, 1] * 150})
     rows = pd.DataFrame({"country": ["7", "Atlantis", np.nan]})
-    assert np.isfinite(Contestant(("country",)).scores(train, rows, seed=0)).all()
+    assert np.isfinite(Candidate(("country",)).scores(train, rows, seed=0)).all()
 
 
 def test_every_split_into_two_views_is_tried_once(results):

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection as splitters
 
-from failsoft_offline.evaluation.choosing import labelled_by
+from failsoft_offline.evaluation.sampling import labelled_by
 from failsoft_offline.shop.features import LABEL_WINDOW
 
 Rows = NDArray[np.intp]

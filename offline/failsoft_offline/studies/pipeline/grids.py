@@ -10,7 +10,7 @@ from typing import Any
 from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
-from failsoft.model.owners_code import allow_owners_code
+from failsoft.files.user_code import allow_user_code
 from failsoft_offline.studies.errors import StudyError, owners_code
 from failsoft_offline.studies.pipeline.candidates import FEATURES_KEPT, Settings
 
@@ -40,7 +40,7 @@ def _content(path: Path) -> Any:
         raise StudyError(f"{path} is not a .py, .toml or .json file. Give --grid one of those.")
     if suffix != ".py":
         return (json if suffix == ".json" else tomllib).loads(path.read_text("utf-8-sig"))
-    allow_owners_code(path.parent.resolve())
+    allow_user_code(path.parent.resolve())
     defined = runpy.run_path(str(path))
     if "GRID" not in defined:
         raise StudyError(f"{path} does not define GRID. Set it to what GridSearchCV would take.")

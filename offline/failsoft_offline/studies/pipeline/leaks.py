@@ -11,7 +11,7 @@ from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.preprocessing import FunctionTransformer
 
-from failsoft_offline.progress import track
+from failsoft_offline.jobs.progress import track
 from failsoft_offline.studies.pipeline.subject import Score, Subject
 
 NEGLIGIBLE = 0.002

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from failsoft_offline.evaluation.choosing import fixed_sample
-from failsoft_offline.progress import progress
+from failsoft_offline.evaluation.sampling import fixed_sample
+from failsoft_offline.jobs.progress import progress
 from failsoft_offline.studies.pipeline.candidates import Settings, cross_validate_all, variant
 from failsoft_offline.studies.pipeline.folds import Fold, Rows
 from failsoft_offline.studies.pipeline.subject import Score, Subject

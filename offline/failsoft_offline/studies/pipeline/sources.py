@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from failsoft.model import shelf
-from failsoft.workspace import Workspace
-from failsoft_offline.adoption.inputs import model_inputs
-from failsoft_offline.adoption.labelled import read_for
-from failsoft_offline.adoption.pipelines import classes_of, refittable
-from failsoft_offline.evaluation.choosing import fixed_sample
+from failsoft.model import repository
+from failsoft.workspace.paths import Workspace
+from failsoft_offline.adopt.inputs import model_inputs
+from failsoft_offline.adopt.labelled import read_for
+from failsoft_offline.adopt.pipelines import classes_of, refittable
+from failsoft_offline.evaluation.sampling import fixed_sample
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import Kind, make_pipeline
@@ -31,8 +31,8 @@ def shop_subject(shop: Shop, most_rows: int) -> Subject:
     history = load_history(shop, most_rows=most_rows)
     rows, split, models = history.rows, history.split, shop.workspace.model_dir
     check_enough(history.at(split.train), history.at(split.test))
-    is_trained = (models / shelf.MANIFEST).exists()
-    kind: Kind = shelf.current_manifest(models).training["model"] if is_trained else "boosting"
+    is_trained = (models / repository.MANIFEST).exists()
+    kind: Kind = repository.current_manifest(models).training["model"] if is_trained else "boosting"
     months = rows[CUTOFF].dt.tz_convert(None).to_numpy().astype("datetime64[M]")
     return Subject(
         for_study(make_pipeline(kind, FEATURES)),
@@ -47,7 +47,7 @@ def shop_subject(shop: Shop, most_rows: int) -> Subject:
 
 
 def adopted_subject(workspace: Workspace, data: Path, label: str | None, most_rows: int) -> Subject:
-    model = shelf.load_model(workspace.model_dir)
+    model = repository.load_model(workspace.model_dir)
     manifest, classes = model.manifest, classes_of(model.pipeline)
     labelled = read_for(model, data, label)
     kept = fixed_sample(len(labelled.rows), most_rows)

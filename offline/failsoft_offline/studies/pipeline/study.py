@@ -10,7 +10,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from failsoft.errors import in_brief
-from failsoft_offline.progress import progress, track
+from failsoft_offline.jobs.progress import progress, track
 from failsoft_offline.studies.errors import StudyError, owners_code
 from failsoft_offline.studies.pipeline.candidates import (
     FEATURES_KEPT,

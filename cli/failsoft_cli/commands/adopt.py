@@ -1,0 +1,109 @@
+"""`failsoft adopt`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, echo
+
+from failsoft.errors import SettingsError
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
+from failsoft_cli.options.exports import DateOrder, Decimal, Encoding, export_options
+from failsoft_cli.options.shop import ForceSnapshot
+from failsoft_cli.printing import counted, print_facts
+
+if TYPE_CHECKING:
+    from failsoft.core.schema import View
+    from failsoft_offline.adopt.adopt import Adopted
+
+
+@app.command()
+def adopt(
+    feast_repo: Annotated[Path, Option(metavar="PATH", help="The folder of feature_store.yaml.")],
+    feature_service: Annotated[str, Option(metavar="NAME", help="What feeds the model.")],
+    model: Annotated[
+        Path, Option(metavar="FILE", help="A fitted pipeline. Loading a joblib file runs its code.")
+    ],
+    directory: Dir = DEFAULT_DIR,
+    training_data: Annotated[
+        Path | None, Option(metavar="FILE", help="Its training rows, for fills and reduced models.")
+    ] = None,
+    label: Annotated[
+        str | None, Option(metavar="COLUMN", help="The training data's label.")
+    ] = None,
+    features: Annotated[
+        str | None, Option(metavar="A,B,C", help="The columns of a pipeline fitted without names.")
+    ] = None,
+    positive_class: Annotated[
+        str | None,
+        Option(metavar="LABEL", help="The class that the score is the probability of. It is kept."),
+    ] = None,
+    force: ForceSnapshot = False,
+    date_order: DateOrder = None,
+    decimal: Decimal = None,
+    encoding: Encoding = None,
+) -> None:
+    """Serve your own Feast repo and scikit-learn pipeline. Run it again for a new model."""
+    if (training_data is None) != (label is None):
+        raise SettingsError("--training-data and --label go together. Give both, or neither.")
+    from failsoft.workspace.paths import Workspace
+    from failsoft_offline.adopt import adopt as adopting
+
+    options = export_options(date_order=date_order, decimal=decimal, encoding=encoding)
+    adopted = adopting.adopt(
+        Workspace(directory),
+        feast_repo,
+        feature_service,
+        model,
+        adopting.TrainingData(training_data, label, options) if training_data and label else None,
+        features=[name.strip() for name in features.split(",")] if features else None,
+        positive_class=positive_class,
+        force=force,
+    )
+    _print_adopted(adopted)
+    doctor, serve = quoted("failsoft doctor", directory), quoted("failsoft serve", directory)
+    echo(f"Check it with {doctor}, and serve it with {serve}.")
+
+
+def _print_adopted(adopted: Adopted) -> None:
+    manifest = adopted.manifest
+    schema, training = manifest.schema, manifest.training
+    echo(f"Published model {manifest.id}, on {training['feature_service']} in {adopted.store}.")
+    facts = {
+        "Score": [_meaning_of_score(adopted)],
+        "Ids": [", ".join(f"{key.name} ({key.type})" for key in schema.keys)],
+        "Views": [_about(view, adopted.snapshot.rows[view.name]) for view in schema.views],
+        "On demand": [
+            f"{view.name}: {', '.join(each.name for each in view.features)}"
+            for view in schema.on_demand
+        ],
+        "Request": [", ".join(f"{each.name} ({each.type})" for each in schema.request_inputs)],
+        "Nulls": [f"go to the model in {', '.join(manifest.nullable)}"] * bool(manifest.nullable),
+        "Training": [
+            f"{counted(training['rows'], 'row')}, for the fills and "
+            f"{counted(adopted.reduced_models, 'reduced model')}"
+            if "rows" in training
+            else "none given; --training-data adds fills and reduced models"
+        ],
+        "Fallback": [", then ".join(manifest.auto)],
+        "Notes": adopted.notes,
+    }
+    print_facts(facts)
+
+
+def _meaning_of_score(adopted: Adopted) -> str:
+    match adopted.classes:
+        case None:
+            return "the regressor's prediction"
+        case [_, _] as classes:
+            index = adopted.manifest.positive_index
+            positive, other = classes[index], classes[1 - index]
+            return f"the probability of class {positive!r}, against {other!r}"
+        case classes:
+            listed = ", ".join(map(repr, classes))
+            return f"the highest probability; `scores` has one for each class: {listed}"
+
+
+def _about(view: View, rows: int) -> str:
+    ttl = f"ttl {view.ttl_seconds / 3600:,.6g} h" if view.ttl_seconds else "no ttl"
+    features = ", ".join(feature.name for feature in view.features)
+    return f"{view.name} ({ttl}, {counted(rows, 'row')} in the snapshot): {features}"

@@ -1,0 +1,1 @@
+"""The faults of a drill, and the answers that each must give."""

@@ -1,0 +1,41 @@
+"""A peer on Feast's precomputed vectors, which speed up batches and slow single calls.
+
+The vectors are a second copy of each row inside the row's own hash, so they get their own Redis.
+"""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec.structs import replace
+
+from loadtest.harness.cores import Cores
+from loadtest.harness.servers import Contender, Server
+from loadtest.harness.workload import Deployment, Record, Workload
+
+
+def precomputed(peer: Contender) -> Contender:
+    @contextmanager
+    def start(deployment: Deployment, cores: Cores) -> Iterator[Server]:
+        plain = deployment.workload
+        workload = plain.beside("precomputed").prepared_by(partial(_precompute, plain))
+        with workload.on_own_redis() as (own, _), peer(own, cores) as server:
+            yield server
+
+    return start
+
+
+def _precompute(plain: Workload, workload: Workload) -> Record:
+    from feast import FeatureStore
+
+    from loadtest.harness.recording import dump_rows
+
+    with plain.on_own_redis() as (deployment, redis):
+        store = FeatureStore(str(deployment.feast_repo))
+        service = store.get_feature_service(plain.record.feature_service)
+        service.precompute_online = service.precompute_omit_names = True
+        store.registry.apply_feature_service(service, store.project)
+        store.precompute_feature_service(service.name)
+        shutil.copytree(deployment.workspace.root, workload.workspace.root)
+        return replace(plain.record, rows=dump_rows(redis))

@@ -1,0 +1,143 @@
+"""Starting the servers under test, each on the server's core."""
+
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import httpx
+import psutil
+
+from failsoft.chaos.faults import Fault
+from failsoft_offline.jobs.private_redis import free_port
+from loadtest.harness.cores import Cores
+from loadtest.harness.dialects import Dialect
+from loadtest.harness.waiting import LoadTestError, wait_until
+from loadtest.harness.workload import Deployment
+
+FAILSOFT = (sys.executable, "-m", "failsoft_cli")
+FEAST = str(Path(sys.executable).with_name("feast"))
+CHECKOUT = Path(__file__).parents[2]
+HTTP = httpx.Client(trust_env=False)
+
+_TOKEN = secrets.token_urlsafe()
+ADMIN_TOKEN = {"FAILSOFT_ADMIN_TOKEN": _TOKEN}
+
+
+@dataclass(frozen=True)
+class Listener:
+    process: psutil.Process
+    port: int
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+    @property
+    def processes(self) -> list[psutil.Process]:
+        return [self.process, *self.process.children(recursive=True)]
+
+    def cpu_seconds(self) -> float:
+        times = [process.cpu_times() for process in self.processes]
+        return float(sum(each.user + each.system for each in times))
+
+    def wait_until_idle(self) -> None:
+        """What is left over from one run must not take the core from the next."""
+        wait_until(
+            lambda: all(process.cpu_percent(0.1) < 15 for process in self.processes),
+            "the server to finish its work",
+        )
+
+
+@dataclass(frozen=True)
+class Server(Listener):
+    dialect: Dialect
+    is_checked: bool = True
+    """If not, only the status of its answers counts."""
+
+
+Contender = Callable[[Deployment, Cores], AbstractContextManager[Server]]
+
+
+def failsoft(
+    deployment: Deployment, cores: Cores, *flags: str, **variables: str
+) -> AbstractContextManager[Server]:
+    """`failsoft serve` with its default settings, counting and metrics included."""
+    workspace = deployment.workspace
+    if as_of := workspace.facts().as_of:
+        flags = (*flags, "--as-of", as_of.isoformat())
+    command = cores.for_server(*FAILSOFT, "serve", "--dir", str(workspace.root), *flags)
+    return serving(command, Dialect(deployment.workload), variables)
+
+
+def with_chaos(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
+    return failsoft(deployment, cores, "--chaos", **ADMIN_TOKEN)
+
+
+def inject(server: Server, fault: Fault) -> None:
+    """Into a server that was started `with_chaos`."""
+    headers = {"Authorization": f"Bearer {_TOKEN}"}
+    body = fault.model_dump(exclude_defaults=True)
+    HTTP.post(f"{server.url}/v1/chaos", json=body, headers=headers).raise_for_status()
+
+
+@contextmanager
+def serving(
+    command: list[str], dialect: Dialect, variables: Mapping[str, str], ready_at: str = "/readyz"
+) -> Iterator[Server]:
+    with listening(command, variables, ready_at) as listener:
+        yield Server(listener.process, listener.port, dialect)
+
+
+def environment(**variables: str) -> dict[str, str]:
+    """Ours, without the settings that would point failsoft at someone's own store."""
+    kept = {name: value for name, value in os.environ.items() if not name.startswith("FAILSOFT_")}
+    return kept | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | variables
+
+
+def finish(command: Sequence[str], **variables: str) -> str:
+    """Run a command that must succeed, and return what it wrote to stderr."""
+    done = subprocess.run(command, env=environment(**variables), capture_output=True, text=True)
+    if done.returncode:
+        raise LoadTestError(f"{' '.join(command)} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+    return done.stderr
+
+
+@contextmanager
+def listening(
+    command: list[str], variables: Mapping[str, str] | None = None, ready_at: str = "/readyz"
+) -> Iterator[Listener]:
+    """Run a command that takes `--port`, from when `ready_at` answers until the block ends."""
+    port = free_port()
+    with tempfile.NamedTemporaryFile() as output:
+        process = subprocess.Popen(
+            [*command, "--port", str(port)],
+            cwd=CHECKOUT,
+            env=environment(**variables or {}),
+            stdout=output,
+            stderr=subprocess.STDOUT,
+        )
+        listener = Listener(psutil.Process(process.pid), port)
+
+        def is_ready() -> bool:
+            if process.poll() is not None:
+                raise LoadTestError(f"{' '.join(command)} ended:\n{Path(output.name).read_text()}")
+            try:
+                return HTTP.get(listener.url + ready_at).is_success
+            except httpx.TransportError:
+                return False
+
+        try:
+            wait_until(is_ready, f"{' '.join(command)} to be ready", seconds=120)
+            yield listener
+        finally:
+            family = listener.processes if process.poll() is None else []
+            process.terminate()
+            for stuck in psutil.wait_procs(family, timeout=10)[1]:  # On a store that is gone.
+                stuck.kill()
+            process.wait()

@@ -1,0 +1,50 @@
+"""The simulated shop as a workload."""
+
+import shutil
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from failsoft.model.repository import load_model
+from failsoft_offline.jobs.private_redis import PrivateRedis
+from failsoft_offline.shop.simulation import simulate
+from loadtest.harness.servers import FAILSOFT, finish
+from loadtest.harness.workload import Deployment, Record, Workload
+
+
+def prepare(cache: Path, customers: int) -> Workload:
+    return Workload(cache / f"shop-{customers}").prepared_by(partial(_make, customers))
+
+
+def on_sqlite(on_redis: Workload) -> Workload:
+    """The same shop, with its rows in the workspace's own file."""
+    return on_redis.beside("sqlite").prepared_by(partial(_copy_to_sqlite, on_redis))
+
+
+def _make(customers: int, workload: Workload) -> Record:
+    # These import Feast, which takes seconds.
+    from failsoft_offline.shop.build import make_shop
+    from failsoft_offline.shop.training import train
+    from loadtest.harness.recording import record
+
+    workspace, lines = workload.workspace, simulate(customers, basket=2)
+    with PrivateRedis() as redis:
+        # The model before the served one gives other scores, so a swap that mixes the two shows.
+        shop = make_shop(workspace.root, lines, redis_url=redis.url, model="logistic")
+        earlier = load_model(workspace.model_dir)
+        train(shop, "boosting", force=True)
+        return record(
+            workspace,
+            redis,
+            [earlier, load_model(workspace.model_dir)],
+            feature_service="repurchase",
+            ids=sorted(lines["customer"].unique()),
+        )
+
+
+def _copy_to_sqlite(on_redis: Workload, workload: Workload) -> Record:
+    shutil.copytree(on_redis.workspace.root, workload.workspace.root)
+    Deployment(workload, workload.workspace).read_from({"type": "sqlite", "path": "data/online.db"})
+    finish([*FAILSOFT, "materialize", "--dir", str(workload.workspace.root)])
+    return replace(on_redis.record, rows={})

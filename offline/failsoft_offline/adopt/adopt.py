@@ -1,0 +1,183 @@
+"""`adopt`: everything is read and tried first, so that a refusal changes nothing."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from failsoft.core.schema import FeatureType, Schema
+from failsoft.errors import ModelError
+from failsoft.features.snapshot import Header, write_snapshot
+from failsoft.model import repository
+from failsoft.model.manifest import Manifest
+from failsoft.scoring.policies import Plans
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings, load_settings
+from failsoft_offline.adopt import pipelines
+from failsoft_offline.adopt import workspace as home
+from failsoft_offline.adopt.build import build_model
+from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.adopt.feature_service import FeatureService
+from failsoft_offline.adopt.labelled import Labelled, headers_for, labelled_from
+from failsoft_offline.adopt.matching import match, offered_names
+from failsoft_offline.adopt.positive_class import choose_positive_class
+from failsoft_offline.adopt.profiling import Profile
+from failsoft_offline.adopt.snapshots import OfflineRows
+from failsoft_offline.feast_repo.offline_rows import check_losses
+from failsoft_offline.jobs.locking import locked
+from failsoft_offline.jobs.progress import progress
+from failsoft_offline.tabular.named_columns import read_cells
+from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.parsing import likely_type
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    file: Path
+    label: str
+    options: ExportOptions = field(default_factory=ExportOptions)
+
+
+@dataclass(frozen=True)
+class Adopted:
+    manifest: Manifest
+    classes: list[Any] | None
+    """None for a regressor."""
+    reduced_models: int
+    store: str
+    """Feast's name for its type."""
+    snapshot: Header
+    notes: list[str]
+
+
+def adopt(
+    workspace: Workspace,
+    feast_repo: Path,
+    feature_service: str,
+    model_file: Path,
+    training_data: TrainingData | None = None,
+    *,
+    features: Sequence[str] | None = None,
+    positive_class: str | None = None,
+    force: bool = False,
+) -> Adopted:
+    """`features` names the columns of a pipeline that does not. `force` is the snapshot's."""
+    repo = home.find_repo(feast_repo)
+    home.check_room(workspace, repo)
+    settings = load_settings(workspace, feast_repo=repo)
+    config = home.owners_config(workspace, settings)
+    if config.entity_key_serialization_version < 2:
+        raise AdoptionError(
+            "failsoft cannot read keys of an entity_key_serialization_version below 2. "
+            "Move the store to version 3, as Feast advises."
+        )
+    # Reading the registry makes the repo's modules importable, which they are not for `serve`.
+    pipeline = pipelines.load_pipeline(model_file)
+    positive = choose_positive_class(pipeline, positive_class, workspace.model_dir)
+    service = FeatureService.read(config, feature_service)
+    inputs = pipelines.input_names(pipeline, features, offered_names(service))
+    schema, training = _match_and_read(service, pipeline, inputs, training_data)
+    with ExitStack() as stack:
+        if workspace.exists():  # Or a `forget` could come between reading rows and writing them.
+            stack.enter_context(locked(workspace))
+        offline = OfflineRows.read(workspace, settings, schema, _schema_in_use(workspace))
+        if not force:
+            check_losses(workspace, offline.frames)
+        if training:
+            training = training.spelled_like(_texts(schema, offline))
+        profile = Profile.of(schema, offline.frames, training.rows if training else None)
+        provenance = _provenance(service, model_file, training_data, training)
+        modelled = build_model(pipeline, profile, training, provenance, positive)
+        Plans(modelled.runner, settings.named_policies, settings.policy)
+        with locked(workspace):
+            home.settle_in(workspace, repo)
+            header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)
+            manifest = repository.publish(workspace.model_dir, modelled.model)
+    notes = [*positive.notes, *_near_misses(service, schema), *modelled.notes]
+    notes += _gaps(schema, header, settings)
+    classes, reduced = pipelines.classes_of(pipeline), len(modelled.model.reduced)
+    return Adopted(manifest, classes, reduced, config.online_store.type, header, notes)
+
+
+def _match_and_read(
+    service: FeatureService, pipeline: Any, inputs: list[str], data: TrainingData | None
+) -> tuple[Schema, Labelled | None]:
+    """Only the pipeline and its rows can tell the type of an input that Feast does not know."""
+    categories = pipelines.known_categories(pipeline, inputs)
+
+    def type_of(name: str) -> FeatureType:
+        if any(isinstance(category, str) for category in categories.get(name, ())):
+            return "string"
+        return likely_type(cells.columns[name]) if cells and name in cells.columns else "float64"
+
+    cells = None
+    schema = match(service, inputs, type_of)
+    if data is None:
+        return schema, None
+    with progress(f"Reading {data.file.name}"):
+        cells = read_cells(data.file, headers_for(schema, data.label), data.options.encoding)
+        schema = match(service, inputs, type_of)
+        classes = pipelines.classes_of(pipeline)
+        return schema, labelled_from(cells, schema, data.label, classes, data.options)
+
+
+def _texts(schema: Schema, offline: OfflineRows) -> dict[str, Any]:
+    return {
+        feature.name: offline.frames[view.name][feature.name].unique()
+        for view in schema.views
+        for feature in view.features
+        if feature.type == "string"
+    }
+
+
+def _schema_in_use(workspace: Workspace) -> Schema | None:
+    with suppress(ModelError):
+        return repository.current_manifest(workspace.model_dir).schema
+    return None
+
+
+def _provenance(
+    service: FeatureService, model_file: Path, data: TrainingData | None, read: Labelled | None
+) -> dict[str, Any]:
+    provenance: dict[str, Any] = {"feature_service": service.name, "model": model_file.name}
+    if data and read:
+        provenance |= {
+            "file": data.file.name,
+            "label": data.label,
+            "rows": len(read.rows),
+            "fingerprint": read.fingerprint,
+            "read_as": msgspec.to_builtins(data.options),
+        }
+    return provenance
+
+
+def _near_misses(service: FeatureService, schema: Schema) -> list[str]:
+    used = {column.feast_name for column in schema.model_columns}
+    unused = {each.name.casefold(): each.name for view in service.views for each in view.fields}
+    unused = {folded: name for folded, name in unused.items() if name not in used}
+    return [
+        f"No view holds {column.name}, so requests must supply it. If it is the feature "
+        f"{unused[alike]}, fit the pipeline with that name."
+        for column in schema.request_inputs
+        for alike in get_close_matches(column.name.casefold(), unused, n=1, cutoff=0.8)
+    ]
+
+
+def _gaps(schema: Schema, snapshot: Header, settings: Settings) -> list[str]:
+    now = (settings.as_of or datetime.now(UTC)).timestamp()
+    notes = []
+    for view in schema.views:
+        if (newest := snapshot.newest.get(view.name)) is None:
+            notes.append(f"The source of {view.name} has no rows, so the snapshot has none.")
+        elif view.ttl_seconds and now - newest > view.ttl_seconds:
+            date = datetime.fromtimestamp(newest, UTC).isoformat(timespec="seconds")
+            notes.append(
+                f"Every row of {view.name} is older than its ttl. For historical data, serve with "
+                f"--as-of {date}."
+            )
+    return notes

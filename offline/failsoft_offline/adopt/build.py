@@ -1,0 +1,149 @@
+"""From a pipeline and its rows to a model that the service can load."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
+
+from failsoft.errors import in_brief
+from failsoft.model.column_names import contradiction
+from failsoft.model.manifest import ADOPTED_AUTO, Manifest, Model
+from failsoft.model.runner import Runner, UnfitModelError
+from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.adopt.inputs import missing_sources, model_inputs
+from failsoft_offline.adopt.labelled import Labelled
+from failsoft_offline.adopt.pipeline_checks import PipelineChecks
+from failsoft_offline.adopt.pipelines import (
+    category_inputs,
+    has_names,
+    inputs_fitted_with_none,
+    known_categories,
+    refittable,
+    was_fitted_on_array,
+)
+from failsoft_offline.adopt.positive_class import PositiveClass
+from failsoft_offline.adopt.profiling import Profile, check_categories, marked
+from failsoft_offline.evaluation.reduced import losses, without_views
+from failsoft_offline.jobs.progress import progress, track
+
+
+@dataclass(frozen=True)
+class Modelled:
+    model: Model
+    runner: Runner
+    notes: list[str]
+    """What its owner should know."""
+
+
+def build_model(
+    pipeline: Any,
+    profile: Profile,
+    training: Labelled | None,
+    provenance: dict[str, Any],
+    positive: PositiveClass,
+) -> Modelled:
+    drafts = _drafts(pipeline, profile, bool(training), provenance, positive)
+    trials = _first_that_scores(pipeline, drafts)
+    if cause := contradiction(pipeline, trials.manifest):
+        raise AdoptionError(
+            f"The model would give wrong scores: {cause}. Give --features in the fitted order."
+        )
+    schema = trials.manifest.schema
+    if texts := [it.name for it in schema.columns if trials.takes_only_nan_for_null_text(it)]:
+        schema = marked(schema, texts, given_as="text_with_nan")
+        trials = PipelineChecks(Model(replace(trials.manifest, schema=schema), pipeline))
+    trials.check_rows_are_independent(profile)
+    candidates = [column.name for column in schema.columns if column.has_nulls or not training]
+    manifest = replace(trials.manifest, nullable=tuple(filter(trials.takes_null, candidates)))
+    notes = list(_about_null_text(pipeline, manifest, trials))
+    model = Model(manifest, pipeline)
+    if training and losses(schema):
+        try:
+            reduced = Model(manifest, pipeline, _fit_reduced(model, training, trials))
+            return Modelled(reduced, Runner(reduced), notes)
+        except AdoptionError as cause:
+            notes.append(f"There are no reduced models. {cause}")
+        except Exception as cause:  # Fitting runs the owner's code, which may raise anything.
+            said = cause.cause if isinstance(cause, UnfitModelError) else in_brief(cause)
+            notes.append(
+                "There are no reduced models. The pipeline cannot be fitted again with a view "
+                f"held at its medians: {said}"
+            )
+    return Modelled(model, Runner(model), notes)
+
+
+def _drafts(
+    pipeline: Any,
+    profile: Profile,
+    has_training: bool,
+    provenance: dict[str, Any],
+    positive: PositiveClass,
+) -> Iterator[Manifest]:
+    """The likeliest manifest, then the others for what a pipeline does not say about itself."""
+    inputs = profile.schema.inputs
+    schema = marked(profile.schema, category_inputs(pipeline, inputs), given_as="category")
+    profile, categories = Profile(schema, profile.columns), known_categories(pipeline, inputs)
+    check_categories(schema, categories)
+    # A first step of the owner's making keeps no record of what it was fitted on.
+    is_known = has_names(pipeline) or was_fitted_on_array(pipeline)
+    for takes_array in [not has_names(pipeline)] if is_known else [False, True]:
+        for seen in (False, True):  # An encoder behind such a step knows 2 and 3, but not 2.5.
+            statistics = profile.statistics(categories, seen=seen)
+            typical = {} if has_training else {name: it.median for name, it in statistics.items()}
+            yield Manifest(
+                schema=schema,
+                auto=ADOPTED_AUTO if has_training else ("snapshot", "reject"),
+                statistics=statistics if has_training else {},
+                example=profile.example(categories) | typical,
+                categories=categories,
+                takes_array=takes_array,
+                positive_index=positive.position,
+                positive_class=positive.label,
+                training=provenance,
+            )
+
+
+def _first_that_scores(pipeline: Any, drafts: Iterable[Manifest]) -> PipelineChecks:
+    refusals = []
+    for manifest in drafts:
+        try:
+            return PipelineChecks(Model(manifest, pipeline))
+        except AdoptionError as refusal:
+            refusals.append(refusal)
+    raise refusals[1]  # On a DataFrame if that is possible, and with values that were seen.
+
+
+def _fit_reduced(
+    model: Model, training: Labelled, trials: PipelineChecks
+) -> dict[frozenset[str], Any]:
+    manifest = model.manifest
+    if missing := missing_sources(manifest.schema, training.rows):
+        raise AdoptionError(
+            f"The training data lacks what on-demand views read: {', '.join(missing)}."
+        )
+
+    def fitted_without(lost: frozenset[str]) -> Any:
+        rows = without_views(training.rows, lost, manifest.schema, manifest.statistics)
+        pipeline = refittable(model.pipeline)
+        with warnings.catch_warnings(action="ignore"):  # About the constant columns.
+            pipeline.fit(model_inputs(manifest, rows), training.labels)
+        return pipeline
+
+    with progress("Fitting the pipeline again"):
+        again = PipelineChecks(Model(manifest, fitted_without(frozenset())))
+        trials.check_agrees_with(again, training)
+    every_loss = track(losses(manifest.schema), "Fitting reduced models")
+    return {lost: fitted_without(lost) for lost in every_loss}
+
+
+def _about_null_text(pipeline: Any, manifest: Manifest, trials: PipelineChecks) -> Iterator[str]:
+    in_doubt = set(manifest.nullable) - set(inputs_fitted_with_none(pipeline, manifest.inputs))
+    for column in manifest.schema.columns:
+        is_null_text = column.type == "string" and column.has_nulls
+        if is_null_text and column.name in in_doubt and trials.tells_none_from_nan(column.name):
+            yield (
+                f"A null in {column.name} comes from Feast as None, and the pipeline scores NaN "
+                "differently. If it was fitted with NaN there, make it treat None the same."
+            )

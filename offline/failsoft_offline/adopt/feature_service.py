@@ -1,0 +1,164 @@
+"""What a feature service offers, in the terms of a schema."""
+
+from dataclasses import dataclass
+from typing import Any, Self, cast
+
+from feast import FeatureView, Field, OnDemandFeatureView, ValueType
+from feast.feature_view import DUMMY_ENTITY_ID
+from feast.feature_view_projection import FeatureViewProjection
+from feast.infra.registry.base_registry import BaseRegistry
+from feast.repo_config import RepoConfig
+from feast.stream_feature_view import StreamFeatureView
+
+from failsoft.core.schema import Feature, FeatureType, Key, KeyType, View
+from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.feast_repo.registry import reading_registry, registered_view
+
+_KEY_TYPES = (ValueType.STRING, ValueType.INT32, ValueType.INT64)
+_TYPES: dict[ValueType, FeatureType] = {
+    ValueType.DOUBLE: "float64",
+    ValueType.FLOAT: "float32",
+    ValueType.DECIMAL: "decimal",
+    ValueType.INT64: "int64",
+    ValueType.INT32: "int32",
+    ValueType.BOOL: "bool",
+    ValueType.UNIX_TIMESTAMP: "timestamp",
+    ValueType.STRING: "string",
+    ValueType.UUID: "string",
+    ValueType.TIME_UUID: "string",
+    ValueType.BYTES: "bytes",
+    ValueType.PDF_BYTES: "bytes",
+    ValueType.IMAGE_BYTES: "bytes",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """A view as a feature service, or an on-demand view, uses it."""
+
+    projection: FeatureViewProjection
+    definition: Any
+    sources: tuple[Projected, ...] = ()
+    """Of an on-demand view."""
+
+    @property
+    def name(self) -> str:
+        return str(self.projection.name_to_use())
+
+    @property
+    def is_on_demand(self) -> bool:
+        return isinstance(self.definition, OnDemandFeatureView)
+
+    @property
+    def fields(self) -> list[Field]:
+        """With the view's types: a projection keeps those of the day it was applied."""
+        current = {field.name: field for field in self.definition.features}
+        return [current[each.name] for each in self.projection.features if each.name in current]
+
+    @property
+    def keys(self) -> dict[str, Key]:
+        """The id fields that pick its row, by the entities' own join keys."""
+        keys = {}
+        for column in () if self.is_on_demand else self.definition.entity_columns:
+            if column.dtype.to_value_type() not in _KEY_TYPES:
+                raise AdoptionError(
+                    f"The key {column.name} of {self.name} is a {column.dtype}, and failsoft "
+                    "takes String, Int32 and Int64 keys. Use a feature service without that view."
+                )
+            name = self.projection.join_key_map.get(column.name, column.name)
+            keys[column.name] = Key(name, cast(KeyType, _TYPES[column.dtype.to_value_type()]))
+        keys.pop(DUMMY_ENTITY_ID, None)
+        return keys
+
+    def as_view(self, features: tuple[Feature, ...], config: RepoConfig) -> View:
+        definition, keys = self.definition, self.keys
+        if flaw := _flaw(definition):
+            raise AdoptionError(f"The feature view {self.name} {flaw}")
+        names = tuple(key.name for key in keys.values())
+        version = self.projection.version_tag
+        if version is None and config.registry.enable_online_feature_view_versioning:
+            version = definition.current_version_number
+        return View(
+            self.name,
+            names,
+            features,
+            ttl_seconds=definition.ttl.total_seconds() if definition.ttl else None,
+            stored_as=None if self.name == definition.name else definition.name,
+            stored_keys=None if names == tuple(keys) else tuple(keys),
+            version=version or 0,
+        )
+
+
+@dataclass(frozen=True)
+class FeatureService:
+    name: str
+    views: tuple[Projected, ...]
+    config: RepoConfig
+
+    @classmethod
+    def read(cls, config: RepoConfig, name: str) -> Self:
+        with reading_registry(config) as registry:
+            services = {each.name: each for each in registry.list_feature_services(config.project)}
+            if name not in services:
+                remedy = f"Use one of: {', '.join(sorted(services))}."
+                raise AdoptionError(
+                    f"The project {config.project} has no feature service {name}. "
+                    + (remedy if services else "Define one, and run `feast apply`.")
+                )
+            projections = services[name].feature_view_projections
+            return cls(name, tuple(_resolve(registry, config, it) for it in projections), config)
+
+    @property
+    def stored_views(self) -> list[Projected]:
+        """Those that it names, and those that its on-demand views read."""
+        every = [each for view in self.views for each in (view, *view.sources)]
+        return [view for view in every if not view.is_on_demand]
+
+
+def is_scalar(field: Field) -> bool:
+    return field.dtype.to_value_type() in _TYPES
+
+
+def feature_for(field: Field, name: str, owner: str) -> Feature:
+    """`name` is what the model calls it, and `owner` the view that it is in."""
+    if not is_scalar(field):
+        raise AdoptionError(
+            f"{field.name} of {owner} is a {field.dtype}, and failsoft serves only single numbers, "
+            "booleans, UTC times, text and bytes. Store what the model needs of it as such."
+        )
+    stored_as = None if name == field.name else field.name
+    return Feature(name, _TYPES[field.dtype.to_value_type()], stored_as)
+
+
+def _resolve(
+    registry: BaseRegistry, config: RepoConfig, projection: FeatureViewProjection
+) -> Projected:
+    version = projection.version_tag
+    if version is not None and not config.registry.enable_online_feature_view_versioning:
+        raise AdoptionError(
+            f"The feature service names {projection.name_to_use()}, and the store keeps no "
+            "versions apart. Set enable_online_feature_view_versioning under `registry`."
+        )
+    definition = registered_view(registry, config, projection.name, version)
+    named = getattr(definition, "source_feature_view_projections", {})
+    sources = tuple(_resolve(registry, config, named[name]) for name in sorted(named))
+    return Projected(projection, definition, sources)
+
+
+def _flaw(definition: Any) -> str | None:
+    """Why the store or the snapshot would not have the view's rows, and the remedy."""
+    if not isinstance(definition, FeatureView):
+        return f"is a {type(definition).__name__}. Put its features in an ordinary feature view."
+    if not definition.online or not definition.enabled:
+        return "is not served online. Set online=True, enable it, and materialize it."
+    if definition.batch_source is None:
+        return "has no batch source to build a snapshot from. Give it one."
+    # A stream's function leaves the rows of its batch source as they are.
+    is_stream = isinstance(definition, StreamFeatureView)
+    transforms = not is_stream and getattr(definition, "feature_transformation", None)
+    if transforms or getattr(definition, "aggregations", None):
+        return (
+            "transforms its source's rows as it is materialized, so a snapshot of that source "
+            "would hold other values. Give it a source with the finished features."
+        )
+    return None

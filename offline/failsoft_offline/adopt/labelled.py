@@ -1,0 +1,127 @@
+"""A file of labelled rows, read into a schema's columns."""
+
+import hashlib
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from failsoft.core.schema import Feature, OnDemandView, Schema, View
+from failsoft.model.manifest import Model
+from failsoft_offline.adopt.inputs import missing_sources
+from failsoft_offline.adopt.pipelines import classes_of
+from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.named_columns import Cells, Spellings, read_cells
+from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.parsing import Parser
+
+
+@dataclass(frozen=True)
+class Labelled:
+    rows: pd.DataFrame
+    """The schema's columns and keys that the file has, which are enough for the pipeline."""
+    labels: NDArray[Any]
+    """Spelled as the pipeline's classes, or a regressor's floats."""
+    fingerprint: str
+    """The same for the same values, in any order and any kind of file."""
+
+    def spelled_like(self, known: Mapping[str, Iterable[object]]) -> Self:
+        """To an encoder, the spaces around a text and the form of its accents are part of it."""
+        rows = self.rows.copy()
+        for name in known.keys() & set(rows.columns):
+            texts = {each for each in known[name] if isinstance(each, str)}
+            if unknown := [it for it in set(rows[name]) - texts if isinstance(it, str)]:
+                by_look = {_look(it): it for it in sorted(texts)}
+                meant = {it: by_look.get(_look(it), it) for it in unknown}
+                rows[name] = _respelled(rows[name], meant)
+        return replace(self, rows=rows)
+
+
+def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
+    """A file like the one that an adopted model's training data came in."""
+    schema, training = model.manifest.schema, model.manifest.training
+    if not (label := label or training.get("label")):
+        raise ExportError(
+            "The model was adopted without training data, so the label's column is unknown. "
+            "Name it with --label."
+        )
+    options = msgspec.convert(training.get("read_as", {}), ExportOptions)
+    cells = read_cells(path, headers_for(schema, label), options.encoding)
+    labelled = labelled_from(cells, schema, label, classes_of(model.pipeline), options)
+    known = {name: each.categories or () for name, each in model.manifest.statistics.items()}
+    return labelled.spelled_like({**known, **model.manifest.categories})
+
+
+def headers_for(schema: Schema, label: str) -> Spellings:
+    """A feature may be under the model's name for it, or under either of Feast's."""
+    names = [label, *(key.name for key in schema.keys), *(it.name for it in schema.model_columns)]
+    headers = {name: [name] for name in names}
+    views: list[View | OnDemandView] = [*schema.views, *schema.on_demand]
+    features = [(view.name, feature) for view in views for feature in view.features]
+    short_names = [feature.feast_name for _, feature in features]
+    for view, feature in features:
+        headers[feature.name].append(f"{view}__{feature.feast_name}")
+        if short_names.count(feature.feast_name) == 1 and feature.feast_name not in names:
+            headers[feature.name].append(feature.feast_name)
+    return headers
+
+
+def labelled_from(
+    cells: Cells, schema: Schema, label: str, classes: Sequence[Any] | None, options: ExportOptions
+) -> Labelled:
+    _check_complete(cells, schema, label)
+    keys = [Feature(key.name, key.type) for key in schema.keys]
+    known = {each.name: each for each in (*keys, *schema.model_columns)}
+    columns = [column for name, column in known.items() if name in cells.columns and name != label]
+    numeric = [column.name for column in columns if column.is_number]
+    parser = Parser(cells, numeric if classes else [*numeric, label], options)
+    rows = pd.DataFrame({column.name: parser.column(column) for column in columns})
+    labels = parser.classes(label, classes) if classes else pd.Series(parser.column(Feature(label)))
+    if labels.hasnans:
+        raise ExportError(
+            f"{cells.name}, row {cells.columns.index[labels.isna()][0]}: {label} is empty. "
+            "Give every row a label, or remove the row."
+        )
+    labels = labels.infer_objects()
+    features = rows.drop(columns=[key.name for key in schema.keys], errors="ignore")
+    return Labelled(rows, labels.to_numpy(), _fingerprint(features.assign(**{label: labels})))
+
+
+def _check_complete(cells: Cells, schema: Schema, label: str) -> None:
+    if label in schema.inputs:
+        raise ExportError(f"{label} is an input of the pipeline. Name the label with --label.")
+    needed = [label, *schema.inputs]
+    if not missing_sources(schema, cells.columns):
+        computable = {each.name for view in schema.on_demand for each in view.features}
+        needed = [name for name in needed if name not in computable]
+    if missing := [name for name in needed if name not in cells.columns]:
+        raise ExportError(
+            f"{cells.name} has no column for {', '.join(missing)}. It needs a header row, with "
+            "the label and each of the pipeline's inputs."
+        )
+    if cells.columns.empty:
+        raise ExportError(f"{cells.name} has no rows under its header. Give a file with rows.")
+
+
+def _look(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).strip()
+
+
+def _respelled(cells: pd.Series[Any], spellings: Mapping[str, str | None]) -> pd.Series[Any]:
+    return pd.Series([spellings.get(cell, cell) for cell in cells], cells.index, object)
+
+
+def _fingerprint(table: pd.DataFrame) -> str:
+    # Saving a float as text may change its last digits.
+    coarse = table.astype(dict.fromkeys(table.select_dtypes("float").columns, "float32"))
+    for name in coarse.select_dtypes("object"):
+        texts = [each for each in coarse[name].unique() if isinstance(each, str)]
+        coarse[name] = _respelled(coarse[name], {text: _look(text) or None for text in texts})
+    hashes = pd.util.hash_pandas_object(coarse[sorted(coarse.columns)], index=False)
+    return hashlib.sha256(np.sort(hashes.to_numpy()).tobytes()).hexdigest()[:16]

@@ -1,0 +1,201 @@
+"""What a fitted pipeline says about itself: its inputs, its categories and its kind."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence, Set
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from sklearn.base import BaseEstimator, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.frozen import FrozenEstimator
+from sklearn.impute import SimpleImputer
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+
+from failsoft.core.cells import Cell, cell_of
+from failsoft.model.column_names import fitted_names, lightgbm_spelling
+from failsoft.model.steps import last_step, steps_of, winner
+from failsoft.model.unpickling import unpickle
+from failsoft_offline.adopt.errors import AdoptionError
+
+
+def load_pipeline(path: Path) -> Any:
+    if not path.is_file():
+        raise AdoptionError(f"{path} is not a file. Give --model the path of a joblib file.")
+    pipeline = unpickle(path.read_bytes(), path)
+    if flaw := _flaw(pipeline):
+        raise AdoptionError(f"The {type(last_step(pipeline)).__name__} in {path} {flaw}")
+    return pipeline
+
+
+def classes_of(pipeline: Any) -> list[Any] | None:
+    """None for a regressor."""
+    classes = getattr(pipeline, "classes_", None)
+    return None if classes is None else pd.Index(classes).tolist()
+
+
+def has_names(pipeline: Any) -> bool:
+    return fitted_names(pipeline) is not None
+
+
+def input_names(pipeline: Any, given: Sequence[str] | None, offered: Set[str]) -> list[str]:
+    """The columns that it reads, in its order.
+
+    `given` is what the user says they are, and `offered` has every name that Feast knows.
+    """
+    fitted, first = fitted_names(pipeline), steps_of(pipeline)[0]
+    if fitted is None:
+        return _checked(given, getattr(first, "n_features_in_", None))
+    used = fitted
+    if _has_lightgbms_names(first):
+        if given and list(map(lightgbm_spelling, given)) == fitted:
+            return list(given)
+        used = [_with_spaces(name, offered) for name in fitted]
+    if isinstance(first, ColumnTransformer):
+        read = {name for _, names in _branches(first, fitted) for name in names}
+        used = [name for name in fitted if name in read]
+    if given and list(given) not in (fitted, used):
+        raise AdoptionError(
+            f"The pipeline was fitted on named columns ({', '.join(used)}), and --features says "
+            "otherwise. Leave out --features."
+        )
+    return used
+
+
+def was_fitted_on_array(pipeline: Any) -> bool:
+    """False also where a first step of the owner's making has kept no record."""
+    return not has_names(pipeline) and hasattr(steps_of(pipeline)[0], "n_features_in_")
+
+
+def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Cell, ...]]:
+    """By input, for those that reach an encoder unchanged or imputed."""
+    names = fitted_names(pipeline) or list(inputs)
+    known: dict[str, tuple[Cell, ...]] = {}
+    for name, categories in _encoded(pipeline, names):
+        values = pd.Index(categories).dropna().tolist()
+        if values and all(isinstance(each, str | int | float) for each in values):
+            known[name] = tuple(map(cell_of, values))
+    return known
+
+
+def inputs_fitted_with_none(pipeline: Any, inputs: Sequence[str]) -> list[str]:
+    """Those whose encoder has None among its categories, as after fitting on Feast's values."""
+    encoded = _encoded(pipeline, fitted_names(pipeline) or list(inputs))
+    return [name for name, categories in encoded if None in list(categories)]
+
+
+def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
+    """Those that a boosted model, with no step before it, was given in pandas' category dtype."""
+    first, places = steps_of(pipeline)[0], []
+    if hasattr(first, "get_booster"):  # XGBoost
+        kinds = first.get_booster().feature_types or ()
+        places = [place for place, kind in enumerate(kinds) if kind == "c"]
+    elif getattr(booster := getattr(first, "booster_", first), "pandas_categorical", None):
+        params = booster.params  # LightGBM's, which it renames in a model that it read as text.
+        places = params.get("categorical_column") or params.get("categorical_feature", ())
+    elif getattr(first, "is_categorical_", None) is not None:
+        places = first.is_categorical_.nonzero()[0].tolist()
+    return [inputs[place] for place in places] if has_names(pipeline) else []
+
+
+def refittable(pipeline: Any) -> Any:
+    """An unfitted copy that fits on `input_names` alone. A search gives its winner."""
+    copy, fitted = _thawed(pipeline), steps_of(pipeline)[0]
+    for part in (copy, *copy.get_params().values()):
+        if isinstance(part, Pipeline):
+            part.memory = None  # The cache is the owner's folder.
+    first, names = steps_of(copy)[0], fitted_names(pipeline)
+    if isinstance(first, ColumnTransformer) and names:
+        # Positions and selectors would pick other columns once the unused ones are gone.
+        picked = {name: _picked(columns, names) for name, _, columns in fitted.transformers_}
+        first.transformers = [(name, step, picked[name]) for name, step, _ in first.transformers]
+    return copy
+
+
+def _thawed(estimator: Any) -> Any:
+    """A plain clone keeps a frozen step fitted, with all that it knows of the rows and views."""
+    if isinstance(estimator, FrozenEstimator):
+        return _thawed(estimator.estimator)
+    copy = clone(winner(estimator))
+    parts = copy.get_params().items()
+    return copy.set_params(
+        **{name: _thawed(part) for name, part in parts if isinstance(part, FrozenEstimator)}
+    )
+
+
+def _flaw(pipeline: Any) -> str | None:
+    last = last_step(pipeline)
+    if not hasattr(last, "predict") and not hasattr(last, "predict_proba"):
+        return "cannot predict. Save the fitted pipeline itself, with joblib.dump(pipeline, path)."
+    kind = get_tags(last).estimator_type if isinstance(last, BaseEstimator) else None
+    if kind not in (None, "classifier", "regressor"):
+        return "is neither a classifier nor a regressor. Adopt one of those."
+    classes = getattr(last, "classes_", None)
+    if kind == "classifier" and classes is None:
+        return "is not fitted. Fit it, then save it again."
+    if classes is not None and not hasattr(last, "predict_proba"):
+        return "gives no probabilities. Wrap it in CalibratedClassifierCV, and fit it again."
+    if classes is not None and (len(classes) < 2 or not pd.api.types.is_scalar(classes[0])):
+        return "must predict one label that has two classes or more. Fit it on such a label."
+    return None
+
+
+def _has_lightgbms_names(step: Any) -> bool:
+    """An ensemble reports the names of its first member."""
+    members = [step, *getattr(step, "estimators_", ())[:1]]
+    return any(hasattr(each, "booster_") or hasattr(each, "feature_name") for each in members)
+
+
+def _with_spaces(name: str, offered: Set[str]) -> str:
+    """The name as it was before LightGBM rewrote it."""
+    meant = sorted(each for each in offered if lightgbm_spelling(each) == name)
+    if len(meant) > 1:
+        raise AdoptionError(
+            f"LightGBM writes spaces as underscores, so its column {name} could be "
+            f"{' or '.join(map(repr, meant))}. Name all columns in order, with --features A,B,C."
+        )
+    return meant[0] if meant else name
+
+
+def _checked(given: Sequence[str] | None, count: int | None) -> list[str]:
+    if not given:
+        raise AdoptionError(
+            "The pipeline does not name its columns, and their order is never guessed. "
+            f"Name {f'all {count}' if count else 'them'} in order, with --features A,B,C."
+        )
+    if twice := [name for name, times in Counter(given).items() if times > 1]:
+        raise AdoptionError(f"--features names {twice[0]} twice. Name each column once.")
+    if count not in (None, len(given)):
+        raise AdoptionError(
+            f"The pipeline takes {count} columns, and --features names {len(given)}. Name them all."
+        )
+    return list(given)
+
+
+def _branches(splitter: Any, names: Sequence[str]) -> Iterator[tuple[Any, list[str]]]:
+    for _, step, columns in splitter.transformers_:
+        if not (isinstance(step, str) and step == "drop"):
+            picked = _picked(columns, names)
+            yield step, [picked] if isinstance(picked, str) else picked
+
+
+def _picked(columns: Any, names: Sequence[str]) -> str | list[str]:
+    """The names for a ColumnTransformer's way to pick columns. One name alone stays alone."""
+    every = pd.Index(names).to_series()
+    parts = [columns.start, columns.stop] if isinstance(columns, slice) else columns
+    by_name = any(isinstance(part, str) for part in pd.Series(parts, dtype=object))
+    key = columns if isinstance(columns, slice) or pd.api.types.is_scalar(columns) else [*columns]
+    picked = every.loc[key] if by_name else every.iloc[key]
+    return picked if isinstance(picked, str) else picked.tolist()
+
+
+def _encoded(pipeline: Any, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
+    for step in steps_of(pipeline):
+        if isinstance(step, ColumnTransformer) and step.n_features_in_ == len(names):
+            for branch, picked in _branches(step, names):
+                yield from _encoded(branch, picked)
+        elif len(getattr(step, "categories_", ())) == len(names):
+            yield from zip(names, getattr(step, "categories_", ()), strict=True)
+        if not isinstance(step, SimpleImputer):
+            return

@@ -1,0 +1,101 @@
+"""What the rows say about each column: whether it has nulls, and what is typical of it."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import pandas as pd
+from msgspec.structs import replace
+
+from failsoft.core.cells import Cell, cells_of
+from failsoft.core.fills import Statistics, column_statistics
+from failsoft.core.schema import Feature, Schema
+from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.feast_repo.offline_rows import Frames
+
+Categories = Mapping[str, tuple[Cell, ...]]
+
+
+@dataclass(frozen=True)
+class Profile:
+    schema: Schema
+    """With `has_nulls` set."""
+    columns: dict[str, pd.Series[Any]]
+    """From the training rows where they have the column, else from the offline store."""
+
+    @classmethod
+    def of(cls, schema: Schema, offline: Frames, training: pd.DataFrame | None) -> Self:
+        columns = {
+            name: offline[view.name][name]
+            for view in schema.views
+            for name in (*view.keys, *(feature.name for feature in view.features))
+        }
+        if training is not None:
+            columns |= {name: training[name] for name in training.columns}
+
+        with_nulls = [name for name, values in columns.items() if values.hasnans]
+        return cls(marked(schema, with_nulls, has_nulls=True), columns)
+
+    def statistics(self, categories: Categories, *, seen: bool) -> dict[str, Statistics]:
+        """For every column, even one without a value: an imputer may well take that.
+
+        With `seen`, the median of an even count is the lower of the middle two.
+        """
+        return {it.name: self._statistics(it, categories, seen) for it in self.schema.columns}
+
+    def example(self, categories: Categories) -> dict[str, Cell]:
+        """A value for each key that is an input. The commonest id would be no more typical."""
+        example = {}
+        for key in self.schema.key_inputs.values():
+            seen = cells_of(key, self._known(key)[:1]).tolist()
+            example[key.name] = next(iter([*categories.get(key.name, ()), *seen]), _blank(key))
+        return example
+
+    def _statistics(self, column: Feature, categories: Categories, seen: bool) -> Statistics:
+        values = self._known(column)
+        if known := categories.get(column.name):  # Even of numbers: their median may be none.
+            counts = pd.Series(cells_of(column, values)).value_counts().to_dict()
+            return Statistics(max(known, key=lambda category: counts.get(category, 0)))
+        computed = column_statistics(values.to_frame(column.name), [column])
+        statistics = computed.get(column.name, Statistics(_blank(column)))
+        if column.is_number and len(values):
+            cells = pd.Series(cells_of(column, values), dtype=float)
+            if column.given_as == "category":
+                return Statistics(float(cells.mode()[0]))
+            if seen:
+                return replace(statistics, median=float(cells.quantile(interpolation="lower")))
+        return statistics
+
+    def _known(self, column: Feature) -> pd.Series[Any]:
+        return self.columns.get(column.name, pd.Series()).dropna()
+
+
+def marked(schema: Schema, names: Collection[str], **marks: Any) -> Schema:
+    """With those fields of the named features set."""
+
+    def mark(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
+        return tuple(replace(it, **marks) if it.name in names else it for it in features)
+
+    return replace(
+        schema,
+        views=tuple(replace(it, features=mark(it.features)) for it in schema.views),
+        on_demand=tuple(replace(it, features=mark(it.features)) for it in schema.on_demand),
+        request_inputs=mark(schema.request_inputs),
+    )
+
+
+def check_categories(schema: Schema, categories: Categories) -> None:
+    """An encoder that ignores what it does not know would ignore the whole column."""
+    for column in schema.model_columns:
+        if known := categories.get(column.name):
+            knows_text = any(isinstance(category, str) for category in known)
+            if knows_text != (column.type == "string"):
+                raise AdoptionError(
+                    f"The pipeline knows {column.name} by categories such as {known[0]!r}, and in "
+                    f"Feast it has the type {column.type}. Fit it on values as Feast gives them."
+                )
+
+
+def _blank(column: Feature) -> Cell:
+    """For a column that nothing is known of. A zero might be divided by."""
+    return "" if column.type in ("string", "bytes") else 1

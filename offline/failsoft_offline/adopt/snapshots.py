@@ -1,0 +1,91 @@
+"""An adopted workspace's snapshot. It also serves the model that `rollback` would bring back."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Self
+
+from msgspec.structs import replace
+
+from failsoft.core.cells import cells_of
+from failsoft.core.schema import Schema, View
+from failsoft.errors import FailsoftError, SnapshotError
+from failsoft.features.snapshot import Header, write_snapshot
+from failsoft.model.repository import current_manifest, previous_manifest
+from failsoft.workspace.forgotten import Forgotten
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
+from failsoft_offline.adopt.workspace import owners_config
+from failsoft_offline.feast_repo.offline_rows import Frames, check_losses, latest_rows
+from failsoft_offline.feast_repo.registry import registered_views
+from failsoft_offline.jobs.locking import locked
+
+
+@dataclass(frozen=True)
+class OfflineRows:
+    """Each entity's latest row in the offline store."""
+
+    schema: Schema
+    frames: Frames
+
+    @classmethod
+    def read(
+        cls, workspace: Workspace, settings: Settings, schema: Schema, older: Schema | None = None
+    ) -> Self:
+        """With the features of an `older` schema too, if the repo still has them."""
+        if older and (both := _joined(schema, older)) != schema:
+            with suppress(FailsoftError):
+                return cls.read(workspace, settings, both)
+        config = owners_config(workspace, settings)
+        clock = settings.as_of or datetime.now(UTC)
+        views, forgotten = registered_views(config, schema), Forgotten.of(workspace)
+        frames = latest_rows(config, views, schema, clock, forgotten)
+        check_types(schema, frames)
+        return cls(schema, frames)
+
+
+def check_types(schema: Schema, frames: Frames) -> None:
+    """Nothing holds a source to the types that its view declares."""
+    for view in schema.views:
+        for feature in (each for each in view.features if each.type != "string"):
+            try:
+                cells_of(feature, frames[view.name][feature.name])
+            except (TypeError, ValueError, OverflowError) as cause:
+                raise SnapshotError(
+                    f"The source of {view.name} does not have {feature.type} values in "
+                    f"{feature.feast_name}. Correct the source, or that feature's dtype in Feast."
+                ) from cause
+
+
+def refresh_snapshot(
+    workspace: Workspace, settings: Settings, *, force: bool = False, leaving: int = 0
+) -> Header:
+    """Without `force`, it refuses to lose most rows, not counting those known to be `leaving`."""
+    with locked(workspace):
+        manifest = current_manifest(workspace.model_dir)
+        previous = previous_manifest(workspace.model_dir, manifest)
+        older = previous.schema if previous else None
+        rows = OfflineRows.read(workspace, settings, manifest.schema, older)
+        if not force:
+            check_losses(workspace, rows.frames, leaving=leaving)
+        return write_snapshot(workspace.snapshot_file, rows.schema, rows.frames)
+
+
+def _joined(schema: Schema, older: Schema) -> Schema:
+    """`schema`, with whatever of the older one does not contradict it."""
+    keys = {key.name: key for key in (*older.keys, *schema.keys)}
+    if not set(older.keys) <= set(keys.values()):
+        return schema
+    views = {view.name: view for view in schema.views}
+    for view in older.views:
+        views[view.name] = _widened(views.get(view.name, view), view)
+    every_key = tuple(dict.fromkeys((*schema.keys, *older.keys)))
+    return replace(schema, keys=every_key, views=tuple(views.values()))
+
+
+def _widened(view: View, older: View) -> View:
+    if (view.table, view.keys) != (older.table, older.keys):
+        return view
+    taken = {name for each in view.features for name in (each.name, each.feast_name)}
+    extra = [each for each in older.features if taken.isdisjoint((each.name, each.feast_name))]
+    return replace(view, features=(*view.features, *extra))

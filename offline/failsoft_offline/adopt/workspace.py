@@ -1,0 +1,119 @@
+"""How an adopted workspace refers to the Feast repo that it serves."""
+
+import os
+import re
+from pathlib import Path
+
+import tomlkit
+import yaml
+from feast.repo_config import RepoConfig
+
+from failsoft.errors import WorkspaceError
+from failsoft.files.atomic import replace_bytes
+from failsoft.store.config import CONFIG_FILE, copied_config_file, load_feast_config
+from failsoft.workspace.paths import Facts, Workspace
+from failsoft.workspace.settings import Settings, load_settings, write_default_settings
+from failsoft_offline.adopt.errors import AdoptionError
+
+_COPY_HEAD = (
+    "# How to reach the store where the Feast repo is absent. `failsoft adopt` writes it.\n"
+)
+_ABOUT_THE_STORE = ("type", "redis_type", "sentinel_master", "connection_string")
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
+_MASKED = re.compile(r"\$<(\w+)>")
+"""YAML would take a variable's braces for its own."""
+
+
+def find_repo(given: Path) -> Path:
+    """`feast init` puts the repo in a folder under the one that it names."""
+    for folder in (given, given / "feature_repo"):
+        if (folder / CONFIG_FILE).is_file():
+            return folder.resolve()
+    raise AdoptionError(f"There is no {CONFIG_FILE} in {given}. Give --feast-repo its folder.")
+
+
+def check_room(workspace: Workspace, repo: Path) -> None:
+    root = workspace.root
+    if root.resolve().is_relative_to(repo):
+        raise WorkspaceError(
+            f"{root} is inside the Feast repo, which failsoft never writes to. "
+            "Name a folder outside it with --dir."
+        )
+    if not workspace.exists():
+        if taken := [it for it in (workspace.model_dir, workspace.snapshot_file) if it.exists()]:
+            raise WorkspaceError(
+                f"{taken[0]} is not failsoft's, and would be overwritten. "
+                "Name another folder with --dir."
+            )
+    elif workspace.facts().kind != "adopted":
+        raise WorkspaceError(f"{root} is a shop's workspace. Name another folder with --dir.")
+    elif (served := _repo_of(workspace, load_settings(workspace))) != repo and served.exists():
+        raise WorkspaceError(
+            f"{root} serves {served}, and a running service would go on reading that repo's store. "
+            f"Name another folder with --dir, or change feast_repo in {workspace.settings_file}."
+        )
+
+
+def owners_config(workspace: Workspace, settings: Settings) -> RepoConfig:
+    """The repo's own configuration, for the commands that need its registry or offline store."""
+    if not (repo := _repo_of(workspace, settings)).exists():
+        raise AdoptionError(
+            f"The Feast repo is not at {repo}. Set feast_repo in {workspace.settings_file}, "
+            "or FAILSOFT_FEAST_REPO, to where it is."
+        )
+    return load_feast_config(workspace, settings)
+
+
+def settle_in(workspace: Workspace, repo: Path) -> None:
+    """Make the folder an adopted workspace of that repo, keeping any settings that it has."""
+    workspace.record(Facts(kind="adopted"))
+    write_default_settings(workspace)
+    root, file = workspace.root.resolve(), workspace.settings_file
+    path = str(repo.relative_to(root) if repo.is_relative_to(root) else repo)
+    text = file.read_text(encoding="utf-8-sig")
+    document = tomlkit.parse(text)
+    if "feast_repo" not in document:  # Where the default is shown, it stays with its comment.
+        document = tomlkit.parse(re.sub(r"(?m)^# (?=feast_repo = )", "", text, count=1))
+    document["feast_repo"] = path
+    if tomlkit.dumps(document) != text:
+        replace_bytes(file, tomlkit.dumps(document).encode())
+    _copy_address(workspace, repo)
+
+
+def _repo_of(workspace: Workspace, settings: Settings) -> Path:
+    return (workspace.root / settings.feast_repo).resolve()
+
+
+def _copy_address(workspace: Workspace, repo: Path) -> None:
+    text = (repo / CONFIG_FILE).read_text(encoding="utf-8")
+    written = yaml.safe_load(_VARIABLE.sub(r"$<\1>", text))
+    store = written.get("online_store")
+    if not isinstance(store, dict) or _expanded(str(store.get("type"))) != "redis":
+        copied_config_file(workspace).unlink(missing_ok=True)
+        return
+    store = {name: store[name] for name in _ABOUT_THE_STORE if name in store}
+    if "connection_string" in store:
+        parts = store["connection_string"].split(",")
+        store["connection_string"] = ",".join(map(_without_secret, parts))
+    kept = ("project", "entity_key_serialization_version")
+    copy = {name: written[name] for name in kept if name in written}
+    copy |= {"provider": "local", "registry": "none", "online_store": store}
+    text = _COPY_HEAD + yaml.safe_dump(copy, sort_keys=False, width=1000)
+    replace_bytes(copied_config_file(workspace), _unmasked(text).encode())
+
+
+def _unmasked(text: str) -> str:
+    return _MASKED.sub(r"${\1}", text)
+
+
+def _expanded(text: str) -> str:
+    return os.path.expandvars(_unmasked(text))
+
+
+def _without_secret(option: str) -> str:
+    name, _, value = option.partition("=")
+    # "$word" is the password itself, unless the environment has that word.
+    is_variable = _MASKED.fullmatch(value) or (value[:1] == "$" and value[1:] in os.environ)
+    if "password" not in option or not value or is_variable:
+        return option
+    return f"{name}=${{FAILSOFT_REDIS_{name.strip().upper()}}}"

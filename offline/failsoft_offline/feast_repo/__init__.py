@@ -1,0 +1,1 @@
+"""Reads any Feast repo's registry and offline store."""

@@ -1,0 +1,111 @@
+"""Reading a Feast registry. Feast's own classes complete or create one as they open it."""
+
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from typing import Any
+
+from feast import FeatureStore
+from feast.errors import FeastObjectNotFoundException
+from feast.infra.registry.base_registry import BaseRegistry
+from feast.infra.registry.registry import Registry
+from feast.infra.registry.sql import SqlRegistry
+from feast.repo_config import RepoConfig
+from sqlalchemy import make_url
+
+from failsoft.core.schema import Schema, View
+from failsoft.errors import FailsoftError
+from failsoft.features.bytecode import refusing_old_bytecode
+from failsoft.files.user_code import allow_user_code
+from failsoft_offline.adopt.errors import AdoptionError
+
+
+class _FileRegistry(Registry):
+    def commit(self) -> None:
+        """Feast calls this when there is no file."""
+        raise FileNotFoundError
+
+
+class _SqlRegistry(SqlRegistry):
+    def _sync_feast_metadata_to_projects_table(self) -> None:
+        pass
+
+    def _maybe_init_project_metadata(self, project: str) -> None:
+        pass
+
+
+@contextmanager
+def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
+    """The registry, which is known to hold the configured project."""
+    repo = Path(config.repo_path or "")
+    allow_user_code(repo)
+    try:
+        # `feast` runs in the repo, so relative paths start there.
+        with chdir(repo), refusing_old_bytecode():
+            registry = _open(config, repo)
+            _check_project(registry, config)
+            yield registry
+    except FailsoftError:
+        raise
+    except FileNotFoundError:
+        raise AdoptionError(f"{repo} has no Feast registry. Run `feast apply` there.") from None
+    except (FeastObjectNotFoundException, ImportError) as cause:
+        raise AdoptionError(
+            f"The registry of {repo} cannot be used: {cause}. Run `feast apply` there, in an "
+            "environment like this one."
+        ) from cause
+    except Exception as cause:  # Each kind has errors of its own, which may quote a password.
+        raise AdoptionError(
+            f"The registry of {repo} cannot be read ({type(cause).__name__}). "
+            "Run `feast feature-views list` there to see why."
+        ) from cause
+
+
+def registered_views(config: RepoConfig, schema: Schema) -> dict[str, Any]:
+    """The registry's definition of each of the schema's views."""
+    with reading_registry(config) as registry:
+        return {
+            view.name: registered_view(registry, config, view.feast_name, _pinned_to(view))
+            for view in schema.views
+        }
+
+
+def registered_view(
+    registry: BaseRegistry, config: RepoConfig, name: str, version: int | None
+) -> Any:
+    if version is None:
+        return registry.get_any_feature_view(name, config.project)
+    return registry.get_feature_view_by_version(name, config.project, version)
+
+
+def _pinned_to(view: View) -> int | None:
+    return view.version if view.version or view.name.endswith("@v0") else None
+
+
+def _open(config: RepoConfig, repo: Path) -> BaseRegistry:
+    settings = config.registry.model_copy(update={"purge_feast_metadata": False})
+    if settings.registry_type == "sql":
+        url = make_url(settings.path)
+        if url.get_backend_name() == "sqlite":
+            Path(url.database or "").stat()  # Connecting would create it.
+        settings = settings.model_copy(update={"schema_mode": "skip", "cache_mode": "sync"})
+        return _SqlRegistry(settings, config.project, None)
+    if settings.registry_type == "remote":
+        return FeatureStore(str(repo), config).registry
+    if settings.registry_type == "file":
+        return _FileRegistry(config.project, settings, repo, config.auth_config)
+    raise AdoptionError(
+        f"Feast cannot open a {settings.registry_type} registry without writing to it. "
+        "Serve it with `feast serve_registry`, and adopt a repo that reads it as a remote one."
+    )
+
+
+def _check_project(registry: BaseRegistry, config: RepoConfig) -> None:
+    if registry.list_all_feature_views(config.project, skip_udf=True):
+        return
+    others = sorted({each.name for each in registry.list_projects()} - {config.project})
+    known = f" It has the project {', '.join(others)}." if others else ""
+    raise AdoptionError(
+        f"The registry has no feature views in the project {config.project}.{known} "
+        f"Correct `project` in {config.repo_path}/feature_store.yaml, or run `feast apply` there."
+    )

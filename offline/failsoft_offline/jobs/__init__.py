@@ -1,0 +1,1 @@
+"""What every command needs: a lock, progress bars and a private Redis."""

@@ -1,0 +1,142 @@
+"""The lines that stop a run, each reported with its row."""
+
+from datetime import UTC, datetime, timedelta
+from itertools import pairwise
+
+import duckdb
+
+from failsoft.core.ids import MAX_ID_BYTES
+from failsoft_offline.shop.exports.currencies import codes
+from failsoft_offline.shop.exports.staging import NUMBER_ROLES, UTC_MARK, Staged
+from failsoft_offline.shop.exports.values import WRITTEN_TIME
+from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.options import DateOrder
+
+MAX_NUMBER = 1e15
+
+_COUNTS = "treatment <> 'left out'"
+_ROUNDED = r"contains({0}, '+') AND regexp_full_match({0}, '\d[.,]\d+[eE]\+\d+')"
+_ROUNDED_ID = (
+    "is an id that a spreadsheet has rounded. Use the original export, or keep the column as text"
+)
+_NO_DATE = "is not a date like the others. Correct it, or see --date-order."
+_AHEAD = "is more than a day ahead. Correct it, or check --timezone and --date-order."
+_FAULTS = [
+    ("time", f"time IS NULL AND {_COUNTS}", _NO_DATE),
+    ("time", f"time > $latest AND {_COUNTS}", _AHEAD),
+    ("refunded", f"refunded = 'infinity' AND {_COUNTS}", _NO_DATE),
+    ("refunded", f"refunded > $latest AND {_COUNTS}", _AHEAD),
+    *[
+        (
+            role,
+            f"abs({role}) >= {MAX_NUMBER} AND {_COUNTS}",  # DuckDB's NaN is the largest number.
+            "is not a number like the others. Correct it, see --decimal, "
+            f"or name another column with --column {role}=NAME.",
+        )
+        for role in NUMBER_ROLES
+    ],
+    ("customer", _ROUNDED.format("customer"), f"{_ROUNDED_ID}, or see --column customer=NAME."),
+    (
+        "order",
+        _ROUNDED.format('"order"'),
+        f"{_ROUNDED_ID}. With --column order= (and nothing after it), "
+        "a customer's lines at one time are one order.",
+    ),
+    (
+        "customer",
+        r"starts_with(customer, '#') AND regexp_full_match(customer, '#[A-Za-z/0]+[!?]')",
+        "is a spreadsheet's error, not a customer. Correct it.",
+    ),
+    (
+        "customer",
+        f"strlen(customer) > {MAX_ID_BYTES}",
+        f"is longer than an id's {MAX_ID_BYTES} bytes. See --column customer=NAME.",
+    ),
+]
+
+
+def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    firsts = ", ".join(f"min(line) FILTER ({condition})" for _, condition, _ in _FAULTS)
+    latest = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1)
+    [lines] = db.execute(f"SELECT {firsts} FROM lines", {"latest": latest}).fetchall()
+    found = [(line, at) for at, line in enumerate(lines) if line is not None]
+    if found:
+        line, at = min(found)
+        role, _, complaint = _FAULTS[at]
+        raise _fault(db, staged, line, role, complaint)
+
+
+def check_years(db: duckdb.DuckDBPyConnection, staged: Staged, date_order: DateOrder) -> None:
+    """A spreadsheet that puts the year first turns 11/12/20 into 20 December 2011.
+
+    Such dates lie years before the others, and their day of the month is the others' year.
+    """
+    found = db.execute("SELECT day, min(line) FROM lines WHERE day IS NOT NULL GROUP BY day")
+    lines = dict(found.fetchall())
+    days = sorted(lines)
+    for count, (before, after) in enumerate(pairwise(days), 1):
+        # One date alone fits by chance too often, unless it is very old.
+        if (after - before).days <= 366 * (1 if count > 1 else 5):
+            continue
+        if all(after.year <= 2000 + day.day <= days[-1].year for day in days[:count]):
+            complaint = (
+                "lies years before most dates, and a spreadsheet may have taken its year for its "
+                f"day. Use the original export, or give --date-order {date_order} if it is right."
+            )
+            raise _fault(db, staged, min(lines[day] for day in days[:count]), "time", complaint)
+
+
+def check_currency(
+    db: duckdb.DuckDBPyConnection, staged: Staged, earlier: str | None
+) -> str | None:
+    """The most exact name for the one currency of these lines and of the earlier ones."""
+    found = db.execute(f"""
+        SELECT currency, min(line) FROM lines WHERE currency IS NOT NULL AND {_COUNTS}
+        GROUP BY currency ORDER BY 2
+    """).fetchall()
+    currency = earlier
+    for name, line in found:
+        if currency and codes(name).isdisjoint(codes(currency)):
+            whose = ", the currency of the orders already ingested" if currency == earlier else ""
+            raise ExportError(
+                f"{staged.place(line)}: {name!r} cannot be added to {currency!r}{whose}. "
+                "Keep a workspace for each currency. If the amounts are already in one, say so "
+                "with --column currency= (and nothing after it)."
+            )
+        if not currency or codes(name) < codes(currency):
+            currency = name
+    return currency
+
+
+def check_customers(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    if (
+        db.execute("FROM cells LIMIT 1").fetchone()
+        and not db.execute("FROM lines LIMIT 1").fetchone()
+    ):
+        name, columns, _ = staged.parts[0]
+        raise ExportError(
+            f"{name} has no customer in its column {columns.headers['customer']!r}. "
+            "Name another with --column customer=NAME."
+        )
+
+
+def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+    if not db.execute("FROM clean WHERE amount IS NULL LIMIT 1").fetchone():
+        return
+    [(line, price)] = db.execute(
+        f"SELECT line, price FROM priced WHERE worth IS NULL AND {_COUNTS} ORDER BY line LIMIT 1"
+    ).fetchall()
+    has_amounts = "amount" in staged.part_of(line).columns.headers
+    role = "amount" if has_amounts else "price" if price is None else "quantity"
+    raise _fault(db, staged, line, role, "is not a number. Correct it, or remove the row.")
+
+
+def _fault(
+    db: duckdb.DuckDBPyConnection, staged: Staged, line: int, role: str, complaint: str
+) -> ExportError:
+    column = WRITTEN_TIME if role == "time" else f"""rtrim("{role}", '{UTC_MARK}')"""
+    [(text,)] = db.execute(f"SELECT {column} FROM filled WHERE line = ?", [line]).fetchall()
+    place = f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}"
+    if text is None:
+        return ExportError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
+    return ExportError(f"{place}: {text[:60]!r} {complaint}")

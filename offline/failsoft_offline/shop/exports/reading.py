@@ -1,0 +1,116 @@
+"""From an export to a Parquet file of clean lines, one step after another."""
+
+import codecs
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import duckdb
+import msgspec
+
+from failsoft.errors import SettingsError
+from failsoft.files.atomic import replacing
+from failsoft_offline.jobs.progress import progress
+from failsoft_offline.shop.exports import checks
+from failsoft_offline.shop.exports.amounts import price_lines, settle_amounts
+from failsoft_offline.shop.exports.clean import clean_lines
+from failsoft_offline.shop.exports.columns import ColumnChooser
+from failsoft_offline.shop.exports.headers import spelled
+from failsoft_offline.shop.exports.inheriting import inherit
+from failsoft_offline.shop.exports.placeholders import check_placeholders
+from failsoft_offline.shop.exports.report import ExportReport
+from failsoft_offline.shop.exports.staging import Staged, stage
+from failsoft_offline.shop.exports.summary import summarize
+from failsoft_offline.shop.exports.values import read_values
+from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.tables import TableReader
+
+_ENGINE_SETTINGS = """
+    SET memory_limit = '1500MB';  -- Past this it spills to the scratch directory.
+    SET threads = least(current_setting('threads'), 4);  -- Each needs its share of that memory.
+    SET preserve_insertion_order = false;
+    SET enable_progress_bar = false;
+    -- Every join here has its smaller side on the right, whatever the estimates say.
+    SET disabled_optimizers = 'join_order,build_side_probe_side';
+"""
+
+
+def read_export(path: Path, options: ExportOptions, destination: Path) -> ExportReport:
+    """Write the export's clean lines to `destination`, or raise and leave it as it was."""
+    encoding = options.encoding and _encoding(options.encoding)
+    options = msgspec.structs.replace(options, timezone=options.zone.key, encoding=encoding)
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".draft", ".export.", destination.parent) as scratch:
+        try:
+            with duckdb.connect(config={"temp_directory": scratch}) as db:
+                db.execute(_ENGINE_SETTINGS)
+                return _read(db, path, options, destination, Path(scratch))
+        except (duckdb.IOException, duckdb.OutOfMemoryException) as cause:
+            raise ExportError(
+                f"Reading {path.name} needs more room in {destination.parent} "
+                f"({str(cause).splitlines()[0]}). Free about twice the file's size."
+            ) from cause
+
+
+def _read(
+    db: duckdb.DuckDBPyConnection,
+    path: Path,
+    options: ExportOptions,
+    destination: Path,
+    scratch: Path,
+) -> ExportReport:
+    chooser = ColumnChooser(options)
+    reader = TableReader(
+        scratch,
+        chooser.recognize,
+        encoding=options.encoding,
+        code_page=options.earlier.encoding,
+        has_header=not chooser.by_number,
+    )
+    guests = [id for id, choice in options.customer_choices.items() if choice == "guest"]
+    staged = stage(db, reader.tables(path), chooser, scratch, guests)
+    options = _forgetting_other_layouts(options, staged)
+
+    with progress("Cleaning order lines", 4) as advance:
+        inherit(db, staged)
+        advance(1)
+        settled = read_values(db, staged, options, scratch)
+        checks.check_cells(db, staged)
+        check_placeholders(db, staged, options)
+        if not options.date_order:
+            checks.check_years(db, staged, settled.date_order or "ymd")
+        if not options.earlier.last_used:  # Later, it is a night of guests only.
+            checks.check_customers(db, staged)
+        if (options.earlier.columns | options.columns).get("currency") != "":
+            currency = checks.check_currency(db, staged, options.earlier.currency)
+            settled = msgspec.structs.replace(settled, currency=currency)
+        advance(1)
+        settled = msgspec.structs.replace(settled, amounts=settle_amounts(db, staged, options))
+        price_lines(db, staged, settled.amounts)
+        advance(1)
+        with replacing(destination) as draft:
+            clean_lines(db, staged, settled.amounts).write_parquet(str(draft), use_tmp_file=False)
+            db.read_parquet(str(draft)).create_view("clean")
+            checks.check_amounts(db, staged)
+            return summarize(db, staged, settled)
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)  # Refuses codecs such as hex, which are not for text.
+        return codecs.lookup(name).name
+    except LookupError as cause:
+        raise SettingsError(
+            f"{name!r} is not an encoding. Give --encoding a name such as cp1251 or shift_jis."
+        ) from cause
+
+
+def _forgetting_other_layouts(options: ExportOptions, staged: Staged) -> ExportOptions:
+    """Other headers mean another system, whose dates and numbers may be spelled its own way."""
+    earlier = options.earlier
+    headers = staged.parts[0].columns.headers
+    if all(spelled(headers[role]) == spelled(name) for role, name in earlier.last_used.items()):
+        return options
+    return options.remembering(
+        msgspec.structs.replace(earlier, date_order=None, decimal=None, amounts=None)
+    )

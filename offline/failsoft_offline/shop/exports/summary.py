@@ -1,0 +1,72 @@
+"""The report on an export, from the views that reading it has left."""
+
+from datetime import UTC
+
+import duckdb
+import msgspec
+
+from failsoft_offline.shop.exports.report import ExportReport, StatusCount
+from failsoft_offline.shop.exports.staging import Staged
+from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.tables.encoding import WINDOWS
+
+
+def summarize(
+    db: duckdb.DuckDBPyConnection, staged: Staged, settled: ExportOptions
+) -> ExportReport:
+    [(lines, returns, customers, first, last)] = db.execute("""
+        SELECT count(*), count(*) FILTER (is_return), count(DISTINCT customer), min(time), max(time)
+        FROM clean WHERE NOT cancelled
+    """).fetchall()
+    [(without_customer,)] = db.execute(
+        "SELECT (SELECT count(*) FROM cells) - (SELECT count(*) FROM lines)"
+    ).fetchall()
+    statuses = [
+        StatusCount(*row)
+        for row in db.execute("""
+            SELECT min(status), count(*), treatment FROM lines WHERE status IS NOT NULL
+            GROUP BY lower(status), treatment ORDER BY 2 DESC, 1
+        """).fetchall()
+    ]
+    columns: dict[str, str] = {}
+    for part in staged.parts:
+        columns |= part.columns.headers
+    columns.pop("buyer", None)  # It is only used for a check.
+    return ExportReport(
+        parts=[part.name for part in staged.parts],
+        skipped_parts=staged.skipped,
+        columns=columns,
+        lines=lines,
+        returns=returns,
+        customers=customers,
+        first=first and first.replace(tzinfo=UTC).astimezone(settled.zone),
+        last=last and last.replace(tzinfo=UTC).astimezone(settled.zone),
+        statuses=statuses,
+        assumed_sales=staged.assumed_sales,
+        without_customer=without_customer,
+        cancelled=sum(each.lines for each in statuses if each.treatment == "left out"),
+        email_ids=bool(settled.email_ids),
+        settled=msgspec.structs.replace(
+            settled, encoding=staged.parts[0].encoding, remembered=None
+        ),
+        to_remember=_to_remember(settled, staged),
+    )
+
+
+def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
+    earlier = settled.earlier
+    headers = staged.parts[0].columns.headers
+    is_windows = any(part.encoding == WINDOWS for part in staged.parts)
+    return msgspec.structs.replace(
+        settled,
+        columns=earlier.columns | settled.columns,
+        last_used={role: headers[role] for role in ("customer", "time")},
+        date_order=settled.date_order or earlier.date_order,
+        decimal=settled.decimal or earlier.decimal,
+        amounts=settled.amounts or earlier.amounts,
+        currency=settled.currency or earlier.currency,
+        encoding=settled.encoding or earlier.encoding or (WINDOWS if is_windows else None),
+        customers=settled.customer_choices,
+        last_order=headers.get("order", ""),
+        remembered=None,
+    )

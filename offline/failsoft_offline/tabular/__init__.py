@@ -1,0 +1,1 @@
+"""Reads users' tables: CSV, workbooks, Parquet and JSON Lines."""

@@ -1,0 +1,1 @@
+"""Injected faults, and the registry of those in force."""

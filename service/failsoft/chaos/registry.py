@@ -1,0 +1,132 @@
+"""The faults in force, shared by a server's workers."""
+
+import asyncio
+import math
+import mmap
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from failsoft.chaos.faults import MAX_FAULTS, Fault, RowFault
+from failsoft.core.schema import Schema
+from failsoft.errors import RequestError, StoreError
+from failsoft.files.atomic import replace_bytes
+from failsoft.log import log
+
+_EDITION_BYTES = 8
+
+
+class ActiveFault(Fault):
+    id: str
+    expires_at: datetime
+
+    def without_ids(self) -> dict[str, Any]:
+        """As the log and the status page show it."""
+        described = self.model_dump(mode="json", exclude={"ids"}, exclude_none=True)
+        return described if self.ids is None else described | {"id_count": len(self.ids)}
+
+
+_FAULTS = TypeAdapter(list[ActiveFault])
+
+
+class InjectedOutageError(StoreError):
+    """The `outage` fault."""
+
+
+class Chaos:
+    """The list is a file. A mapped word changes with it, so each batch can afford to look."""
+
+    def __init__(self, directory: Path) -> None:
+        self._file = directory / "faults.json"
+        self._lock = FileLock(directory / "faults.lock")
+        with (directory / "faults.edition").open("a+b") as edition:
+            edition.truncate(_EDITION_BYTES)
+            self._edition = mmap.mmap(edition.fileno(), _EDITION_BYTES)
+        self._seen = bytes(_EDITION_BYTES)
+        self._listed: list[ActiveFault] = []
+        self._prepared: tuple[list[ActiveFault], Schema, list[RowFault]] | None = None
+
+    def active(self) -> list[ActiveFault]:
+        listed = self._current_list()
+        if not listed:
+            return listed
+        now = time.time()
+        return [fault for fault in listed if fault.expires_at.timestamp() > now]
+
+    def add(self, fault: Fault) -> ActiveFault:
+        expires_at = datetime.now(UTC) + timedelta(seconds=fault.duration_seconds)
+        added = ActiveFault(**dict(fault), id=secrets.token_hex(4), expires_at=expires_at)
+        with self._lock:
+            if len(self.active()) >= MAX_FAULTS:
+                raise RequestError(f"{MAX_FAULTS} faults are in force already. Clear some.")
+            self._save([*self._current_list(), added])
+        _log("fault_added", added)
+        return added
+
+    def clear(self, fault_id: str | None = None) -> list[ActiveFault]:
+        """Remove one fault, or all, and return what went."""
+        return self._remove("fault_cleared", lambda fault: fault_id in (None, fault.id))
+
+    def drop_expired(self) -> None:
+        if len(self.active()) < len(self._listed):
+            self._remove("fault_expired", lambda fault: fault.expires_at <= datetime.now(UTC))
+
+    def row_faults(self, schema: Schema) -> list[RowFault]:
+        active = self.active()
+        if not active:
+            return []
+        if self._prepared is None or self._prepared[:2] != (active, schema):
+            prepared = []
+            for fault in active:
+                with suppress(RequestError):  # A newer model may lack what the fault names.
+                    if not fault.acts_on_store:
+                        prepared.append(RowFault(fault, schema))
+            self._prepared = (active, schema, prepared)
+        return self._prepared[2]
+
+    def store_faults(self) -> list[ActiveFault]:
+        return [fault for fault in self.active() if fault.acts_on_store]
+
+    def _current_list(self) -> list[ActiveFault]:
+        if (edition := self._edition[:]) != self._seen:
+            self._listed = _FAULTS.validate_json(self._file.read_bytes())
+            self._seen = edition
+        return self._listed
+
+    def _remove(self, event: str, goes: Callable[[ActiveFault], bool]) -> list[ActiveFault]:
+        with self._lock:
+            listed = self._current_list()
+            gone = [fault for fault in listed if goes(fault)]
+            self._save([fault for fault in listed if fault not in gone])
+        for fault in gone:
+            _log(event, fault)
+        return gone
+
+    def _save(self, faults: list[ActiveFault]) -> None:
+        replace_bytes(self._file, _FAULTS.dump_json(faults), durable=False)
+        self._edition[:] = secrets.token_bytes(_EDITION_BYTES)
+
+
+def _delay_of(faults: list[ActiveFault]) -> float:
+    """The seconds for which store faults hold up a call."""
+    return sum(
+        math.inf if fault.kind == "hang" else (fault.delay_ms or 0) / 1000 for fault in faults
+    )
+
+
+async def apply_store_faults(faults: list[ActiveFault]) -> None:
+    """Go through what store faults do to a call, after the store has answered it."""
+    if any(fault.kind == "outage" for fault in faults):
+        raise InjectedOutageError("an injected outage")
+    await asyncio.sleep(_delay_of(faults))
+
+
+def _log(event: str, fault: ActiveFault) -> None:
+    log.warning(event, **fault.without_ids())

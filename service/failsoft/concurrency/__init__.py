@@ -1,0 +1,1 @@
+"""Threads and event loop tools that the other layers share."""

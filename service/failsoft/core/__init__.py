@@ -1,0 +1,1 @@
+"""The schema, typed columns, ids, outcomes, policies and fills. No I/O."""

@@ -1,0 +1,138 @@
+"""A feature's value as the service holds it, and as pandas and JSON spell it.
+
+A cell is a number or a text. Booleans are 0 and 1, timestamps are seconds since 1970, bytes are
+Base64 text, and NaN is empty.
+"""
+
+import base64
+import math
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from decimal import Decimal
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from failsoft.core.schema import Feature, FeatureType
+
+Cell = int | float | str
+
+NAN_FILL = float("nan")
+"""What the step `nan` puts in a cell. In a text column this very object reaches the pipeline as
+NaN, which imputers look for, and any other NaN as the None that Feast gives for a null."""
+
+_EPOCH = pd.Timestamp(0, tz="UTC")
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+JSON_TYPES: dict[FeatureType, Any] = {
+    "float64": float,
+    "decimal": float,
+    "float32": Annotated[float, msgspec.Meta(ge=-_FLOAT32_MAX, le=_FLOAT32_MAX)],
+    "int64": Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+    | Annotated[float, msgspec.Meta(ge=-(2.0**53), le=2.0**53)],
+    "int32": Annotated[float, msgspec.Meta(ge=-(2**31), le=2**31 - 1)],
+    "bool": bool,
+    "timestamp": datetime,
+    "string": str,
+    "bytes": bytes,
+}
+"""What a request may supply for a feature of each type."""
+
+
+def cell_of(value: object) -> Cell:
+    """The cell for one Python value. A time without an offset is in UTC."""
+    match value:
+        case bool():
+            return int(value)
+        case float() | int() | str():
+            return value
+        case None:
+            return math.nan
+        case Decimal():
+            return float(value)
+        case datetime():
+            return value.replace(tzinfo=value.tzinfo or UTC).timestamp()
+        case bytes():
+            return base64.b64encode(value).decode()
+    return str(value)
+
+
+def cells_of(column: Feature, series: pd.Series[Any]) -> NDArray[Any]:
+    """The cells for a pandas column, rounded as Feast rounds them for its store."""
+    if column.type == "timestamp":
+        return np.floor(seconds_of(series))
+    if column.type in _EXACT_CELLS:
+        spell = _EXACT_CELLS[column.type]
+        known = series.notna().tolist()
+        cells = [spell(each) if ok else math.nan for each, ok in zip(series, known, strict=True)]
+        return np.array(cells, dtype=object)
+    numbers = series.to_numpy(
+        dtype=column.type if column.type == "float32" else float, na_value=np.nan
+    )
+    return np.trunc(numbers) if column.type == "int32" else numbers.astype(np.float64)
+
+
+def seconds_of(times: pd.Series[Any]) -> NDArray[np.float64]:
+    elapsed = pd.to_datetime(times, utc=True) - _EPOCH
+    return np.asarray(elapsed.dt.total_seconds(), dtype=np.float64)
+
+
+def pandas_column(column: Feature, cells: NDArray[Any]) -> Any:
+    """Cells in the dtype that a DataFrame from Feast's SDK has."""
+    if column.type in ("string", "bytes", "decimal") or (
+        column.type == "bool" and column.has_nulls
+    ):
+        return np.array(python_column(column, cells), dtype=object)
+    numbers = cells.astype(np.float64)
+    if column.type == "timestamp":
+        return pd.to_datetime(numbers, unit="s", utc=True)
+    if column.is_whole and (numbers == np.floor(numbers)).all():
+        return cells.astype(bool if column.type == "bool" else np.int64)
+    return numbers
+
+
+def python_column(column: Feature, cells: NDArray[Any]) -> list[Any]:
+    """Cells as the lists of Feast's SDK hold them, where a null is None."""
+    listed = cells.tolist()
+    if convert := _PYTHON_VALUES.get(column.type):
+        listed = [convert(cell) if cell == cell else cell for cell in listed]
+    return [cell if cell == cell or cell is NAN_FILL else None for cell in listed]
+
+
+def json_column(column: Feature, cells: Sequence[Any]) -> Sequence[Any]:
+    """Cells as a request would supply them. The JSON encoder writes NaN as null."""
+    if column.type == "bool":
+        return [bool(cell) if cell == cell else None for cell in cells]
+    if column.type == "timestamp":
+        return [datetime.fromtimestamp(cell, UTC) if cell == cell else None for cell in cells]
+    if column.type == "int32":
+        return [_int_if_whole(cell) for cell in cells]
+    return cells
+
+
+def _whole(number: float) -> int | float:
+    return int(number) if math.isfinite(number) else number
+
+
+def _int_if_whole(cell: float) -> int | float:
+    return cell if cell % 1 else int(cell)
+
+
+_EXACT_CELLS: dict[FeatureType, Callable[[Any], Cell]] = {
+    "string": str,
+    "bytes": cell_of,
+    "int64": _whole,
+}
+_PYTHON_VALUES: dict[FeatureType, Callable[[Any], object]] = {
+    "float64": float,
+    "float32": float,
+    "decimal": lambda cell: Decimal(str(cell)),
+    "int64": _int_if_whole,
+    "int32": _int_if_whole,
+    "bool": bool,
+    "timestamp": lambda cell: datetime.fromtimestamp(cell, UTC),
+    "bytes": base64.b64decode,
+}

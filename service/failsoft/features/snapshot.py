@@ -1,0 +1,186 @@
+"""The local copy of the store's rows: one memory-mapped Arrow file.
+
+Rows are sorted by a 128-bit hash of their key, and the file holds no ids. Each view has a column
+of event times, NaN where it has no row, and one column per feature.
+"""
+
+import time
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import mmh3
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from failsoft.core.cells import cells_of, seconds_of
+from failsoft.core.finite import is_infinite
+from failsoft.core.ids import row_labels
+from failsoft.core.schema import Feature, Id, Ids, Schema, Values, View
+from failsoft.errors import SnapshotError
+from failsoft.files.atomic import replacing
+from failsoft.files.formats import check_format
+
+FORMAT = 1
+EVENT_TIME = Feature("event_timestamp", "timestamp")
+_HASH_COLUMNS = ("hash_high", "hash_low")
+_ARROW_TYPES = {"int64": pa.int64(), "string": pa.large_string(), "bytes": pa.large_string()}
+
+
+class Header(msgspec.Struct, frozen=True):
+    format: int
+    schema: Schema
+    written: float
+    """Seconds since 1970, by the wall clock."""
+    rows: dict[str, int]
+    """By view."""
+    newest: dict[str, float]
+    """The latest event time of each view that has rows, in seconds since 1970."""
+    checksum: int
+
+
+class Snapshot:
+    def __init__(self, path: Path, *, shown_as: Path | None = None) -> None:
+        """Map and verify the file. `shown_as` is its name in errors, if it is a copy."""
+        self._name = shown_as or path
+        try:
+            with pa.memory_map(str(path)) as mapped:
+                self.size: int = mapped.size()
+                self._table = pa.ipc.open_file(mapped).get_batch(0)
+            header = self._table.schema.metadata[b"failsoft"]
+            check_format(self._name, msgspec.json.decode(header)["format"], FORMAT, SnapshotError)
+            self.header = msgspec.json.decode(header, type=Header)
+            if self.header.checksum != _checksum(self._table):
+                raise ValueError("its checksum is wrong")
+        except (OSError, ValueError, KeyError, TypeError, pa.ArrowException) as cause:
+            raise SnapshotError(
+                f"{self._name} is damaged: {cause}. Run `failsoft snapshot` to write it again."
+            ) from cause
+        self._columns = {
+            name: column.to_numpy() if column.type in (pa.float64(), pa.uint64()) else column
+            for name, column in zip(self._table.schema.names, self._table.columns, strict=True)
+        }
+
+    def check_fits(self, schema: Schema) -> None:
+        """Raise unless it holds every view of the schema, with the same keys and features."""
+        held = {view.name: _contents(self.header.schema, view) for view in self.header.schema.views}
+        for view in schema.views:
+            if not _contents(schema, view) <= held.get(view.name, set()):
+                raise SnapshotError(
+                    f"{self._name} does not hold {view.name} as the model needs it. "
+                    "Run `failsoft snapshot` to write it again."
+                )
+
+    def read(self, schema: Schema, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
+        """Values, and event times by view and row. Where the time is NaN, ignore the values."""
+        count = len(ids[0])
+        values = schema.empty_values(count)
+        times = np.full((len(schema.views), count), np.nan)
+        if not self._table.num_rows:
+            return values, times
+        for keys, positions in schema.key_groups:
+            names = schema.views[positions[0]].keys
+            places, found = self._find(_hashes(names, [ids[key] for key in keys], count))
+            for position in positions:
+                view = schema.views[position]
+                np.copyto(times[position], self._columns[view.name][places], where=found)
+                for line, feature in enumerate(view.features, schema.spans[position].start):
+                    values[line] = self._take(_column_name(view, feature), places)
+        return values, times
+
+    def _find(self, hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        high, low = (self._columns[name] for name in _HASH_COLUMNS)
+        places = high[:-1].searchsorted(hashes[0])  # Without the last, every place is a row.
+        return places, (high[places] == hashes[0]) & (low[places] == hashes[1])
+
+    def _take(self, name: str, places: NDArray[np.intp]) -> Any:
+        column = self._columns[name]
+        if isinstance(column, np.ndarray):
+            return column[places]
+        return [np.nan if cell is None else cell for cell in column.take(places).to_pylist()]
+
+
+def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame]) -> Header:
+    """Replace the snapshot.
+
+    Each view's frame has one row per entity: the view's `keys`, its features by `name`, and
+    `EVENT_TIME`. A row with an infinite value is left out, as a lookup would refuse it.
+    """
+    hashes = {}
+    for view in schema.views:
+        frame = frames[view.name]
+        hashes[view.name] = _hashes(
+            view.keys, [frame[key].tolist() for key in view.keys], len(frame)
+        )
+    every = np.concatenate(list(hashes.values()), axis=1)
+    high, first = np.unique(every[0], return_index=True)
+    columns = dict(zip(_HASH_COLUMNS, map(pa.array, (high, every[1][first])), strict=True))
+    rows, newest = {}, {}
+    for view in schema.views:
+        frame = frames[view.name]
+        places = high.searchsorted(hashes[view.name][0])
+        times = _spread(seconds_of(frame[EVENT_TIME.name]), places, len(high))
+        for feature in view.features:
+            cells = _spread(cells_of(feature, frame[feature.name]), places, len(high))
+            infinite = is_infinite(cells)
+            times[infinite] = cells[infinite] = np.nan
+            kind = _ARROW_TYPES.get(feature.type)
+            columns[_column_name(view, feature)] = pa.array(cells, kind, from_pandas=bool(kind))
+        columns[view.name] = pa.array(times)
+        rows[view.name] = int(np.isfinite(times).sum())
+        if rows[view.name]:
+            newest[view.name] = float(np.nanmax(times))
+    table = pa.record_batch(columns)
+    header = Header(FORMAT, schema, time.time(), rows, newest, _checksum(table))
+    table = table.replace_schema_metadata({"failsoft": msgspec.json.encode(header)})
+    with replacing(path) as draft, pa.ipc.new_file(str(draft), table.schema) as writer:
+        writer.write_batch(table)
+    return header
+
+
+def _hashes(names: Sequence[str], ids: Sequence[Sequence[Id]], count: int) -> NDArray[np.uint64]:
+    """The high and the low half of each row's hash, as two lines."""
+    seed = mmh3.hash(" ".join(names), signed=False)
+    digests = [mmh3.mmh3_x64_128_digest(label, seed) for label in row_labels(ids, count)]
+    return np.frombuffer(b"".join(digests), dtype="<u8").reshape(-1, 2).T
+
+
+def _spread(cells: NDArray[Any], places: NDArray[np.intp], size: int) -> NDArray[Any]:
+    spread = np.full(size, np.nan, dtype=cells.dtype)
+    spread[places] = cells
+    return spread
+
+
+def _column_name(view: View, feature: Feature) -> str:
+    return f"{view.name}:{feature.feast_name}"
+
+
+def _contents(schema: Schema, view: View) -> set[object]:
+    """What a view's rows must have been written with, to be read as `schema` describes them."""
+    keys = tuple((key.name, key.type) for key in schema.keys if key.name in view.keys)
+    identity = (view.feast_name, view.version, view.keys, frozenset(keys))
+    return {identity, *((feature.feast_name, feature.type) for feature in view.features)}
+
+
+def _checksum(table: pa.RecordBatch) -> int:
+    checksum = 0
+    for column in table.columns:
+        for content in _contents_of(column):
+            checksum = zlib.crc32(content, checksum)
+    return checksum
+
+
+def _contents_of(column: pa.Array) -> Iterable[memoryview]:
+    """A column's bytes, without the padding that differs between memory and file."""
+    column.validate()
+    validity, *buffers = column.buffers()
+    if column.null_count:
+        yield memoryview(validity)[: len(column) // 8]
+    if len(column):
+        yield memoryview(buffers[0])[: len(column) * 8]
+    if len(column) and column.type == pa.large_string():
+        yield memoryview(buffers[1])[: np.frombuffer(buffers[0], np.int64)[len(column)]]

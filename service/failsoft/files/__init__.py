@@ -1,0 +1,1 @@
+"""Writing files atomically, checking their format versions, and reloading them."""

@@ -1,0 +1,1 @@
+"""Loads and reloads a workspace, and handles requests from any transport."""

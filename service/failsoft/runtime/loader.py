@@ -1,0 +1,189 @@
+"""Makes a scorer from a workspace's files, and a new one whenever they change.
+
+A file that is damaged, or does not fit the others, is refused, and what was in use stays.
+"""
+
+import shutil
+from itertools import product
+from typing import Any
+
+from feast.repo_config import RepoConfig
+from filelock import FileLock
+
+from failsoft.chaos.registry import Chaos
+from failsoft.core.schema import Schema
+from failsoft.errors import FailsoftError, PolicyError, SnapshotError
+from failsoft.features.snapshot import Snapshot
+from failsoft.files.atomic import replacing
+from failsoft.files.reloading import Reloadable, stamp
+from failsoft.model.repository import MANIFEST, PIPELINE, load_model
+from failsoft.model.runner import Runner
+from failsoft.monitoring.health import Part
+from failsoft.runtime.state import State
+from failsoft.scoring.counters import Counters
+from failsoft.scoring.policies import Plans
+from failsoft.scoring.scorer import Scorer
+from failsoft.store.breaker import BreakerConfig
+from failsoft.store.config import feast_config_file, load_feast_config
+from failsoft.store.factory import reader_for
+from failsoft.store.reader import Reader
+from failsoft.workspace.forgotten import Forgotten
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import load_settings
+
+
+class Loader:
+    """Its methods block. `scorer` and `refused` are replaced whole, never changed."""
+
+    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State) -> None:
+        self._workspace, self._state = workspace, state
+        self._settings = Reloadable(
+            lambda: load_settings(workspace, **flags), workspace.settings_file
+        )
+        self.settings = settings = self._settings.in_use
+        """As they were at the start. Only the policies are reloaded."""
+        self._model = Reloadable(
+            lambda: Runner(load_model(workspace.model_dir), settings.model_timeout_ms / 1000),
+            workspace.model_dir / MANIFEST,
+            workspace.model_dir / PIPELINE,
+        )
+        self._forgotten = Reloadable(lambda: Forgotten.of(workspace), workspace.forgotten_file)
+        self._owns_store = workspace.facts().kind != "adopted"
+        self._has_snapshot = False
+        self._snapshot = Reloadable(
+            self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
+        )
+        self._store = Reloadable(
+            lambda: load_feast_config(workspace, settings, online_only=True),
+            feast_config_file(workspace, settings),
+        )
+        self._chaos = Chaos(state.run_dir) if settings.chaos else None
+        self._counters = Counters()
+        self._reader: tuple[object, Schema, Reader] | None = None
+        self._assemble()
+
+    def poll(self) -> bool:
+        """True if files have changed, so that `scorer` and `refused` are new."""
+        changed = [part.poll() for part in self._parts().values()]
+        if any(changed):
+            self._assemble()
+        return any(changed)
+
+    def _parts(self) -> dict[Part, Reloadable[Any]]:
+        return {
+            "settings": self._settings,
+            "model": self._model,
+            "forgotten": self._forgotten,
+            "snapshot": self._snapshot,
+            "store": self._store,
+        }
+
+    def _assemble(self) -> None:
+        refused = {name: part.damage for name, part in self._parts().items() if part.damage}
+        plans = self._newest_that_fit(refused)
+        runner = self._model.in_use
+        schema = runner.manifest.schema
+        snapshot = self._snapshot_for(schema, refused)
+        reader = self._reader_for(schema, refused)
+        self._forgotten.in_use = self._forgotten.latest
+        self._has_snapshot = snapshot is not None
+        self.scorer = Scorer(
+            runner,
+            plans,
+            snapshot,
+            reader,
+            self._counters,
+            self._chaos,
+            self.settings.as_of,
+            self._forgotten.in_use,
+            self._owns_store,
+            self.settings.allow_overrides,
+        )
+        self.refused = refused
+
+    def _newest_that_fit(self, refused: dict[Part, str]) -> Plans:
+        """Put in use the newest model and policies that can work together."""
+        errors = []
+        for runner, settings in product(self._model.candidates(), self._settings.candidates()):
+            try:
+                plans = Plans(runner, settings.named_policies, settings.policy)
+            except PolicyError as error:
+                errors.append(error)
+                continue
+            if runner is not self._model.latest:
+                refused["model"] = str(errors[0])
+            if settings is not self._settings.latest:
+                refused["settings"] = str(errors[-1])
+            self._model.in_use, self._settings.in_use = runner, settings
+            return plans
+        raise errors[0]
+
+    def _snapshot_for(self, schema: Schema, refused: dict[Part, str]) -> Snapshot | None:
+        for snapshot in self._snapshot.candidates():
+            try:
+                if snapshot:
+                    snapshot.check_fits(schema)
+            except SnapshotError as error:
+                refused.setdefault("snapshot", str(error))
+                continue
+            self._snapshot.in_use = snapshot
+            return snapshot
+        return None
+
+    def _reader_for(self, schema: Schema, refused: dict[Part, str]) -> Reader:
+        """The reader in use, with its connections and breakers, for as long as it will do."""
+        settings = self.settings
+        breaker_config = BreakerConfig(
+            settings.deadline_ms / 1000, settings.breaker_failures, self._chaos
+        )
+        errors = []
+        for config in self._store.candidates():
+            try:
+                if self._reader is None or self._reader[:2] != (_address(config), schema):
+                    self._reader = (
+                        _address(config),
+                        schema,
+                        reader_for(config, schema, breaker_config),
+                    )
+            except FailsoftError as error:
+                refused["store"] = str(error)
+                errors.append(error)
+                continue
+            self._store.in_use = config
+            return self._reader[2]
+        raise errors[0]
+
+    def _open_snapshot(self) -> Snapshot | None:
+        """Map a copy that all workers share: writing over a mapped file would crash them."""
+        original = self._workspace.snapshot_file
+        copy = self._state.run_dir / f"snapshot-{stamp(original)}.arrow"
+        with FileLock(self._state.run_dir / "snapshot.lock"):
+            if not original.exists():
+                if self._has_snapshot or any(self._state.run_dir.glob("snapshot-*.arrow")):
+                    raise SnapshotError(
+                        f"{original} was deleted. Run `failsoft snapshot` to write it again, "
+                        "or restart the service to do without one."
+                    )
+                return None
+            if not copy.exists():
+                with replacing(copy, durable=False) as draft:
+                    shutil.copyfile(original, draft)
+            try:
+                snapshot = Snapshot(copy, shown_as=original)
+            except SnapshotError:
+                copy.unlink()
+                raise
+            for older in self._state.run_dir.glob("snapshot-*.arrow"):
+                if older != copy:
+                    older.unlink(missing_ok=True)
+            return snapshot
+
+    def _copy_in_use(self) -> Snapshot | None:
+        """What the other workers map, for one that starts while the original is damaged."""
+        copy = next(self._state.run_dir.glob("snapshot-*.arrow"), None)
+        return Snapshot(copy) if copy else None
+
+
+def _address(config: RepoConfig) -> object:
+    """All that decides where a row is."""
+    return config.project, config.entity_key_serialization_version, config.online_store

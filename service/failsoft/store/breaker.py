@@ -1,0 +1,163 @@
+"""The deadline and the circuit breaker around one server."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from time import monotonic
+
+from failsoft.chaos.registry import Chaos, InjectedOutageError, apply_store_faults
+from failsoft.core.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
+from failsoft.errors import MisconfiguredError, StoreError
+from failsoft.log import log
+from failsoft.store.deadline import Deadline
+
+_PROBE_PAUSE_SECONDS = 0.2
+_BLIP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class BreakerConfig:
+    """What every server of a store is held to."""
+
+    deadline_seconds: float
+    failures_to_open: int
+    chaos: Chaos | None = None
+
+
+@dataclass(frozen=True)
+class Failure:
+    outcome: int
+    cause: str
+    injected: bool = False
+    misconfigured: bool = False
+    at: float = field(default_factory=monotonic)
+
+    def code(self, outcome: int | None = None) -> int:
+        return (outcome or self.outcome) + INJECTED * self.injected
+
+
+class CircuitBreaker:
+    def __init__(
+        self,
+        name: str,
+        breaker_config: BreakerConfig,
+        probe: Callable[[], Awaitable[object]],
+        connect: Callable[[], Awaitable[object]] | None = None,
+    ) -> None:
+        """`probe` is a small read. `connect` runs before it, outside the deadline."""
+        self.name = name
+        self.has_answered = False
+        self.was_refused = False
+        """Whether a probe has ever found the configuration wrong."""
+        self.failure: Failure | None = None
+        """Why the latest call failed, if it did."""
+        self._config = breaker_config
+        self._deadline = Deadline(breaker_config.deadline_seconds)
+        self._probe = probe
+        self._connect = connect
+        self._turn = asyncio.Lock()
+        self._callers = self._failures_in_a_row = 0
+        self._is_stopped = False
+        self._probing: asyncio.Task[None] | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._probing is not None
+
+    @property
+    def present_failure(self) -> Failure | None:
+        """`failure`, unless it was a blip that no call has come since to disprove."""
+        is_old = self.failure and monotonic() - self.failure.at > _BLIP_SECONDS
+        return None if is_old and not self._probing else self.failure
+
+    async def start(self) -> None:
+        if not await self._probe_once():
+            self._open()
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self._probing:
+            self._probing.cancel()
+
+    def refusal(self, arrived: float) -> int | None:
+        """The outcome that a call would get without asking the store, if it would.
+
+        `arrived` is when the caller began to wait, by `monotonic`. One who has sat through
+        another's timeout is not made to wait for a second.
+        """
+        if self.failure and self._probing:
+            return self.failure.code(CIRCUIT_OPEN)
+        if self.failure and self.failure.outcome == TIMEOUT and arrived < self.failure.at:
+            return self.failure.code(TIMEOUT)
+        return None
+
+    async def call[T](self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
+        """The round trip's result, or the outcome that stands for it. Callers take turns."""
+        self._callers += 1
+        try:
+            async with self._turn:
+                if refusal := self.refusal(arrived):
+                    return refusal
+                result = await self._attempt(round_trip)
+        finally:
+            self._callers -= 1
+        if not isinstance(result, Failure):
+            if self._callers:
+                await asyncio.sleep(0)  # The next one sends before this one works on its result.
+            return result
+        self._failures_in_a_row += 1
+        if self._failures_in_a_row >= self._config.failures_to_open:
+            self._open()
+        return result.code()
+
+    async def _attempt[T](self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
+        """Faults act after the real round trip, so that a real failure is never taken for one."""
+        faults = self._config.chaos.store_faults() if self._config.chaos else []
+        has_replied = False
+        try:
+            with self._deadline:
+                result = await round_trip()
+                has_replied = True
+                if faults:
+                    await apply_store_faults(faults)
+        except TimeoutError:
+            self.failure = Failure(TIMEOUT, "no reply within the deadline", injected=has_replied)
+        except StoreError as error:
+            self.failure = _failure_from(error)
+        except Exception:  # A surprise from a store's client is no reason to stop answering.
+            log.exception("lookup_failed", store=self.name)
+            self.failure = Failure(ERROR, "its client raised an error, which is in the log")
+        else:
+            self.failure, self._failures_in_a_row, self.has_answered = None, 0, True
+            return result
+        return self.failure
+
+    async def _probe_once(self) -> bool:
+        try:
+            if self._connect:
+                await self._connect()
+        except StoreError as error:
+            self.failure = _failure_from(error)
+        else:
+            await self._attempt(self._probe)
+        self.was_refused |= bool(self.failure and self.failure.misconfigured)
+        return self.failure is None
+
+    def _open(self) -> None:
+        if self.failure and not self._probing and not self._is_stopped:
+            cause, injected = self.failure.cause, self.failure.injected
+            log.error("breaker_opened", store=self.name, cause=cause, injected=injected)
+            self._probing = asyncio.create_task(self._probe_until_it_answers())
+
+    async def _probe_until_it_answers(self) -> None:
+        """One probe at a time, so that a store that is coming back meets no stampede."""
+        await asyncio.sleep(_PROBE_PAUSE_SECONDS)
+        while not await self._probe_once():
+            await asyncio.sleep(_PROBE_PAUSE_SECONDS)
+        self._probing = None
+        log.info("breaker_closed", store=self.name)
+
+
+def _failure_from(error: StoreError) -> Failure:
+    injected = isinstance(error, InjectedOutageError)
+    return Failure(ERROR, str(error), injected, isinstance(error, MisconfiguredError))

@@ -1,0 +1,103 @@
+"""Reads any other online store through Feast's own driver for it."""
+
+import gc
+from datetime import timedelta
+
+from feast import FeatureView, Field, types
+from feast.infra.online_stores.helpers import get_online_store_from_config
+from feast.infra.utils.postgres.postgres_config import ConnectionType, PostgreSQLConfig
+from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+from feast.protos.feast.types.Value_pb2 import Value
+from feast.repo_config import RepoConfig
+from google.protobuf.message import DecodeError
+
+from failsoft.core.cells import Cell, cell_of
+from failsoft.core.schema import Ids, Schema, View
+from failsoft.store.breaker import BreakerConfig
+from failsoft.store.protos import CORRUPT, cell_from, entity_key
+from failsoft.store.reader import Rows
+from failsoft.store.threaded_reader import ThreadedReader
+
+_FEAST_TYPES = {
+    "float64": types.Float64,
+    "float32": types.Float32,
+    "decimal": types.Decimal,
+    "int64": types.Int64,
+    "int32": types.Int32,
+    "bool": types.Bool,
+    "timestamp": types.UnixTimestamp,
+    "string": types.String,
+    "bytes": types.Bytes,
+}
+
+
+class FeastReader(ThreadedReader):
+    def __init__(self, config: RepoConfig, schema: Schema, breaker_config: BreakerConfig) -> None:
+        if isinstance(config.online_store, PostgreSQLConfig):
+            # One thread needs one connection, and a pool waits for 30 seconds before it fails.
+            config = config.model_copy(deep=True)
+            config.online_store.conn_type = ConnectionType.singleton
+        super().__init__(config, schema, breaker_config)
+
+    def _new_driver(self) -> _FeastDriver:
+        return _FeastDriver(self._config, self._schema)
+
+
+class _FeastDriver:
+    def __init__(self, config: RepoConfig, schema: Schema) -> None:
+        self._config = config
+        self._schema = schema
+        self._driver = get_online_store_from_config(config.online_store)
+        self._tables = [_table(view) for view in schema.views]
+
+    def close(self) -> None:
+        """Feast's drivers have no call that closes a connection. It closes when it is freed."""
+        del self._driver
+        # It may be in a cycle, and serving seldom runs the collector. Drivers that fail one after
+        # another are young, and a full collection for each would hold up requests.
+        gc.collect(1)
+
+    def read(self, ids: Ids) -> Rows:
+        schema, count = self._schema, len(ids[0])
+        rows = Rows.blank(schema, count)
+        for positions, views in schema.key_groups:
+            keys = [schema.keys[position] for position in positions]
+            wanted = list(zip(*(ids[each] for each in positions), strict=True)) or [()] * count
+            distinct = list(dict.fromkeys(wanted))  # Some stores refuse a key that comes twice.
+            entity_keys = [entity_key(schema.views[views[0]], keys, row) for row in distinct]
+            for position in views:
+                view = schema.views[position]
+                read = self._read_view(self._tables[position], entity_keys)
+                by_id = dict(zip(distinct, read, strict=True))
+                found = [by_id[row] for row in wanted]
+                rows.times[position] = [time for time, _ in found]
+                for line, feature in enumerate(view.features, schema.spans[position].start):
+                    rows.values[line] = [
+                        cell_from(values.get(feature.feast_name), feature.type)
+                        for _, values in found
+                    ]
+        return rows
+
+    def _read_view(
+        self, table: FeatureView, keys: list[EntityKey]
+    ) -> list[tuple[Cell, dict[str, Value]]]:
+        """Each row's event time and values."""
+        names = [feature.name for feature in table.features]
+        try:
+            read = self._driver.online_read(self._config, table, keys, names)
+        except DecodeError:  # One corrupt value fails the driver's whole call, so close in on it.
+            if len(keys) == 1:
+                return [(-CORRUPT, {})]
+            half = len(keys) // 2
+            return self._read_view(table, keys[:half]) + self._read_view(table, keys[half:])
+        return [(cell_of(time if values else None), values or {}) for time, values in read]
+
+
+def _table(view: View) -> FeatureView:
+    """As much of the feature view as a driver reads, so that serving needs no registry."""
+    fields = [Field(name=each.feast_name, dtype=_FEAST_TYPES[each.type]) for each in view.features]
+    table = FeatureView(
+        name=view.feast_name, schema=fields, ttl=timedelta(seconds=view.ttl_seconds or 0)
+    )
+    table.current_version_number = view.version
+    return table

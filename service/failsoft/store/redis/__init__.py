@@ -1,0 +1,1 @@
+"""Reads Redis directly: one server, Sentinel or Cluster."""

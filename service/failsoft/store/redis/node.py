@@ -1,0 +1,41 @@
+"""One Redis server: a link, behind a guard."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from failsoft.store.breaker import BreakerConfig, CircuitBreaker
+from failsoft.store.redis.connection import RedisConnection
+from failsoft.store.redis.protocol import packed
+
+
+class Node:
+    def __init__(
+        self,
+        name: str,
+        connection: RedisConnection,
+        breaker_config: BreakerConfig,
+        probe_key: bytes,
+    ) -> None:
+        probe = [packed(b"HMGET", probe_key, b"probe")]
+        self.breaker = CircuitBreaker(
+            name, breaker_config, partial(connection.round_trip, probe), connection.connect
+        )
+        self._link = connection
+
+    @property
+    def breakers(self) -> Sequence[CircuitBreaker]:
+        return [self.breaker]
+
+    async def open(self) -> None:
+        await self.breaker.start()
+
+    async def close(self) -> None:
+        self.breaker.stop()
+        await self._link.close()
+
+    async def fetch(
+        self, keys: Sequence[bytes], commands: Sequence[bytes], arrived: float
+    ) -> list[Any] | int:
+        """A reply or an exception for each command, or one outcome for them all."""
+        return await self.breaker.call(partial(self._link.round_trip, commands), arrived)

@@ -1,0 +1,89 @@
+"""Redis behind Sentinel: a node whose address follows the primary."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from failsoft.errors import MisconfiguredError, StoreError
+from failsoft.store.breaker import BreakerConfig
+from failsoft.store.redis.connection import Address, RedisConnection
+from failsoft.store.redis.node import Node
+from failsoft.store.redis.protocol import packed
+
+_PAUSE_SECONDS = 0.2
+_ANSWER_SECONDS = 0.5
+_MASTERS = packed(b"SENTINEL", b"MASTERS")
+_SENTINEL_ONLY_OPTIONS = {"force_master_ip", "min_other_sentinels", "sentinel_kwargs"}
+
+
+class _Claim(NamedTuple):
+    epoch: int
+    """Each failover raises it. A Sentinel that was cut off during one is left with a lower one."""
+    primary: Address
+
+
+class SentinelPrimary(Node):
+    """It keeps asking: after a planned failover the old primary still answers, with old rows."""
+
+    def __init__(
+        self,
+        name: str,
+        sentinels: Sequence[Address],
+        options: Mapping[str, Any],
+        breaker_config: BreakerConfig,
+        probe_key: bytes,
+    ) -> None:
+        own = {key: options[key] for key in options.keys() - _SENTINEL_ONLY_OPTIONS}
+        super().__init__(
+            name,
+            RedisConnection(StoreError("no Sentinel was asked"), own),
+            breaker_config,
+            probe_key,
+        )
+        self._claims: dict[RedisConnection, _Claim | None] = {
+            RedisConnection(each, options.get("sentinel_kwargs", {})): None for each in sentinels
+        }
+        self._forced_host = options.get("force_master_ip")
+        self._name = name.encode()
+        self._question = packed(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", self._name)
+        self._following: list[asyncio.Task[None]] = []
+
+    async def open(self) -> None:
+        await asyncio.gather(*map(self._consult, self._claims))
+        self._following = [asyncio.create_task(self._follow(each)) for each in self._claims]
+        await super().open()
+
+    async def close(self) -> None:
+        for task in self._following:
+            task.cancel()
+        for sentinel in self._claims:
+            await sentinel.close()
+        await super().close()
+
+    async def _follow(self, sentinel: RedisConnection) -> None:
+        while True:
+            await asyncio.sleep(_PAUSE_SECONDS)
+            await self._consult(sentinel)
+
+    async def _consult(self, sentinel: RedisConnection) -> None:
+        """A Sentinel that falls silent keeps its say for as long as the primary answers."""
+        try:
+            self._claims[sentinel] = await self._claim_of(sentinel)
+        except StoreError as error:
+            if self.breaker.is_open:
+                self._claims[sentinel] = None
+            if isinstance(self._link.address, StoreError):
+                self._link.address = type(error)(f"asking Sentinel: {error}")
+        if claims := list(filter(None, self._claims.values())):
+            self._link.address = max(claims, key=lambda claim: claim.epoch).primary
+
+    async def _claim_of(self, sentinel: RedisConnection) -> _Claim:
+        for fields in await sentinel.ask(_MASTERS, _ANSWER_SECONDS):
+            watched = dict(zip(fields[::2], fields[1::2], strict=True))
+            # The address in that list lags behind during a failover.
+            if watched[b"name"] == self._name and (
+                named := await sentinel.ask(self._question, _ANSWER_SECONDS)
+            ):
+                primary = (self._forced_host or named[0].decode(), int(named[1]))
+                return _Claim(int(watched[b"config-epoch"]), primary)
+        raise MisconfiguredError("it knows no such sentinel_master")

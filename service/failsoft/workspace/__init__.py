@@ -1,0 +1,1 @@
+"""A workspace's paths, settings and forgotten ids."""

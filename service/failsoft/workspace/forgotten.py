@@ -1,0 +1,66 @@
+"""The ids that a workspace has forgotten, kept as keyed hashes so that they stay out."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from failsoft.core.schema import Id, Ids, Schema
+from failsoft.errors import WorkspaceError
+from failsoft.files.atomic import replace_bytes
+from failsoft.files.formats import decode_versioned
+from failsoft.workspace.paths import Workspace
+
+FORMAT = 1
+
+
+class Forgotten(msgspec.Struct, kw_only=True):
+    format: int = FORMAT
+    key: bytes
+    """Each workspace has its own, so that hashes cannot be matched with those of another."""
+    hashes: set[bytes] = set()
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> Self:
+        if not workspace.forgotten_file.exists():
+            return cls(key=secrets.token_bytes(32))
+        return decode_versioned(workspace.forgotten_file, cls, FORMAT, WorkspaceError)
+
+    def add(self, join_key: str, ids: Iterable[Id]) -> None:
+        self.hashes.update(self._hashes(join_key, ids))
+
+    def save(self, workspace: Workspace) -> None:
+        replace_bytes(workspace.forgotten_file, msgspec.json.encode(self, order="deterministic"))
+
+    def among(self, join_key: str, ids: pd.Series[Any]) -> NDArray[np.bool_]:
+        """Which of these canonical ids are forgotten."""
+        if not self.hashes:
+            return np.zeros(len(ids), dtype=bool)
+        positions, distinct = pd.factorize(ids)
+        found = [each in self.hashes for each in self._hashes(join_key, distinct.tolist())]
+        return np.array(found, dtype=bool)[positions]
+
+    def rows(self, schema: Schema, ids: Ids) -> NDArray[np.bool_]:
+        """Which rows have a forgotten id among their keys. Shape (n_views, n_rows)."""
+        forgotten = np.zeros((len(schema.views), len(ids[0])), dtype=bool)
+        for keys, views in schema.key_groups:
+            for key, join_key in zip(keys, schema.views[views[0]].join_keys, strict=True):
+                hashes = self._hashes(join_key, ids[key])
+                if not self.hashes.isdisjoint(hashes):
+                    forgotten[views] |= [each in self.hashes for each in hashes]
+        return forgotten
+
+    def _hashes(self, join_key: str, ids: Iterable[Id]) -> list[bytes]:
+        # Copying a hash that has taken its key costs half as much as keying a new one.
+        copy = hashlib.blake2b(f"{join_key}=".encode(), key=self.key, digest_size=16).copy
+        hashes = []
+        for each in ids:
+            hashed = copy()
+            hashed.update(str(each).encode())
+            hashes.append(hashed.digest())
+        return hashes

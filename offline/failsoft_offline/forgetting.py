@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from failsoft.chaos.registry import Chaos
+from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.ids import canonical_id, canonical_ids
 from failsoft.core.schema import Id, Key, Schema
 from failsoft.errors import FailsoftError, RequestError
@@ -135,7 +135,7 @@ def _end_faults(workspace: Workspace, settings: Settings, ids: set[Id]) -> None:
     """A service keeps its faults in a file, with the ids that they list."""
     gone = set(canonical_ids(_ANY_KEY, list(ids)))
     for file in _in_state(workspace, settings, "faults.json"):
-        chaos = Chaos(file.parent)
+        chaos = FaultRegistry(file.parent)
         for fault in chaos.active():
             rows = (it.values() if isinstance(it, dict) else [it] for it in fault.ids or ())
             if gone.intersection(canonical_ids(_ANY_KEY, [each for row in rows for each in row])):

@@ -10,7 +10,7 @@ import pytest
 from redis.crc import key_slot
 
 from failsoft.store.redis.connection import RedisConnection
-from failsoft.store.redis.protocol import packed
+from failsoft.store.redis.protocol import pack_command
 from failsoft_offline.jobs.private_redis import PrivateRedis
 from loadtest.harness.topologies import cluster, command, online_store_at
 from tests.running import eventually
@@ -81,11 +81,11 @@ def no_collector():
 def test_a_lost_connection_is_freed_without_the_collector(redis_server):
     async def outlives_its_connection():
         link = RedisConnection(("127.0.0.1", redis_server.port), {})
-        await link.ask(packed(b"PING"), 10)
+        await link.ask(pack_command(b"PING"), 10)
         first = weakref.ref(link._wire)
         command(redis_server, "CLIENT", "KILL", "TYPE", "normal")
         await asyncio.sleep(0.1)
-        await link.ask(packed(b"PING"), 10)
+        await link.ask(pack_command(b"PING"), 10)
         await link.close()
         return first() is not None
 

@@ -10,7 +10,7 @@ from redis.crc import key_slot
 
 from failsoft.errors import SettingsError, StoreError
 from failsoft.store.redis.connection import RedisConnection
-from failsoft.store.redis.protocol import packed
+from failsoft.store.redis.protocol import pack_command
 from failsoft_offline.jobs.private_redis import PrivateRedis, free_port
 from loadtest.harness.topologies import cluster, command, sentinel
 from tests.running import eventually
@@ -165,7 +165,7 @@ def test_a_later_link_does_not_read_the_tls_files_again(tmp_path):
         options = {"ssl": True, "ssl_ca_certs": str(ours), "ssl_certfile": str(ours)}
         link = RedisConnection(("127.0.0.1", port), options)
         try:
-            return await link.ask(packed(b"PING"), 10)
+            return await link.ask(pack_command(b"PING"), 10)
         finally:
             await link.close()
 
@@ -222,7 +222,7 @@ def test_slots_that_no_node_serves_degrade_only_their_own_customers(tmp_path):
 def test_closing_a_link_fails_the_lookup_that_waits_for_its_handshake(redis_server):
     async def close_while_connecting():
         link = RedisConnection(("127.0.0.1", redis_server.port), {"db": 1})
-        lookup = asyncio.create_task(link.round_trip([packed(b"PING")]))
+        lookup = asyncio.create_task(link.round_trip([pack_command(b"PING")]))
         await asyncio.sleep(0.05)
         await link.close()
         with pytest.raises(StoreError):

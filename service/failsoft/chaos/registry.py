@@ -40,7 +40,7 @@ class InjectedOutageError(StoreError):
     """The `outage` fault."""
 
 
-class Chaos:
+class FaultRegistry:
     """The list is a file. A mapped word changes with it, so each batch can afford to look."""
 
     def __init__(self, directory: Path) -> None:

@@ -15,39 +15,39 @@ class Reloadable[T]:
         """Raises if the files are damaged, unless `otherwise` gives something to start with."""
         self._read, self._files = read, files
         self._read_at = self._polled_at = self._stamps()
-        self.damage: str | None = None
+        self.error: str | None = None
         try:
             self.in_use = self.latest = read()
         except (FailsoftError, OSError) as error:
             if otherwise is None:
                 raise
             self.in_use = self.latest = otherwise()
-            self.damage = str(error)
+            self.error = str(error)
 
     def poll(self) -> bool:
         """Read the files if they have changed and have since lain still. True if it did."""
         before, self._polled_at = self._polled_at, self._stamps()
         if self._polled_at == self._read_at or self._polled_at != before:
             return False
-        read_at, self._read_at, damage = self._read_at, self._polled_at, self.damage
+        read_at, self._read_at, damage = self._read_at, self._polled_at, self.error
         try:
-            self.latest, self.damage = self._read(), None
+            self.latest, self.error = self._read(), None
         except FailsoftError as error:
-            self.latest, self.damage = self.in_use, str(error)
+            self.latest, self.error = self.in_use, str(error)
         except OSError as error:  # Such as a full disk, which may pass: try again next time.
-            self.latest, self.damage = self.in_use, f"{self._files[0]}: {error.strerror}."
+            self.latest, self.error = self.in_use, f"{self._files[0]}: {error.strerror}."
             self._read_at = read_at
-            return self.damage != damage
+            return self.error != damage
         return True
 
     def candidates(self) -> list[T]:
         return [self.latest] if self.latest is self.in_use else [self.latest, self.in_use]
 
     def _stamps(self) -> list[str | None]:
-        return [stamp(file) for file in self._files]
+        return [file_version(file) for file in self._files]
 
 
-def stamp(file: Path) -> str | None:
+def file_version(file: Path) -> str | None:
     """Differs for each version of a file. None if there is no file."""
     try:
         status = file.stat()

@@ -10,12 +10,12 @@ from typing import Any
 from feast.repo_config import RepoConfig
 from filelock import FileLock
 
-from failsoft.chaos.registry import Chaos
+from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.schema import Schema
 from failsoft.errors import FailsoftError, PolicyError, SnapshotError
 from failsoft.features.snapshot import Snapshot
 from failsoft.files.atomic import replacing
-from failsoft.files.reloading import Reloadable, stamp
+from failsoft.files.reloading import Reloadable, file_version
 from failsoft.model.repository import MANIFEST, PIPELINE, load_model
 from failsoft.model.runner import Runner
 from failsoft.monitoring.health import Part
@@ -57,7 +57,7 @@ class Loader:
             lambda: load_feast_config(workspace, settings, online_only=True),
             feast_config_file(workspace, settings),
         )
-        self._chaos = Chaos(state.run_dir) if settings.chaos else None
+        self._chaos = FaultRegistry(state.run_dir) if settings.chaos else None
         self._counters = Counters()
         self._reader: tuple[object, Schema, Reader] | None = None
         self._assemble()
@@ -79,7 +79,7 @@ class Loader:
         }
 
     def _assemble(self) -> None:
-        refused = {name: part.damage for name, part in self._parts().items() if part.damage}
+        refused = {name: part.error for name, part in self._parts().items() if part.error}
         plans = self._newest_that_fit(refused)
         runner = self._model.in_use
         schema = runner.manifest.schema
@@ -156,7 +156,7 @@ class Loader:
     def _open_snapshot(self) -> Snapshot | None:
         """Map a copy that all workers share: writing over a mapped file would crash them."""
         original = self._workspace.snapshot_file
-        copy = self._state.run_dir / f"snapshot-{stamp(original)}.arrow"
+        copy = self._state.run_dir / f"snapshot-{file_version(original)}.arrow"
         with FileLock(self._state.run_dir / "snapshot.lock"):
             if not original.exists():
                 if self._has_snapshot or any(self._state.run_dir.glob("snapshot-*.arrow")):

@@ -63,7 +63,7 @@ class Service:
         breakers, snapshot = self.scorer.reader.breakers, self.scorer.snapshot
         if any(breaker.has_answered for breaker in breakers):
             return True
-        if any(breaker.was_refused for breaker in breakers):
+        if any(breaker.was_misconfigured for breaker in breakers):
             return False
         if snapshot is None:
             return False

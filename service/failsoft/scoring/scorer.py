@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from failsoft.chaos.registry import Chaos
+from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.cells import Cell
 from failsoft.core.schema import Schema, Values
 from failsoft.features.batch import Batch
@@ -57,7 +57,7 @@ class Scorer:
     snapshot: Snapshot | None
     reader: Reader
     counters: Counters
-    chaos: Chaos | None
+    chaos: FaultRegistry | None
     as_of: datetime | None
     forgotten: Forgotten
     owns_store: bool

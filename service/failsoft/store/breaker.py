@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from time import monotonic
 
-from failsoft.chaos.registry import Chaos, InjectedOutageError, apply_store_faults
+from failsoft.chaos.registry import FaultRegistry, InjectedOutageError, apply_store_faults
 from failsoft.core.outcomes import CIRCUIT_OPEN, ERROR, INJECTED, TIMEOUT
 from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.log import log
@@ -21,7 +21,7 @@ class BreakerConfig:
 
     deadline_seconds: float
     failures_to_open: int
-    chaos: Chaos | None = None
+    chaos: FaultRegistry | None = None
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ class CircuitBreaker:
         """`probe` is a small read. `connect` runs before it, outside the deadline."""
         self.name = name
         self.has_answered = False
-        self.was_refused = False
+        self.was_misconfigured = False
         """Whether a probe has ever found the configuration wrong."""
         self.failure: Failure | None = None
         """Why the latest call failed, if it did."""
@@ -79,7 +79,7 @@ class CircuitBreaker:
         if self._probing:
             self._probing.cancel()
 
-    def refusal(self, arrived: float) -> int | None:
+    def fail_fast(self, arrived: float) -> int | None:
         """The outcome that a call would get without asking the store, if it would.
 
         `arrived` is when the caller began to wait, by `monotonic`. One who has sat through
@@ -96,8 +96,8 @@ class CircuitBreaker:
         self._callers += 1
         try:
             async with self._turn:
-                if refusal := self.refusal(arrived):
-                    return refusal
+                if outcome := self.fail_fast(arrived):
+                    return outcome
                 result = await self._attempt(round_trip)
         finally:
             self._callers -= 1
@@ -140,7 +140,7 @@ class CircuitBreaker:
             self.failure = _failure_from(error)
         else:
             await self._attempt(self._probe)
-        self.was_refused |= bool(self.failure and self.failure.misconfigured)
+        self.was_misconfigured |= bool(self.failure and self.failure.misconfigured)
         return self.failure is None
 
     def _open(self) -> None:

@@ -64,6 +64,6 @@ class Reader(Protocol):
         """Make first contact. A store that does not answer leaves its breaker open."""
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
-        """Never raises for the store's sake. `arrived` is as in `CircuitBreaker.refusal`."""
+        """Never raises for the store's sake. `arrived` is as in `CircuitBreaker.fail_fast`."""
 
     async def close(self) -> None: ...

@@ -16,7 +16,7 @@ from feast.infra.online_stores.sqlite import SqliteOnlineStore, _quote_id
 from feast.repo_config import RepoConfig
 
 from failsoft.core.schema import Ids, Schema
-from failsoft.files.reloading import stamp
+from failsoft.files.reloading import file_version
 from failsoft.store.keys import EntityKeys
 from failsoft.store.protos import CORRUPT, cells_from
 from failsoft.store.reader import Rows
@@ -102,7 +102,7 @@ class _SqliteDriver:
             into.values[line] = cells_from(fields[feature.feast_name], feature.type)
 
     def _connection(self) -> sqlite3.Connection:
-        if (version := stamp(self._file)) != self._opened_at:
+        if (version := file_version(self._file)) != self._opened_at:
             self.close()
         if not self._database:
             self._database, self._opened_at = connect(self._config, _STEP_SECONDS), version

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from failsoft.chaos.faults import Fault
-from failsoft.chaos.registry import Chaos
+from failsoft.chaos.registry import FaultRegistry
 from failsoft.errors import ModelError, WorkspaceError
 from failsoft_offline.forgetting import Erased, forget
 from failsoft_offline.shop.build import make_shop
@@ -108,7 +108,7 @@ def test_faults_that_list_the_customer_end(shop, redis_server):
     ingest_frame(shop, lines_of((GONE, "2024-01-05", "1", 1.0)))
     running = shop.workspace.state_dir / "serve-0" / "run"
     running.mkdir(parents=True)
-    chaos = Chaos(running)
+    chaos = FaultRegistry(running)
     for ids in ([GONE, 1], [{"customer_id": GONE}]):
         chaos.add(Fault(kind="timeout", ids=ids))
     other = chaos.add(Fault(kind="timeout", ids=[1]))

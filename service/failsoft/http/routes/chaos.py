@@ -4,7 +4,7 @@ from fastapi import APIRouter, Depends, HTTPException, Request
 from pydantic import BaseModel, ValidationError
 
 from failsoft.chaos.faults import Fault, RowFault
-from failsoft.chaos.registry import ActiveFault, Chaos
+from failsoft.chaos.registry import ActiveFault, FaultRegistry
 from failsoft.core.validation import describe
 from failsoft.errors import RequestError
 from failsoft.http.bodies import read_body
@@ -21,7 +21,7 @@ def chaos_routes(service: Service, access: Access) -> APIRouter:
     async def is_admin(request: Request) -> None:
         access.check_admin(dict(request.headers.raw))
 
-    def chaos() -> Chaos:
+    def chaos() -> FaultRegistry:
         assert service.scorer.chaos, "`is_admin` lets no one in while chaos is off"
         return service.scorer.chaos
 

@@ -13,13 +13,13 @@ from failsoft.errors import StoreError
 from failsoft.store.breaker import BreakerConfig, CircuitBreaker
 from failsoft.store.redis.connection import Address, RedisConnection, name_of
 from failsoft.store.redis.node import Node
-from failsoft.store.redis.protocol import packed
+from failsoft.store.redis.protocol import pack_command
 
 _Routes = dict[Node, list[int]]
 """Which of a batch's commands go to which node."""
 
-_ASKING = packed(b"ASKING")
-_CLUSTER_SLOTS = packed(b"CLUSTER", b"SLOTS")
+_ASKING = pack_command(b"ASKING")
+_CLUSTER_SLOTS = pack_command(b"CLUSTER", b"SLOTS")
 _SURVEY_PAUSE_SECONDS = 0.25
 _SURVEY_SECONDS = 1.0
 _CLUSTER_ONLY_OPTIONS = (

@@ -17,7 +17,7 @@ from failsoft.core.schema import Ids, KeyGroup, Schema
 from failsoft.store.keys import EntityKeys
 from failsoft.store.protos import CORRUPT, DOUBLE_TAG, cells_from
 from failsoft.store.reader import Rows
-from failsoft.store.redis.protocol import packed
+from failsoft.store.redis.protocol import pack_command
 
 Reply = Sequence[bytes | None]
 
@@ -44,7 +44,7 @@ class HashLayout:
             for feature in view.features
         ] + [f"_ts:{view.table}".encode() for view in views]
         self.blank_reply: Reply = (None,) * len(fields)
-        command = packed(b"HMGET", b"", *fields).replace(b"%", b"%%")
+        command = pack_command(b"HMGET", b"", *fields).replace(b"%", b"%%")
         self._command = command.replace(b"$0\r\n", b"$%d\r\n%b", 1)
 
     def keys(self, ids: Ids, rows: slice) -> list[bytes]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from failsoft.store.breaker import BreakerConfig, CircuitBreaker
 from failsoft.store.redis.connection import RedisConnection
-from failsoft.store.redis.protocol import packed
+from failsoft.store.redis.protocol import pack_command
 
 
 class Node:
@@ -17,7 +17,7 @@ class Node:
         breaker_config: BreakerConfig,
         probe_key: bytes,
     ) -> None:
-        probe = [packed(b"HMGET", probe_key, b"probe")]
+        probe = [pack_command(b"HMGET", probe_key, b"probe")]
         self.breaker = CircuitBreaker(
             name, breaker_config, partial(connection.round_trip, probe), connection.connect
         )

@@ -14,7 +14,7 @@ _FEED_BYTES = 2**14
 """hiredis moves all that it has yet to parse after each kilobyte."""
 
 
-def packed(*words: bytes) -> bytes:
+def pack_command(*words: bytes) -> bytes:
     command: bytes = hiredis.pack_command(words)  # type: ignore[arg-type]  # The stub allows one.
     return command
 

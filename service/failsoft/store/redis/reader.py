@@ -46,7 +46,9 @@ class RedisReader:
     async def read(self, ids: Ids, arrived: float) -> Rows:
         count = len(ids[0])
         rows = Rows.blank(self._schema, count)
-        if isinstance(self._servers, Node) and (refusal := self._servers.breaker.refusal(arrived)):
+        if isinstance(self._servers, Node) and (
+            refusal := self._servers.breaker.fail_fast(arrived)
+        ):
             rows.fail(slice(None), slice(None), refusal)  # No need to spell out the keys.
             return rows
         starts = range(0, count, self._chunk_rows)

@@ -8,11 +8,11 @@ from failsoft.errors import MisconfiguredError, StoreError
 from failsoft.store.breaker import BreakerConfig
 from failsoft.store.redis.connection import Address, RedisConnection
 from failsoft.store.redis.node import Node
-from failsoft.store.redis.protocol import packed
+from failsoft.store.redis.protocol import pack_command
 
 _PAUSE_SECONDS = 0.2
 _ANSWER_SECONDS = 0.5
-_MASTERS = packed(b"SENTINEL", b"MASTERS")
+_MASTERS = pack_command(b"SENTINEL", b"MASTERS")
 _SENTINEL_ONLY_OPTIONS = {"force_master_ip", "min_other_sentinels", "sentinel_kwargs"}
 
 
@@ -45,7 +45,7 @@ class SentinelPrimary(Node):
         }
         self._forced_host = options.get("force_master_ip")
         self._name = name.encode()
-        self._question = packed(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", self._name)
+        self._question = pack_command(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", self._name)
         self._following: list[asyncio.Task[None]] = []
 
     async def open(self) -> None:

@@ -34,8 +34,8 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn who buys again within 30 days, test that on held-out months, and publish the model."""
+    from failsoft_offline.evaluation.train_options import Gaps
     from failsoft_offline.shop import training
-    from failsoft_offline.shop.gaps import Gaps
     from failsoft_offline.shop.layout import Shop
 
     blanking = Gaps.parse(gaps, fill)

@@ -3,8 +3,7 @@
 from typing import Literal, NamedTuple, get_args
 
 from failsoft.errors import FailsoftError
-from failsoft_offline.shop.gaps import Gaps
-from failsoft_offline.shop.models import Kind
+from failsoft_offline.evaluation.train_options import Gaps, Kind
 
 Scenario = Literal["new", "row", "view", "outage", "shard", "burst", "best", "column"]
 SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)

@@ -6,8 +6,8 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from failsoft.core.policy import Policy
+from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.replay.arms import ReplayError
-from failsoft_offline.shop.models import Kind
 
 NAMED_STEPS = {
     "reduced": Policy(steps=("reduced", "median")),

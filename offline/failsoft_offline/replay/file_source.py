@@ -16,9 +16,9 @@ from failsoft.workspace.paths import Workspace
 from failsoft_offline.adopt.labelled import read_for
 from failsoft_offline.adopt.pipelines import classes_of
 from failsoft_offline.evaluation.sampling import fixed_sample
+from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.replay.arms import ReplayError, Training
 from failsoft_offline.replay.source import Evidence, Measure
-from failsoft_offline.shop.models import Kind
 
 _MOST_ROWS = 50_000
 

@@ -7,6 +7,7 @@ from typing import get_args
 
 from failsoft.core.outcomes import OUTCOMES
 from failsoft.core.policy import AUTO, BUILT_IN, Policy, Step
+from failsoft_offline.evaluation.train_options import Gaps, Kind
 from failsoft_offline.replay.arms import (
     CLEAN,
     FILLS,
@@ -21,8 +22,7 @@ from failsoft_offline.replay.arms import (
 )
 from failsoft_offline.replay.choices import Choices, read_age, read_policy, read_rate
 from failsoft_offline.replay.source import ReplaySource
-from failsoft_offline.shop.gaps import LOST_VIEWS, Gaps
-from failsoft_offline.shop.models import Kind
+from failsoft_offline.shop.gaps import LOST_VIEWS
 
 _RATES = (0.01, 0.05, 0.2, 0.5)
 _AGES = (None, 1, 7, 30)

@@ -12,8 +12,8 @@ from failsoft.core.outcomes import Mask
 from failsoft.core.policy import Step
 from failsoft.core.schema import Schema
 from failsoft.model.manifest import Model
+from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.replay.arms import Training
-from failsoft_offline.shop.models import Kind
 
 Measure = Literal["ap", "rmse", "error_rate"]
 Part = Literal["test", "validation"]

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 
+from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.shop.ingestion import Choices, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.materializing import materialize
-from failsoft_offline.shop.models import Kind
 from failsoft_offline.shop.training import train
 
 

@@ -1,7 +1,7 @@
 """From training rows to a model that the service can load."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,10 +18,9 @@ from failsoft.core.schema import Schema
 from failsoft.errors import PolicyError
 from failsoft.model.manifest import Manifest, Model
 from failsoft_offline.evaluation.reduced import fit_reduced
+from failsoft_offline.evaluation.train_options import Gaps, Kind
 from failsoft_offline.shop.features import LABEL
-from failsoft_offline.shop.gaps import LOST_VIEWS, Gaps, who_fails
-
-Kind = Literal["boosting", "logistic"]
+from failsoft_offline.shop.gaps import LOST_VIEWS, who_fails
 
 AUTO_STEPS: tuple[Step, ...] = ("snapshot", "stale", "reduced", "median")
 

@@ -13,13 +13,14 @@ from failsoft.errors import ModelError
 from failsoft.model.manifest import Model
 from failsoft.model.repository import current_manifest
 from failsoft_offline.evaluation.sampling import labelled_by
+from failsoft_offline.evaluation.train_options import Gaps, Kind
 from failsoft_offline.replay.arms import ReplayError, Training
 from failsoft_offline.replay.source import Evidence, Part
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL, LABEL_WINDOW
-from failsoft_offline.shop.gaps import Gaps, is_new, who_fails
+from failsoft_offline.shop.gaps import is_new, who_fails
 from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.models import AUTO_STEPS, Kind, fit_model
+from failsoft_offline.shop.models import AUTO_STEPS, fit_model
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.splits import month_names
 from failsoft_offline.shop.training import History, check_enough, load_history

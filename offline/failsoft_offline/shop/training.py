@@ -15,13 +15,13 @@ from failsoft.model import repository
 from failsoft.model.manifest import Manifest
 from failsoft_offline.evaluation.chance import chance_roc_auc
 from failsoft_offline.evaluation.metrics import average_precision, roc_auc
+from failsoft_offline.evaluation.train_options import Gaps, Kind
 from failsoft_offline.jobs.progress import progress
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, KEY, LABEL
-from failsoft_offline.shop.gaps import Gaps
 from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.models import Kind, fit_model, healthy_scores
+from failsoft_offline.shop.models import fit_model, healthy_scores
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.splits import Split, month_names, split_months
 

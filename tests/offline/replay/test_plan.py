@@ -4,11 +4,11 @@ import numpy as np
 import pytest
 
 from failsoft.core.policy import BUILT_IN, Policy
+from failsoft_offline.evaluation.train_options import Gaps
 from failsoft_offline.replay.arms import Failure, ReplayError
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.plan import Planner
 from failsoft_offline.replay.scenarios import hit_by
-from failsoft_offline.shop.gaps import Gaps
 from failsoft_offline.shop.replay_source import ShopSource
 
 

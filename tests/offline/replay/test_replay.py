@@ -15,6 +15,7 @@ from sklearn.metrics import average_precision_score
 from failsoft.errors import StoreError
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
+from failsoft_offline.evaluation.train_options import Gaps
 from failsoft_offline.replay import private_store, running
 from failsoft_offline.replay.arms import ReplayError, Setup, Training
 from failsoft_offline.replay.choices import Choices
@@ -24,7 +25,7 @@ from failsoft_offline.replay.scorer import ReplayScorer
 from failsoft_offline.shop import replay_source
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
-from failsoft_offline.shop.gaps import Gaps, who_fails
+from failsoft_offline.shop.gaps import who_fails
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import fit_model, healthy_scores
 from failsoft_offline.shop.training import load_history, train

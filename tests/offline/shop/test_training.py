@@ -8,9 +8,10 @@ import pytest
 from failsoft.core.fills import INDICATOR
 from failsoft.errors import ModelError, PolicyError, SettingsError
 from failsoft.model.repository import PIPELINE, load_model
+from failsoft_offline.evaluation.train_options import Gaps
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
-from failsoft_offline.shop.gaps import Gaps, is_new, who_fails
+from failsoft_offline.shop.gaps import is_new, who_fails
 from failsoft_offline.shop.ingestion import Choices, ingest_frame
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import fit_model, healthy_scores

@@ -13,9 +13,10 @@ from failsoft_offline.adopt.inputs import model_inputs
 from failsoft_offline.adopt.labelled import read_for
 from failsoft_offline.adopt.pipelines import classes_of, refittable
 from failsoft_offline.evaluation.sampling import fixed_sample
+from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.shop.features import CUTOFF, FEATURES, LABEL
 from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.models import Kind, make_pipeline
+from failsoft_offline.shop.models import make_pipeline
 from failsoft_offline.shop.training import check_enough, load_history
 from failsoft_offline.studies.errors import StudyError, owners_code
 from failsoft_offline.studies.pipeline.folds import FOLDS, ByTime, Shuffled

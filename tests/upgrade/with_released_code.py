@@ -9,15 +9,15 @@ import sys
 from pathlib import Path
 
 import httpx
+
 from failsoft.model.shelf import current_manifest
 from failsoft.server import embedded
 from failsoft.settings import load_settings
-from failsoft_offline.shop.making import make_shop
-from tests.offline.adoption.repos import TRAINING, plain_owner, plain_pipeline
-
 from failsoft_offline.forgetting import forget
+from failsoft_offline.shop.making import make_shop
 from failsoft_offline.shop.simulation import simulate
 from failsoft_offline.shop.training import train
+from tests.offline.adoption.repos import TRAINING, plain_owner, plain_pipeline
 
 FOLDER, REDIS_URL = Path(sys.argv[1]), sys.argv[2]
 

@@ -5,9 +5,12 @@ Subcommands import their work when they run: Feast takes seconds to import, and 
 
 import shlex
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+if TYPE_CHECKING:
+    from failsoft_offline.applications import Application
 
 DEFAULT_DIR = Path("failsoft-workspace")
 
@@ -28,3 +31,13 @@ def quoted(command: str, directory: Path) -> str:
     """A command to suggest. Without `--dir`, it would work on another workspace."""
     place = "" if directory == DEFAULT_DIR else f" --dir {shlex.quote(str(directory))}"
     return f"`{command}{place}`"
+
+
+def application_at(directory: Path, **flags: Any) -> Application:
+    """Open the workspace in a folder. `flags` override fields of `Settings`."""
+    from failsoft.workspace.paths import Workspace
+    from failsoft.workspace.settings import load_settings
+    from failsoft_offline.applications import application_of
+
+    workspace = Workspace(directory)
+    return application_of(workspace, load_settings(workspace, **flags))

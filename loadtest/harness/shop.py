@@ -24,9 +24,9 @@ def on_sqlite(on_redis: Workload) -> Workload:
 
 def _make(customers: int, workload: Workload) -> Record:
     # These import Feast, which takes seconds.
-    from failsoft_offline.shop.build import make_shop
     from failsoft_offline.shop.training import train
     from loadtest.harness.recording import record
+    from loadtest.harness.shop_builder import make_shop
 
     workspace, lines = workload.workspace, simulate(customers, basket=2)
     with PrivateRedis() as redis:

@@ -10,10 +10,10 @@ import pytest
 
 from failsoft.errors import WorkspaceError
 from failsoft.workspace.paths import Facts, Workspace
-from failsoft_offline.forgetting import forget
 from failsoft_offline.shop.demo import demo_at
 from failsoft_offline.shop.features import FEATURES
 from failsoft_offline.shop.layout import Shop
+from tests.offline.commands import forget
 from tests.offline.shop.shops import features_of, files_of, online, redis_contents
 from tests.running import COMMAND, eventually, running
 

@@ -17,7 +17,7 @@ from failsoft.model.repository import publish
 from failsoft.workspace.paths import Facts, Workspace
 from failsoft.workspace.settings import load_settings
 from failsoft_offline.adopt.snapshots import refresh_snapshot
-from failsoft_offline.forgetting import forget
+from tests.offline.commands import forget
 from tests.offline.shop.shops import files_of, utc
 
 CLOCK = utc("2024-03-01")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, echo
 
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, application_at
 from failsoft_cli.options.shop import ForceSnapshot
 from failsoft_cli.printing import counted
 
@@ -12,18 +12,7 @@ from failsoft_cli.printing import counted
 @app.command()
 def snapshot(directory: Dir = DEFAULT_DIR, force: ForceSnapshot = False) -> None:
     """Write the snapshot alone, for teams that run `feast materialize` themselves."""
-    from failsoft.workspace.paths import Workspace
-    from failsoft.workspace.settings import load_settings
-    from failsoft_offline.adopt.snapshots import refresh_snapshot
-    from failsoft_offline.shop.layout import Shop
-    from failsoft_offline.shop.materializing import snapshot_shop
-
-    workspace = Workspace(directory)
-    settings = load_settings(workspace)
-    if workspace.facts().kind == "adopted":
-        header = refresh_snapshot(workspace, settings, force=force)
-    else:
-        header = snapshot_shop(Shop(workspace, settings), force=force)
+    header = application_at(directory).write_snapshot(force=force)
     rows = [f"{counted(count, 'row')} of {view}" for view, count in header.rows.items()]
     echo(f"Wrote the snapshot: {', '.join(rows)}.")
 
@@ -37,12 +26,7 @@ def forget(
     force: ForceSnapshot = False,
 ) -> None:
     """Erase customers for good. Later exports do not bring them back."""
-    from failsoft.workspace.paths import Workspace
-    from failsoft.workspace.settings import load_settings
-    from failsoft_offline import forgetting
-
-    workspace = Workspace(directory)
-    erased = forgetting.forget(workspace, load_settings(workspace), ids, force=force)
+    erased = application_at(directory).forget(ids, force=force)
     if erased.customers is None:
         echo(
             f"Erased {counted(erased.ids, 'id')} from failsoft's own copies only. The adopted "

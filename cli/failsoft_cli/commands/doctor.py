@@ -4,17 +4,16 @@ import re
 
 from typer import Exit, echo
 
-from failsoft_cli.app import DEFAULT_DIR, Clock, Dir, app, quoted
+from failsoft_cli.app import DEFAULT_DIR, Clock, Dir, app, application_at, quoted
 from failsoft_cli.printing import counted
 
 
 @app.command()
 def doctor(directory: Dir = DEFAULT_DIR, as_of: Clock = None) -> None:
     """Check the configuration, the store, the model and the snapshot against each other."""
-    from failsoft.workspace.paths import Workspace
     from failsoft_offline.doctor.checks import run_checks
 
-    findings = run_checks(Workspace(directory), as_of=as_of)
+    findings = list(run_checks(application_at(directory, as_of=as_of)))
     width = max(len(finding.subject) for finding in findings)
     for finding in findings:
         verdict = "WRONG" if finding.verdict == "wrong" else finding.verdict

@@ -34,13 +34,14 @@ def train(
     scheduler: Scheduler = None,
 ) -> None:
     """Learn who buys again within 30 days, test that on held-out months, and publish the model."""
+    from failsoft_offline.applications import shop_for
     from failsoft_offline.evaluation.train_options import Gaps
     from failsoft_offline.shop import training
-    from failsoft_offline.shop.layout import Shop
 
     blanking = Gaps.parse(gaps, fill)
+    shop = shop_for("train", directory)
     manifest = training.train(
-        Shop.at(directory), model, seed=seed, gaps=blanking, force=force, scheduler=scheduler
+        shop, model, seed=seed, gaps=blanking, force=force, scheduler=scheduler
     )
     print_trained(manifest)
     if blanking:

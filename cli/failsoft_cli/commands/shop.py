@@ -8,7 +8,7 @@ from typing import Annotated
 from typer import Argument, BadParameter, Option, echo
 
 from failsoft.errors import ModelError
-from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, application_at, quoted
 from failsoft_cli.options import exports as reading
 from failsoft_cli.options.shop import AsOf, ForceSnapshot, Scheduler, export_file
 from failsoft_cli.printing import counted, print_ingested, print_report
@@ -39,8 +39,9 @@ def ingest(
     customer_ids: reading.Customers = None,
 ) -> None:
     """Add a shop's orders to the workspace, and compute each customer's features."""
+    from failsoft_offline.applications import shop_for
     from failsoft_offline.shop import ingestion
-    from failsoft_offline.shop.layout import Shop, store_at
+    from failsoft_offline.shop.layout import store_at
 
     options = reading.export_options(
         column, timezone, date_order, decimal, amounts, encoding, status, customer_ids
@@ -49,7 +50,7 @@ def ingest(
     choices = ingestion.Choices(
         as_of=as_of, replace=replace, online_store=store, scheduler=scheduler
     )
-    shop = Shop.at(directory)
+    shop = shop_for("ingest", directory)
     report, ingested = ingestion.ingest(shop, export_file(file), options, choices)
     print_report(report)
     print_ingested(ingested)
@@ -62,10 +63,10 @@ def ingest(
 @app.command()
 def materialize(directory: Dir = DEFAULT_DIR, force: ForceSnapshot = False) -> None:
     """Apply the Feast repo, write the features to the online store, and write the snapshot."""
+    from failsoft_offline.applications import shop_for
     from failsoft_offline.shop import materializing
-    from failsoft_offline.shop.layout import Shop
 
-    done = materializing.materialize(Shop.at(directory), force=force)
+    done = materializing.materialize(shop_for("materialize", directory), force=force)
     echo(f"Wrote {counted(done.customers, 'customer')} to {done.store} and to the snapshot.")
     if done.added_views:
         echo(f"Wrote your own views to {done.store}: {', '.join(done.added_views)}.")
@@ -92,19 +93,11 @@ def score(
     if out and out.suffix.lower() in (".xlsx", ".xls", ".parquet"):
         raise BadParameter("the ranking is a CSV, so end its name in .csv.", param_hint="--out")
     from failsoft.files.atomic import replacing
-    from failsoft_offline.ranking import describe_unscored, ranked, write_csv
-    from failsoft_offline.shop.layout import Shop
-    from failsoft_offline.shop.scoring import score_customers
+    from failsoft_offline.reports.ranking import describe_unscored, ranked, write_csv
 
-    shop = Shop.at(directory)
-    if shop.workspace.facts().kind == "adopted":
-        from failsoft_offline.adopt.scoring import score_entities
-
-        scored = score_entities(shop.workspace)
-        if degraded := int(scored["degraded"].sum()):
-            echo(f"{counted(degraded, 'row')} needed a fallback: see `degraded`.", err=True)
-    else:
-        scored = score_customers(shop)
+    scored = application_at(directory).score_all()
+    if degraded := int(sum(scored.get("degraded", ()))):
+        echo(f"{counted(degraded, 'row')} needed a fallback: see `degraded`.", err=True)
     if unscored := describe_unscored(scored):
         if scored["score"].isna().all():
             raise ModelError(unscored)

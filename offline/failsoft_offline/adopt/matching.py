@@ -4,8 +4,10 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from feast import Field
+from feast.repo_config import RepoConfig
 
 from failsoft.core.schema import Feature, FeatureType, Key, OnDemandView, Schema
+from failsoft.model.manifest import Manifest
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.feature_service import (
     FeatureService,
@@ -26,6 +28,14 @@ def match(
 ) -> Schema:
     """`type_of` is asked about the inputs that Feast knows nothing of, which requests supply."""
     return _Matcher(service, inputs, type_of).schema
+
+
+def match_again(config: RepoConfig, manifest: Manifest) -> Schema | None:
+    """Match a published model to its feature service as it is now. None if it names none."""
+    if not (name := manifest.training.get("feature_service")):
+        return None
+    types = {column.name: column.type for column in manifest.schema.model_columns}
+    return match(FeatureService.read(config, name), manifest.schema.inputs, types.__getitem__)
 
 
 def offered_names(service: FeatureService) -> set[str]:

@@ -1,8 +1,10 @@
 """An adopted workspace's snapshot. It also serves the model that `rollback` would bring back."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from typing import Self
 
 from msgspec.structs import replace
@@ -18,6 +20,7 @@ from failsoft.workspace.settings import Settings
 from failsoft_offline.adopt.workspace import owners_config
 from failsoft_offline.feast_repo.offline_rows import Frames, check_losses, latest_rows
 from failsoft_offline.feast_repo.registry import registered_views
+from failsoft_offline.jobs import forgetting
 from failsoft_offline.jobs.locking import locked
 
 
@@ -69,6 +72,20 @@ def refresh_snapshot(
         if not force:
             check_losses(workspace, rows.frames, leaving=leaving)
         return write_snapshot(workspace.snapshot_file, rows.schema, rows.frames)
+
+
+def forget_entities(
+    workspace: Workspace, settings: Settings, given: Sequence[str], *, force: bool = False
+) -> forgetting.Erased:
+    """Erase entities from the snapshot and the services' state. The user's stores keep them."""
+    with locked(workspace):
+        ids = forgetting.ids_by_join_key(current_manifest(workspace.model_dir).schema, given)
+        count = sum(map(len, ids.values()))
+        forgetting.remember(workspace, ids)
+        forgetting.clear_faults(workspace, settings, set().union(*ids.values()))
+        rewrite = partial(refresh_snapshot, workspace, settings, force=force, leaving=count)
+        forgetting.replace_snapshots(workspace, settings, rewrite)
+    return forgetting.Erased(count)
 
 
 def _joined(schema: Schema, older: Schema) -> Schema:

@@ -1,8 +1,17 @@
-"""What a check concludes."""
+"""The input and the output of the checks."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, Protocol
+
+from feast import FeatureView
+from feast.repo_config import RepoConfig
+
+from failsoft.core.schema import Schema
+from failsoft.model.manifest import Manifest
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -15,14 +24,30 @@ class Finding:
 
 @dataclass(frozen=True)
 class Remedies:
-    """The commands differ between a shop and an adopted repo."""
+    """The commands that findings suggest, as they are printed."""
 
     materialize: str
     publish: str
 
 
-FOR_SHOP = Remedies("`failsoft materialize`", "`failsoft train`")
-FOR_ADOPTED = Remedies("`feast materialize` in the Feast repo", "`failsoft adopt` again")
+class Checkable(Protocol):
+    """What `doctor` needs from an application. `manifest` is None if no model can be read."""
+
+    @property
+    def workspace(self) -> Workspace: ...
+    @property
+    def settings(self) -> Settings: ...
+    @property
+    def remedies(self) -> Remedies: ...
+
+    def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
+        """Return Feast's definitions of the model's views, by name. Empty if they are unknown."""
+
+    def current_schema(self, manifest: Manifest | None) -> Schema | None:
+        """Return the schema that the model would get if it were published now, if that is known."""
+
+    def forgotten_in_store(self, config: RepoConfig) -> list[str]:
+        """Return the ids that `forget` deleted from the online store, and that are back in it."""
 
 
 def moment(seconds: float) -> str:

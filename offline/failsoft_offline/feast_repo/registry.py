@@ -17,7 +17,10 @@ from failsoft.core.schema import Schema, View
 from failsoft.errors import FailsoftError
 from failsoft.features.bytecode import refusing_old_bytecode
 from failsoft.files.user_code import allow_user_code
-from failsoft_offline.adopt.errors import AdoptionError
+
+
+class RegistryError(FailsoftError):
+    """A Feast registry cannot be read, or lacks the configured project."""
 
 
 class _FileRegistry(Registry):
@@ -48,14 +51,14 @@ def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
     except FailsoftError:
         raise
     except FileNotFoundError:
-        raise AdoptionError(f"{repo} has no Feast registry. Run `feast apply` there.") from None
+        raise RegistryError(f"{repo} has no Feast registry. Run `feast apply` there.") from None
     except (FeastObjectNotFoundException, ImportError) as cause:
-        raise AdoptionError(
+        raise RegistryError(
             f"The registry of {repo} cannot be used: {cause}. Run `feast apply` there, in an "
             "environment like this one."
         ) from cause
     except Exception as cause:  # Each kind has errors of its own, which may quote a password.
-        raise AdoptionError(
+        raise RegistryError(
             f"The registry of {repo} cannot be read ({type(cause).__name__}). "
             "Run `feast feature-views list` there to see why."
         ) from cause
@@ -94,7 +97,7 @@ def _open(config: RepoConfig, repo: Path) -> BaseRegistry:
         return FeatureStore(str(repo), config).registry
     if settings.registry_type == "file":
         return _FileRegistry(config.project, settings, repo, config.auth_config)
-    raise AdoptionError(
+    raise RegistryError(
         f"Feast cannot open a {settings.registry_type} registry without writing to it. "
         "Serve it with `feast serve_registry`, and adopt a repo that reads it as a remote one."
     )
@@ -105,7 +108,7 @@ def _check_project(registry: BaseRegistry, config: RepoConfig) -> None:
         return
     others = sorted({each.name for each in registry.list_projects()} - {config.project})
     known = f" It has the project {', '.join(others)}." if others else ""
-    raise AdoptionError(
+    raise RegistryError(
         f"The registry has no feature views in the project {config.project}.{known} "
         f"Correct `project` in {config.repo_path}/feature_store.yaml, or run `feast apply` there."
     )

@@ -11,9 +11,10 @@ from failsoft.core.schema import View
 from failsoft.errors import SnapshotError
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.feast_repo.offline_rows import DAWN, pull_latest
+from failsoft_offline.feast_repo.online_store import STORE_ERRORS
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.online_store import STORE_ERRORS, delete_customers
+from failsoft_offline.shop.online_store import delete_customers
 
 
 def materialize_added(shop: Shop, store: FeatureStore, views: Iterable[FeatureView]) -> None:

@@ -19,9 +19,9 @@ from failsoft.errors import WorkspaceError
 from failsoft.files.atomic import replacing
 from failsoft.files.user_code import allow_user_code
 from failsoft_offline.feast_repo.offline_rows import registry_file
+from failsoft_offline.feast_repo.online_store import STORE_ERRORS
 from failsoft_offline.shop.features import FEATURES, KEY
 from failsoft_offline.shop.layout import DEFINITIONS, SHIPPED_REPO, Shop
-from failsoft_offline.shop.online_store import STORE_ERRORS
 from failsoft_offline.shop.orders import Orders
 
 

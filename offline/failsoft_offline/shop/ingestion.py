@@ -66,7 +66,7 @@ class Ingested:
 def ingest(
     shop: Shop, export: Path, options: ExportOptions, choices: Choices
 ) -> tuple[ExportReport, Ingested]:
-    with shop.changing("ingest") as scratch, mapper_at(choices.scheduler) as mapper:
+    with shop.changing(create=True) as scratch, mapper_at(choices.scheduler) as mapper:
         earlier = _earlier_reading(shop, choices)
         remembered = None
         if earlier and choices.replace:
@@ -112,7 +112,7 @@ def ingest_frame(shop: Shop, lines: pd.DataFrame, choices: Choices | None = None
     missing = {name: each for name, each in defaults.items() if name not in lines}
     columns = pa.schema([*COLUMNS, ("part", pa.int32()), ("cancelled", pa.bool_())])
     table = pa.Table.from_pandas(lines.assign(time=time, **missing), columns)
-    with shop.changing("ingest") as scratch, mapper_at(choices.scheduler) as mapper:
+    with shop.changing(create=True) as scratch, mapper_at(choices.scheduler) as mapper:
         pq.write_table(table, scratch / "export.parquet")
         reading = (not choices.replace and _earlier_reading(shop, choices)) or Reading(
             version=READING_VERSION

@@ -24,12 +24,6 @@ _CONFIGURATION = "feature_store.yaml"
 _SHIPPED_PROJECT = "failsoft_shop"
 _DEMO_PROJECT = "failsoft_demo"
 
-_INSTEAD = {
-    "ingest": "Add rows to its source as you do now, then run `failsoft snapshot`.",
-    "train": "Fit your own pipeline, then run `failsoft adopt` again.",
-    "materialize": "Run `feast materialize` there, then `failsoft snapshot`.",
-}
-
 
 @dataclass(frozen=True)
 class Shop:
@@ -75,16 +69,12 @@ class Shop:
         return as_of
 
     @contextmanager
-    def changing(self, command: str) -> Iterator[Path]:
-        """Hold the workspace's lock for a command that only a shop has. Yields a scratch folder."""
-        root = self.workspace.root
-        if command == "ingest" and not self.workspace.exists():
+    def changing(self, *, create: bool = False) -> Iterator[Path]:
+        """Hold the workspace's lock, and yield a scratch folder. `create` allows a new shop."""
+        if create and not self.workspace.exists():
             self._check_vacant()
-        elif self.workspace.facts().kind == "adopted":
-            raise WorkspaceError(
-                f"{root} serves an adopted Feast repo, which failsoft never writes to, so "
-                f"`{command}` does not apply. {_INSTEAD.get(command, '')}"
-            )
+        else:
+            self.workspace.facts()  # Raises if this is not a workspace.
         with locked(self.workspace) as scratch:
             for draft in self.repo.rglob(DRAFT_PATTERN):
                 draft.unlink()

@@ -34,7 +34,7 @@ class Materialized:
 
 def materialize(shop: Shop, *, force: bool = False) -> Materialized:
     """Rows are overwritten in place, so that a running service finds each one throughout."""
-    with shop.changing("materialize"):
+    with shop.changing():
         as_of, leaving = shop.as_of, departed(shop)
         config = load_feast_config(shop.workspace, shop.settings)
         own, contents = load_definitions(shop).views, repo_contents(shop)
@@ -67,7 +67,7 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
 
 def snapshot_shop(shop: Shop, *, force: bool = False) -> Header:
     """Write the snapshot alone, at the shop's as-of date. It needs no registry and no model."""
-    with shop.changing("snapshot"):
+    with shop.changing():
         return write_snapshot(shop.workspace.snapshot_file, *_rows(shop, force))
 
 

@@ -26,6 +26,7 @@ from failsoft.errors import CredentialsError, SettingsError, StoreError
 from failsoft.features.snapshot import EVENT_TIME
 from failsoft.store.sqlite import is_damage, sqlite_file
 from failsoft_offline.feast_repo.offline_rows import Frames
+from failsoft_offline.feast_repo.online_store import STORE_ERRORS
 from failsoft_offline.jobs.progress import track
 from failsoft_offline.shop.features import KEY
 
@@ -33,8 +34,6 @@ from failsoft_offline.shop.features import KEY
 _BATCH_ROWS = 1000
 _TIMEOUTS = "socket_connect_timeout=5,socket_timeout=10"
 _TABLES_OF_ROWS = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%entity_key%'"
-
-STORE_ERRORS = (redis.RedisError, redis.exceptions.RedisClusterException, sqlite3.Error)
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def train(
     scheduler: str | None = None,
 ) -> Manifest:
     """Return the published manifest, whose `held_out` has the figures."""
-    with shop.changing("train"):
+    with shop.changing():
         history = load_history(shop, scheduler=scheduler)
         split = history.split
         early, late = history.at(split.train), history.at(split.test)

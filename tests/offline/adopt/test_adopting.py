@@ -29,8 +29,6 @@ from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import load_settings
 from failsoft_offline.adopt.adopt import adopt
 from failsoft_offline.adopt.snapshots import refresh_snapshot
-from failsoft_offline.doctor.checks import run_checks
-from failsoft_offline.forgetting import forget
 from failsoft_offline.jobs.private_redis import PrivateRedis
 from tests.offline.adopt.repos import (
     IDS,
@@ -46,6 +44,7 @@ from tests.offline.adopt.repos import (
     scores,
     sources,
 )
+from tests.offline.commands import forget, run_checks
 from tests.running import eventually, failsoft
 
 NUMBERS, LABELS = TRAINING[["spend", "visits"]], TRAINING["label"]

@@ -14,8 +14,8 @@ from xgboost import XGBRegressor
 from failsoft.errors import FailsoftError
 from failsoft.model import repository
 from failsoft.model.manifest import Model
-from failsoft_offline.doctor.checks import run_checks
 from tests.offline.adopt.repos import IDS, USERS, batch, plain_definitions, scores
+from tests.offline.commands import run_checks
 
 NUMBERS = USERS[["spend", "visits"]]
 TARGET = USERS["spend"] + 3 * USERS["visits"]

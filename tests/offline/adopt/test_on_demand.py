@@ -9,8 +9,8 @@ from sklearn.linear_model import LinearRegression
 from failsoft.errors import FailsoftError
 from failsoft.model import repository
 from failsoft.model.manifest import Model
-from failsoft_offline.doctor.checks import run_checks
 from tests.offline.adopt.repos import IDS, USERS, batch, plain_definitions, scores
+from tests.offline.commands import run_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*experimental feature")
 

@@ -18,7 +18,6 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 from xgboost import XGBClassifier
 
 from failsoft.errors import FailsoftError
-from failsoft_offline.doctor.checks import run_checks
 from tests.offline.adopt.repos import (
     NOW,
     WEEK,
@@ -29,6 +28,7 @@ from tests.offline.adopt.repos import (
     on_redis,
     scores,
 )
+from tests.offline.commands import run_checks
 
 
 def check_healthy_and_untouched(owner, before, ids, features=None, server=None):

@@ -11,10 +11,9 @@ from feast.types import Float32
 from failsoft.errors import SnapshotError
 from failsoft.workspace.settings import load_settings
 from failsoft_offline.adopt.snapshots import refresh_snapshot
-from failsoft_offline.doctor.checks import run_checks
-from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.simulation import simulate
 from loadtest.harness import topologies
+from loadtest.harness.shop_builder import make_shop
 from tests.offline.adopt.repos import (
     IDS,
     NOW,
@@ -27,6 +26,7 @@ from tests.offline.adopt.repos import (
     plain_owner,
     plain_pipeline,
 )
+from tests.offline.commands import run_checks
 from tests.running import failsoft
 
 

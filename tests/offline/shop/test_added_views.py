@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 
 from failsoft.errors import SnapshotError, WorkspaceError
-from failsoft_offline.forgetting import forget
-from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.ingestion import ingest_frame
 from failsoft_offline.shop.materializing import materialize
+from loadtest.harness.shop_builder import make_shop
+from tests.offline.commands import forget
 from tests.offline.shop.shops import feast_of, in_snapshot, lines_of, online, utc
 
 ADDED = """

@@ -7,13 +7,14 @@ import pytest
 from failsoft.chaos.faults import Fault
 from failsoft.chaos.registry import FaultRegistry
 from failsoft.errors import ModelError, WorkspaceError
-from failsoft_offline.forgetting import Erased, forget
-from failsoft_offline.shop.build import make_shop
+from failsoft_offline.jobs.forgetting import Erased
 from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import store_at
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.training import train
+from loadtest.harness.shop_builder import make_shop
+from tests.offline.commands import forget
 from tests.offline.shop.shops import (
     features_of,
     files_of,

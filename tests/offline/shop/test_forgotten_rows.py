@@ -11,11 +11,10 @@ import redis
 
 from failsoft.http.server import embedded
 from failsoft.workspace.settings import load_settings
-from failsoft_offline.doctor.checks import run_checks
-from failsoft_offline.forgetting import forget
-from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.materializing import materialize
+from loadtest.harness.shop_builder import make_shop
 from tests.offline.adopt.repos import TRAINING, batch, plain_owner, plain_pipeline, sources
+from tests.offline.commands import forget, run_checks
 from tests.offline.shop.shops import online
 from tests.running import eventually
 

@@ -10,12 +10,12 @@ from failsoft.errors import CredentialsError, SettingsError, SnapshotError, Stor
 from failsoft.features.snapshot import Snapshot
 from failsoft.model.repository import current_manifest
 from failsoft_offline.jobs.private_redis import PrivateRedis
-from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.materializing import materialize, snapshot_shop
 from failsoft_offline.shop.offline_store import read_features
+from loadtest.harness.shop_builder import make_shop
 from loadtest.harness.topologies import cluster, command, sentinel, single
 from tests.offline.shop.shops import (
     feast_of,

@@ -15,12 +15,12 @@ import pytest
 
 from failsoft.errors import FailsoftError
 from failsoft.model.repository import current_manifest
-from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.training import train
+from loadtest.harness.shop_builder import make_shop
 from tests.offline.shop.shops import features_of, files_of, in_snapshot, online, utc
 from tests.running import running
 
@@ -29,7 +29,9 @@ KILLS = 6
 
 # Children start with Feast imported, so that a kill lands in the work and not in an import.
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload(["failsoft_offline.shop.build", "tests.offline.shop.test_mishaps"])
+PROCESSES.set_forkserver_preload(
+    ["loadtest.harness.shop_builder", "tests.offline.shop.test_mishaps"]
+)
 
 
 def perform(command, root, export, started=None, most_bytes=resource.RLIM_INFINITY):

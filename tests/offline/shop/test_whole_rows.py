@@ -9,13 +9,13 @@ from feast import FeatureStore
 
 from failsoft.store.config import load_feast_config
 from failsoft_offline.doctor.store import read_store
-from failsoft_offline.shop.build import make_shop
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import FEATURES
 from failsoft_offline.shop.ingestion import ingest_frame
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.offline_store import read_features
 from failsoft_offline.shop.online_store import delete_customers, write_rows
+from loadtest.harness.shop_builder import make_shop
 from tests.offline.shop.shops import feast_of, features_of, lines_of, online
 
 IDS = [f"c{number}" for number in range(60)]

@@ -1,4 +1,4 @@
-"""A shop that is ready to serve, made in one call, for tests, benchmarks and replays."""
+"""Builds a shop that is ready to serve, in one call, for tests and benchmarks."""
 
 from datetime import datetime
 from pathlib import Path

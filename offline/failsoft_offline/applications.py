@@ -1,0 +1,134 @@
+"""The two kinds of workspace, a shop and an adopted Feast repo, behind one protocol.
+
+Only `application_of` asks which kind a workspace is. No generic code imports this module.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+import pandas as pd
+from feast import FeatureView
+from feast.repo_config import RepoConfig
+
+from failsoft.core.schema import Schema
+from failsoft.errors import WorkspaceError
+from failsoft.features.snapshot import Header
+from failsoft.model.manifest import Manifest
+from failsoft.workspace.forgotten import Forgotten
+from failsoft.workspace.paths import Workspace
+from failsoft.workspace.settings import Settings
+from failsoft_offline.adopt.matching import match_again
+from failsoft_offline.adopt.scoring import score_entities
+from failsoft_offline.adopt.snapshots import forget_entities, refresh_snapshot
+from failsoft_offline.adopt.workspace import owners_config
+from failsoft_offline.doctor.findings import Checkable, Remedies
+from failsoft_offline.feast_repo.registry import registered_views
+from failsoft_offline.jobs.forgetting import Erased
+from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.erasing import forget_customers
+from failsoft_offline.shop.forgotten_rows import forgotten_in_store
+from failsoft_offline.shop.layout import Shop
+from failsoft_offline.shop.materializing import snapshot_shop
+from failsoft_offline.shop.scoring import score_customers
+
+_INSTEAD_OF = {
+    "ingest": "Add rows to its source as you do now, then run `failsoft snapshot`.",
+    "train": "Fit your own pipeline, then run `failsoft adopt` again.",
+    "materialize": "Run `feast materialize` there, then `failsoft snapshot`.",
+}
+
+
+class Application(Checkable, Protocol):
+    """What the commands need from a workspace. `Checkable` is the part that `doctor` uses."""
+
+    def write_snapshot(self, *, force: bool = False) -> Header:
+        """Write the snapshot from the offline store. With `force`, even if it loses most rows."""
+
+    def forget(self, ids: Sequence[str], *, force: bool = False) -> Erased:
+        """Erase entities. Each is an id or, where a model has several entities, `KEY=ID`."""
+
+    def score_all(self) -> pd.DataFrame:
+        """Return a row for each entity, with its ids, its `score` and its features."""
+
+    def as_shop(self, command: str) -> Shop:
+        """Return the shop for a command that only shops have, or raise `WorkspaceError`."""
+
+
+def application_of(workspace: Workspace, settings: Settings) -> Application:
+    """Choose the workspace's application. Raises `WorkspaceError` if it is not a workspace."""
+    if workspace.facts().kind == "adopted":
+        return AdoptedApplication(workspace, settings)
+    return ShopApplication(workspace, settings)
+
+
+def shop_for(command: str, root: Path) -> Shop:
+    """Return the shop in `root`, which need not exist yet. An adopted workspace is refused."""
+    shop = Shop.at(root)
+    if shop.workspace.exists():
+        return application_of(shop.workspace, shop.settings).as_shop(command)
+    return shop
+
+
+class ShopApplication(Shop):
+    """failsoft owns the orders, the Feast repo and the online store."""
+
+    remedies = Remedies("`failsoft materialize`", "`failsoft train`")
+
+    def write_snapshot(self, *, force: bool = False) -> Header:
+        return snapshot_shop(self, force=force)
+
+    def forget(self, ids: Sequence[str], *, force: bool = False) -> Erased:
+        return forget_customers(self, ids)
+
+    def score_all(self) -> pd.DataFrame:
+        return score_customers(self)
+
+    def as_shop(self, command: str) -> Shop:
+        return self
+
+    def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
+        return load_definitions(self).views
+
+    def current_schema(self, manifest: Manifest | None) -> Schema | None:
+        return load_definitions(self).schema
+
+    def forgotten_in_store(self, config: RepoConfig) -> list[str]:
+        return forgotten_in_store(config, Forgotten.of(self.workspace))
+
+
+@dataclass(frozen=True)
+class AdoptedApplication:
+    """The user owns the Feast repo and its stores, and failsoft only reads them."""
+
+    workspace: Workspace
+    settings: Settings
+    remedies = Remedies("`feast materialize` in the Feast repo", "`failsoft adopt` again")
+
+    def write_snapshot(self, *, force: bool = False) -> Header:
+        return refresh_snapshot(self.workspace, self.settings, force=force)
+
+    def forget(self, ids: Sequence[str], *, force: bool = False) -> Erased:
+        return forget_entities(self.workspace, self.settings, ids, force=force)
+
+    def score_all(self) -> pd.DataFrame:
+        return score_entities(self.workspace)
+
+    def as_shop(self, command: str) -> Shop:
+        raise WorkspaceError(
+            f"{self.workspace.root} serves an adopted Feast repo, which failsoft never writes to, "
+            f"so `{command}` does not apply. {_INSTEAD_OF[command]}"
+        )
+
+    def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
+        return registered_views(self._config(), manifest.schema) if manifest else {}
+
+    def current_schema(self, manifest: Manifest | None) -> Schema | None:
+        return match_again(self._config(), manifest) if manifest else None
+
+    def forgotten_in_store(self, config: RepoConfig) -> list[str]:
+        return []  # `forget` does not cover the user's store.
+
+    def _config(self) -> RepoConfig:
+        return owners_config(self.workspace, self.settings)

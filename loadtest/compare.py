@@ -1,4 +1,4 @@
-"""`python -m loadtest.compare`: failsoft's speed beside other ways to serve the same scores."""
+"""`python -m loadtest.compare`: compare failsoft's speed with other ways to serve the scores."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -6,12 +6,12 @@ from typing import Annotated
 from typer import Option
 
 from loadtest.harness import peer_servers, servers, shop
-from loadtest.harness.command_line import Cache, Customers, Rounds, Seconds, picked, run
+from loadtest.harness.command_line import Cache, Customers, Rounds, Seconds, run, select_by_name
 from loadtest.harness.comparison import Comparison, Target
 from loadtest.harness.precomputed import precomputed
-from loadtest.harness.scenarios import BATCHES, CROWD, LONE
+from loadtest.harness.scenarios import BATCHES, MANY_CONNECTIONS, ONE_CONNECTION
 
-_SCORING_PEERS: dict[str, servers.Contender] = {
+_SCORING_PEERS: dict[str, servers.ServerFactory] = {
     "usual": peer_servers.usual,
     "usual-precomputed": precomputed(peer_servers.usual),
     "bentoml": peer_servers.bentoml,
@@ -28,7 +28,11 @@ COMPARISON = Comparison(
         "feast-serve": peer_servers.feast_serve,
         "constant": peer_servers.constant,
     },
-    scenarios={"1-connection": LONE, "64-connections": CROWD, "batches-of-1000": BATCHES},
+    scenarios={
+        "1-connection": ONE_CONNECTION,
+        "64-connections": MANY_CONNECTIONS,
+        "batches-of-1000": BATCHES,
+    },
     targets=[
         Target("1-connection", 8, [*_SCORING_PEERS], by="median latency"),
         Target("64-connections", 20, [*_SCORING_PEERS]),
@@ -53,8 +57,8 @@ def compare(
     """Benchmark failsoft beside its peers, check every answer, and fail on a missed target."""
     replace(
         COMPARISON,
-        servers=picked(COMPARISON.servers, server),
-        scenarios=picked(COMPARISON.scenarios, scenario),
+        servers=select_by_name(COMPARISON.servers, server),
+        scenarios=select_by_name(COMPARISON.scenarios, scenario),
     ).run(cache, seconds, rounds, customers)
 
 

@@ -8,41 +8,41 @@ from typing import Annotated
 from typer import Argument, Option
 
 from failsoft.workspace.settings import Settings
-from loadtest.drills.faults import FAULTS, Fault
+from loadtest.drills.faults import FAULTS, StoreFault
 from loadtest.harness import peer_servers, servers, shop
 from loadtest.harness.audit import Audit, audit, miscounted_lookups
 from loadtest.harness.command_line import (
     Cache,
     Customers,
     cache_folder,
-    fail_on_a_miss,
-    picked,
+    fail_if_missed,
     run,
+    select_by_name,
 )
 from loadtest.harness.cores import Cores, pick_cores
-from loadtest.harness.open_loop import latency_ms, offering
-from loadtest.harness.report import Check, at_least, at_most, none_of, print_table, progress
-from loadtest.harness.scenarios import LONE
+from loadtest.harness.open_loop import constant_rate_load, latency_ms
+from loadtest.harness.report import Check, at_least, at_most, must_be_zero, print_table, progress
+from loadtest.harness.scenarios import ONE_CONNECTION
 from loadtest.harness.workload import Workload
 
 RATES = {"failsoft": 2000, "usual": 100}
 """Requests a second."""
 
-_CONTENDERS: dict[str, servers.Contender] = {
+_SERVERS: dict[str, servers.ServerFactory] = {
     "failsoft": servers.failsoft,
     "usual": peer_servers.usual,
 }
 _P99_MS = Settings.model_fields["deadline_ms"].default + 15
 _RECOVERY_SECONDS = 2
 _RELOAD_SECONDS = 5
-_LEAD_IN_SECONDS = 0.5
+_WARM_UP_SECONDS = 0.5
 _SETTLED_SECONDS = 0.4
 """A server has recovered only if its answers were normal for this long before the load ended."""
 
 
 @dataclass(frozen=True)
-class Outcome:
-    fault: Fault
+class DrillResult:
+    fault: StoreFault
     requests: int
     audit: Audit
     p99_ms: float
@@ -53,15 +53,17 @@ class Outcome:
     def checks(self, name: str) -> list[Check]:
         degraded = self.audit.degraded
         return [
-            none_of(f"{name}: failed requests", self.audit.failed),
-            none_of(f"{name}: scores unlike the healthy ones", self.audit.wrong),
-            none_of(f"{name}: flags that disagree with the lookups", self.audit.misflagged),
-            none_of(f"{name}: lookups that /v1/empties miscounts", self.miscounted),
+            must_be_zero(f"{name}: failed requests", self.audit.failed),
+            must_be_zero(f"{name}: scores unlike the healthy ones", self.audit.wrong),
+            must_be_zero(f"{name}: flags that disagree with the lookups", self.audit.misflagged),
+            must_be_zero(f"{name}: lookups that /v1/empties miscounts", self.miscounted),
             at_least(f"{name}: degraded answers", degraded, 1, "{}")
-            if self.fault.empties
-            else none_of(f"{name}: degraded answers", degraded),
+            if self.fault.causes_empties
+            else must_be_zero(f"{name}: degraded answers", degraded),
             at_most(f"{name}: p99", self.p99_ms, _P99_MS, "{:.1f} ms"),
-            at_most(f"{name}: recovery", self.recovery_seconds, _allowance(self.fault), "{:.2f} s"),
+            at_most(
+                f"{name}: recovery", self.recovery_seconds, _recovery_limit(self.fault), "{:.2f} s"
+            ),
         ]
 
     def cells(self) -> list[str]:
@@ -71,32 +73,38 @@ class Outcome:
         return [
             *(f"{count:,}" for count in counts),
             *(f"{latency:,.1f} ms" for latency in (self.p99_ms, self.slowest_ms)),
-            f"{self.recovery_seconds:.2f} s" if recovered else f"over {_allowance(self.fault)} s",
+            f"{self.recovery_seconds:.2f} s"
+            if recovered
+            else f"over {_recovery_limit(self.fault)} s",
         ]
 
 
-def run_drill(fault: Fault, name: str, rate: float, workload: Workload, cores: Cores) -> Outcome:
+def run_drill(
+    fault: StoreFault, name: str, rate: float, workload: Workload, cores: Cores
+) -> DrillResult:
     """One fault, on a store and a server of its own."""
-    with fault.staged(workload) as stage, _CONTENDERS[name](stage.deployment, cores) as server:
-        with offering(server.port, server.dialect.requests(LONE), rate) as exchanges:
-            time.sleep(_LEAD_IN_SECONDS)
-            struck = time.monotonic()
-            fault.strike(stage)
-            healed = time.monotonic()
-            time.sleep(_allowance(fault) + _SETTLED_SECONDS)
+    with fault.set_up(workload) as setup, _SERVERS[name](setup.deployment, cores) as server:
+        with constant_rate_load(
+            server.port, server.api.requests(ONE_CONNECTION), rate
+        ) as exchanges:
+            time.sleep(_WARM_UP_SECONDS)
+            fault_start = time.monotonic()
+            fault.cause(setup)
+            fault_end = time.monotonic()
+            time.sleep(_recovery_limit(fault) + _SETTLED_SECONDS)
         found = audit(
             exchanges, workload, next(iter(workload.scores)) if fault.swaps_model else None
         )
         miscounted = miscounted_lookups(server, found.lookups) if name == "failsoft" else 0
-    recovery = max(found.last_abnormal - healed, 0)
-    since_struck = [exchange for exchange in exchanges if exchange.due >= struck]
-    return Outcome(
+    recovery = max(found.last_abnormal - fault_end, 0)
+    since_fault = [exchange for exchange in exchanges if exchange.due >= fault_start]
+    return DrillResult(
         fault,
         len(exchanges),
         found,
-        latency_ms(since_struck, 99),
-        latency_ms(since_struck, 100),
-        recovery if recovery <= _allowance(fault) else math.inf,
+        latency_ms(since_fault, 99),
+        latency_ms(since_fault, 100),
+        recovery if recovery <= _recovery_limit(fault) else math.inf,
         miscounted,
     )
 
@@ -108,11 +116,15 @@ def drill(
     cache: Cache = None,
 ) -> None:
     """Break the store under load, and fail unless failsoft's answers stay right and on time."""
-    faults, rates, cores = picked(FAULTS, names), picked(RATES, server), pick_cores()
+    faults, rates, cores = (
+        select_by_name(FAULTS, names),
+        select_by_name(RATES, server),
+        pick_cores(),
+    )
     rows, checks = [], []
     with cache_folder(cache) as folder:
         workload = shop.prepare(folder, customers)
-        cores.confine_load()
+        cores.pin_to_load_core()
         for fault_name, fault in faults.items():
             for name, rate in rates.items():
                 if fault.swaps_model and name != "failsoft":
@@ -124,12 +136,12 @@ def drill(
                     checks += outcome.checks(fault_name)
     counts = ["requests", "failed", "wrong, not flagged", "flagged"]
     print_table(["drill", "server", *counts, "p99", "slowest", "recovery"], rows)
-    fail_on_a_miss(checks)
+    fail_if_missed(checks)
     if checks:
         progress(f"All {len(checks)} checks of failsoft are met.")
 
 
-def _allowance(fault: Fault) -> int:
+def _recovery_limit(fault: StoreFault) -> int:
     return _RELOAD_SECONDS if fault.swaps_model else _RECOVERY_SECONDS
 
 

@@ -21,12 +21,12 @@ from loadtest.harness.command_line import (
     Customers,
     Seconds,
     cache_folder,
-    fail_on_a_miss,
-    picked,
+    fail_if_missed,
     run,
+    select_by_name,
 )
 from loadtest.harness.cores import pick_cores
-from loadtest.harness.report import Check, at_most, none_of, print_checks
+from loadtest.harness.report import Check, at_most, must_be_zero, print_checks
 from loadtest.harness.servers import Server, failsoft
 
 _PIPELINED, _PIPELINING_CLIENTS = 300_000, 4
@@ -42,24 +42,26 @@ def _message(path: str, body: dict[str, object], padded_to: int = 0) -> bytes:
 
 
 def _largest_batch(server: Server) -> dict[str, object]:
-    ids = server.dialect.workload.record.ids
+    ids = server.api.workload.record.ids
     batch = [ids[row % len(ids)] for row in range(MAX_IDS)]
-    return {server.dialect.id_field: batch, "explain": True}
+    return {server.api.id_field: batch, "explain": True}
 
 
 async def _send(writer: asyncio.StreamWriter, data: bytes) -> None:
-    """In pieces, so that no client keeps a copy of its own."""
+    """Send in pieces, so that no client buffers its own copy of `data`."""
     for start in range(0, len(data), _PIECE_BYTES):
         writer.write(data[start : start + _PIECE_BYTES])
         await writer.drain()
 
 
 async def _client(server: Server, data: bytes, *, reads: bool) -> None:
-    """Sends `data`, and stays until it is cancelled or dropped."""
+    """Send `data`, and stay connected until cancelled or dropped."""
     reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
     try:
         with suppress(ConnectionError):
-            await asyncio.gather(_send(writer, data), _discard(reader) if reads else _for_ever())
+            await asyncio.gather(
+                _send(writer, data), _discard(reader) if reads else _wait_forever()
+            )
     finally:
         writer.transport.abort()
 
@@ -69,13 +71,13 @@ async def _discard(reader: asyncio.StreamReader) -> None:
         pass
 
 
-async def _for_ever() -> None:
+async def _wait_forever() -> None:
     await asyncio.Event().wait()
 
 
 async def pipelined(server: Server) -> None:
-    """Half of the clients read their answers."""
-    one = _message("/v1/score", {server.dialect.id_field: server.dialect.workload.record.ids[0]})
+    """Send many requests without waiting for answers. Half of the clients read their answers."""
+    one = _message("/v1/score", {server.api.id_field: server.api.workload.record.ids[0]})
     data = one * _PIPELINED
     await asyncio.gather(
         *(_client(server, data, reads=each % 2 == 0) for each in range(_PIPELINING_CLIENTS))
@@ -83,10 +85,13 @@ async def pipelined(server: Server) -> None:
 
 
 async def large_bodies(server: Server) -> None:
-    """One in ten is all short ids, which is far too many, and takes the most memory to parse."""
+    """Send bodies of the largest size.
+
+    One in ten is full of short ids: far over the limit, and the most memory to parse.
+    """
     good = _message("/v1/score/batch", _largest_batch(server), MAX_BODY_BYTES)
     too_many = ["12"] * (MAX_BODY_BYTES // len('"12",') - 100)
-    bad = _message("/v1/score/batch", {server.dialect.id_field: too_many}, MAX_BODY_BYTES)
+    bad = _message("/v1/score/batch", {server.api.id_field: too_many}, MAX_BODY_BYTES)
     await asyncio.gather(
         *(_client(server, good if each % 10 else bad, reads=True) for each in range(_LARGE_BODIES))
     )
@@ -108,22 +113,22 @@ FLOODS: dict[str, Flood] = {
 
 
 @dataclass
-class _Seen:
-    """By one client that asks for one score at a time."""
+class _ProbeResult:
+    """The results of one normal client, which asks for one score at a time."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
     slowest_seconds: float = 0
 
 
-async def _ask_politely(server: Server, seconds: float) -> _Seen:
-    seen, dialect, end = _Seen(), server.dialect, time.monotonic() + seconds
-    asked = dialect.workload.record.ids[0]
+async def _probe(server: Server, seconds: float) -> _ProbeResult:
+    seen, api, end = _ProbeResult(), server.api, time.monotonic() + seconds
+    requested_id = api.workload.record.ids[0]
     async with httpx.AsyncClient(base_url=server.url, trust_env=False, timeout=5) as client:
         while (began := time.monotonic()) < end:
             outcome = "failed"
             with suppress(httpx.TransportError):
-                answer = await client.post("/v1/score", json={dialect.id_field: asked})
-                if answer.is_success and dialect.is_right(answer.json(), asked):
+                answer = await client.post("/v1/score", json={api.id_field: requested_id})
+                if answer.is_success and api.is_correct(answer.json(), requested_id):
                     outcome = "right"
             seen.outcomes[outcome] += 1
             seen.slowest_seconds = max(seen.slowest_seconds, time.monotonic() - began)
@@ -131,10 +136,10 @@ async def _ask_politely(server: Server, seconds: float) -> _Seen:
     return seen
 
 
-async def _under(floods: list[Flood], server: Server, seconds: float) -> _Seen:
+async def _probe_during(floods: list[Flood], server: Server, seconds: float) -> _ProbeResult:
     flooding = asyncio.gather(*(flood(server) for flood in floods))
     try:
-        return await _ask_politely(server, seconds)
+        return await _probe(server, seconds)
     finally:
         flooding.cancel()
         with suppress(asyncio.CancelledError):
@@ -142,7 +147,7 @@ async def _under(floods: list[Flood], server: Server, seconds: float) -> _Seen:
 
 
 def _peak_bytes(server: Server) -> int:
-    """The kernel's own record, which misses no peak between two samples."""
+    """Return the peak resident memory as the kernel recorded it. Sampling could miss a peak."""
     status = Path(f"/proc/{server.process.pid}/status").read_text()
     return int(status.partition("VmHWM:")[2].split()[0]) * 1024
 
@@ -154,24 +159,24 @@ def flood(
     cache: Cache = None,
 ) -> None:
     """Run the floods at once against one worker, and fail on a missed target."""
-    floods, cores = list(picked(FLOODS, names).values()), pick_cores()
+    floods, cores = list(select_by_name(FLOODS, names).values()), pick_cores()
     with cache_folder(cache) as folder:
         workload = shop.prepare(folder, customers)
-        cores.confine_load()
+        cores.pin_to_load_core()
         with workload.on_own_redis() as (deployment, _), failsoft(deployment, cores) as server:
-            asyncio.run(_ask_politely(server, 1))
+            asyncio.run(_probe(server, 1))
             idle = server.process.memory_info().rss
-            seen = asyncio.run(_under(floods, server, seconds))
+            seen = asyncio.run(_probe_during(floods, server, seconds))
             growth = (_peak_bytes(server) - idle) / 1e6
     what, right = "a well-behaved client", seen.outcomes["right"]
     checks = [
         at_most(f"peak memory above the idle {idle / 1e6:.0f} MB", growth, 200, "{:.0f} MB"),
         Check(f"{what}: right answers", f"{right:,}", "some", right > 0),
-        none_of(f"{what}: failed or wrong", seen.outcomes["failed"]),
+        must_be_zero(f"{what}: failed or wrong", seen.outcomes["failed"]),
         at_most(f"{what}: slowest answer", seen.slowest_seconds, 2, "{:.2f} s"),
     ]
     print_checks(checks)
-    fail_on_a_miss(checks)
+    fail_if_missed(checks)
 
 
 if __name__ == "__main__":

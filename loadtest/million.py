@@ -1,4 +1,4 @@
-"""`python -m loadtest.million`: a shop of 1,000,000 customers, beside one of 100,000."""
+"""`python -m loadtest.million`: compare a shop of 1,000,000 customers with one of 100,000."""
 
 import gc
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from typing import Annotated
 from typer import Option
 
 from loadtest.harness import shop
-from loadtest.harness.command_line import Cache, Rounds, Seconds, picked, run
+from loadtest.harness.command_line import Cache, Rounds, Seconds, run, select_by_name
 from loadtest.harness.comparison import Comparison, Target
 from loadtest.harness.cores import Cores
 from loadtest.harness.scenarios import SIZES
 from loadtest.harness.servers import Server
-from loadtest.harness.setups import plain
+from loadtest.harness.variant_servers import plain
 from loadtest.harness.workload import Deployment
 
 
@@ -40,8 +40,8 @@ def compare(
     cache: Cache = None,
 ) -> None:
     """Benchmark the two shops in turn, check every answer, and fail on a missed target."""
-    gc.disable()  # Checking would keep it walking through a million customers' rows.
-    replace(COMPARISON, scenarios=picked(SIZES, size)).run(cache, seconds, rounds, 100_000)
+    gc.disable()  # The collector would scan a million rows again and again during the checks.
+    replace(COMPARISON, scenarios=select_by_name(SIZES, size)).run(cache, seconds, rounds, 100_000)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`python -m loadtest.nightly`: a large shop's way from a CSV to a served score."""
+"""`python -m loadtest.nightly`: time each step of a large shop, from a CSV to a served score."""
 
 import os
 import subprocess
@@ -22,18 +22,18 @@ from failsoft_offline.jobs.private_redis import PrivateRedis
 from failsoft_offline.shop.ingestion import Choices, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.simulation import END, FIRST_ID, REGULAR, simulate
-from loadtest.harness.command_line import Cache, cache_folder, fail_on_a_miss, picked, run
+from loadtest.harness.command_line import Cache, cache_folder, fail_if_missed, run, select_by_name
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.report import (
     Check,
     at_least,
     at_most,
-    none_of,
+    must_be_zero,
     print_checks,
     print_table,
     progress,
 )
-from loadtest.harness.servers import FAILSOFT, FEAST, environment, listening
-from loadtest.harness.waiting import LoadTestError
+from loadtest.harness.servers import FAILSOFT, FEAST, environment, run_process
 
 _BASKET = 3.55
 """Gives twenty lines a customer."""
@@ -42,15 +42,15 @@ _ROUNDS = 3
 
 
 @dataclass(frozen=True)
-class Step:
+class StepCost:
     seconds: float
     peak_bytes: int
 
 
-def size(folder: Path, customers: int) -> list[Check]:
-    """The whole way, for a tenth of the customers and then for all."""
+def end_to_end(folder: Path, customers: int) -> list[Check]:
+    """Run every step for a tenth of the customers, and then for all of them."""
     exports = dict(_export(folder, count) for count in (customers // 10, customers))
-    runs = {lines: _whole_way(export) for lines, export in exports.items()}
+    runs = {lines: _run_all_steps(export) for lines, export in exports.items()}
     (few, small), (many, large) = runs.items()
     print_table(
         ["order lines", *large],
@@ -71,8 +71,8 @@ def size(folder: Path, customers: int) -> list[Check]:
     ]
 
 
-def materializing(_: Path, customers: int) -> list[Check]:
-    """`failsoft materialize` and `feast materialize` in turn, each into an empty Redis."""
+def compare_materialize(_: Path, customers: int) -> list[Check]:
+    """Alternate `failsoft materialize` and `feast materialize`, each into an empty Redis."""
     with tempfile.TemporaryDirectory() as root, PrivateRedis() as server:
         shop, client = Shop.at(Path(root)), redis.Redis(port=server.port)
         lines = simulate(customers // 10, basket=1)
@@ -81,7 +81,7 @@ def materializing(_: Path, customers: int) -> list[Check]:
             "failsoft": [*FAILSOFT, "materialize", "--dir", root],
             "feast": [FEAST, "-c", str(shop.repo), "materialize", "2000-01-01", END.isoformat()],
         }
-        steps: dict[str, list[Step]] = {name: [] for name in commands}
+        steps: dict[str, list[StepCost]] = {name: [] for name in commands}
         stored = {}
         for name in [*commands] * _ROUNDS:
             client.flushall()
@@ -100,13 +100,13 @@ def materializing(_: Path, customers: int) -> list[Check]:
         at_least(
             "speed against Feast's", seconds["feast"] / seconds["failsoft"], 1.5, "{:.1f} times"
         ),
-        none_of("keys whose bytes differ", len(differing)),
-        none_of("customers missing", customers // 10 - len(stored["failsoft"])),
+        must_be_zero("keys whose bytes differ", len(differing)),
+        must_be_zero("customers missing", customers // 10 - len(stored["failsoft"])),
     ]
 
 
 def _export(folder: Path, customers: int) -> tuple[int, Path]:
-    """How many lines it has, and a CSV in time order under Online Retail II's headers."""
+    """Write a CSV in time order, with Online Retail II's headers. Return its row count and path."""
     path = folder / f"orders-{customers}.csv"
     if not path.exists():
         progress(f"Simulating {customers:,} customers")
@@ -128,33 +128,35 @@ def _export(folder: Path, customers: int) -> tuple[int, Path]:
         return sum(1 for _ in file) - 1, path
 
 
-def _whole_way(export: Path) -> dict[str, Step]:
+def _run_all_steps(export: Path) -> dict[str, StepCost]:
     with tempfile.TemporaryDirectory() as root, PrivateRedis() as server:
         commands = [["ingest", str(export), "--redis", server.url], ["train"], ["materialize"]]
         steps = {each[0]: _timed([*FAILSOFT, *each, "--dir", root], server) for each in commands}
         started = time.monotonic()
-        with listening([*FAILSOFT, "serve", "--dir", root, "--as-of", END.isoformat()]) as service:
+        with run_process(
+            [*FAILSOFT, "serve", "--dir", root, "--as-of", END.isoformat()]
+        ) as service:
             body = {"customer_id": REGULAR}
             answer = httpx.post(f"{service.url}/v1/score", json=body, trust_env=False).json()
             memory = service.process.memory_info().rss + _memory_of(server)
-            steps["serve"] = Step(time.monotonic() - started, memory)
+            steps["serve"] = StepCost(time.monotonic() - started, memory)
     if answer.get("degraded", True):
         raise LoadTestError(f"The first answer was not a healthy one: {answer}.")
     return steps
 
 
-def _timed(command: Sequence[str], server: PrivateRedis) -> Step:
+def _timed(command: Sequence[str], server: PrivateRedis) -> StepCost:
     progress(" ".join(command))
     started = time.monotonic()
     every_core = {"OMP_NUM_THREADS": str(os.cpu_count())}
     process = subprocess.Popen(command, env=environment(**every_core), stdout=sys.stderr)
-    watched, peak = psutil.Process(process.pid), 0
+    child, peak = psutil.Process(process.pid), 0
     while process.poll() is None:
-        peak = max(peak, watched.memory_info().rss + _memory_of(server))
+        peak = max(peak, child.memory_info().rss + _memory_of(server))
         time.sleep(0.02)
     if process.returncode:
         raise LoadTestError(f"{' '.join(command)} failed.")
-    return Step(time.monotonic() - started, peak)
+    return StepCost(time.monotonic() - started, peak)
 
 
 def _memory_of(server: PrivateRedis) -> int:
@@ -170,7 +172,7 @@ def _contents(client: redis.Redis) -> set[tuple[bytes, frozenset[object]]]:
     return {(key, frozenset(fields.items())) for key, fields in rows}
 
 
-BENCHMARKS = {"size": size, "materialize": materializing}
+BENCHMARKS = {"size": end_to_end, "materialize": compare_materialize}
 
 
 def nightly(
@@ -182,10 +184,10 @@ def nightly(
 ) -> None:
     """Time a shop's nightly commands, and fail on a missed target."""
     with cache_folder(cache) as folder:
-        benchmarks = picked(BENCHMARKS, names).values()
+        benchmarks = select_by_name(BENCHMARKS, names).values()
         checks = [check for benchmark in benchmarks for check in benchmark(folder, customers)]
     print_checks(checks)
-    fail_on_a_miss(checks)
+    fail_if_missed(checks)
 
 
 if __name__ == "__main__":

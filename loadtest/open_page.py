@@ -16,22 +16,22 @@ from loadtest.harness.command_line import (
     Rounds,
     Seconds,
     cache_folder,
-    fail_on_a_miss,
+    fail_if_missed,
     run,
 )
 from loadtest.harness.cores import pick_cores
-from loadtest.harness.report import at_most, none_of, print_checks, print_table
-from loadtest.harness.scenarios import CROWD
-from loadtest.harness.wrk import Runs, wrk_for
+from loadtest.harness.report import at_most, must_be_zero, print_checks, print_table
+from loadtest.harness.scenarios import MANY_CONNECTIONS
+from loadtest.harness.wrk import Runs, open_wrk
 
 _MANY = 20
-"""One page costs less than two runs differ by, so many are measured too."""
-_MOST_COST = 0.03
+"""One page costs less than the noise between runs, so many pages are measured too."""
+_MAX_COST = 0.03
 
 
 @contextmanager
 def open_pages(url: str, pages: int) -> Iterator[None]:
-    """Poll as each page does, once a second. A browser would take the load's core."""
+    """Poll once a second for each page, as a browser does, but without a browser's CPU use."""
     closed = threading.Event()
 
     def keep_polling() -> None:
@@ -59,14 +59,14 @@ def open_page(
 ) -> None:
     """Score at full speed with no page, one and many open in turn, and fail if one costs 3%."""
     cores = pick_cores()
-    runs = {pages: Runs(CROWD, []) for pages in (1, 0, _MANY)}
+    runs = {pages: Runs(MANY_CONNECTIONS, []) for pages in (1, 0, _MANY)}
     with cache_folder(cache) as folder:
         workload = shop.prepare(folder, customers)
-        cores.confine_load()
+        cores.pin_to_load_core()
         with (
             workload.on_own_redis() as (deployment, _),
             servers.failsoft(deployment, cores) as server,
-            wrk_for(CROWD) as wrk,
+            open_wrk(MANY_CONNECTIONS) as wrk,
         ):
             wrk.run(server, 1)
             for _ in range(rounds):
@@ -74,9 +74,9 @@ def open_page(
                     measured.each.append(wrk.run(server, seconds, open_pages(server.url, pages)))
 
     def cost(pages: int) -> float:
-        """Each run is set against its neighbour with no page, so that drift cancels out."""
+        """Return the share of throughput lost. Comparing within each round cancels out drift."""
         pairs = zip(runs[pages].rates, runs[0].rates, strict=True)
-        return median(1 - watched / alone for watched, alone in pairs)
+        return median(1 - with_pages / without for with_pages, without in pairs)
 
     print_table(
         ["open pages", "requests/s", "slowest to fastest run", "throughput lost"],
@@ -91,15 +91,15 @@ def open_page(
         ),
     )
     checks = [
-        at_most("cost of one page", cost(1), _MOST_COST, "{:.2%}"),
-        at_most(f"cost of each of {_MANY} pages", cost(_MANY) / _MANY, _MOST_COST, "{:.2%}"),
+        at_most("cost of one page", cost(1), _MAX_COST, "{:.2%}"),
+        at_most(f"cost of each of {_MANY} pages", cost(_MANY) / _MANY, _MAX_COST, "{:.2%}"),
         *(
-            none_of(f"{count} requests", sum(each.total(count) for each in runs.values()))
+            must_be_zero(f"{count} requests", sum(each.total(count) for each in runs.values()))
             for count in ("failed", "wrong", "degraded")
         ),
     ]
     print_checks(checks)
-    fail_on_a_miss(checks)
+    fail_if_missed(checks)
 
 
 if __name__ == "__main__":

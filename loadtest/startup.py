@@ -22,13 +22,13 @@ from loadtest.harness.command_line import (
     Customers,
     Rounds,
     cache_folder,
-    fail_on_a_miss,
-    picked,
+    fail_if_missed,
     run,
+    select_by_name,
 )
 from loadtest.harness.cores import Cores, pick_cores
 from loadtest.harness.report import Check, at_most, print_checks, print_table, progress
-from loadtest.harness.servers import ADMIN_TOKEN, FAILSOFT, failsoft, finish, listening
+from loadtest.harness.servers import ADMIN_TOKEN, FAILSOFT, failsoft, run_process, run_to_completion
 from loadtest.harness.workload import Workload
 
 _SMALL_SHOP = 4000
@@ -42,7 +42,7 @@ class Timing:
 
 
 def readiness(workload: Workload, cores: Cores, rounds: int) -> list[Check]:
-    """Each on the server's core, in turn, after one round that fills the caches."""
+    """Time each start on the server's core, after one round that warms the caches."""
     with workload.on_own_redis() as (deployment, _):
 
         def until_ready() -> float:
@@ -51,30 +51,30 @@ def readiness(workload: Workload, cores: Cores, rounds: int) -> list[Check]:
                 return time.monotonic() - started
 
         def until_done(*command: str) -> Callable[[], float]:
-            return lambda: _timed(cores.for_server(*command)).seconds
+            return lambda: _timed(cores.on_server_core(*command)).seconds
 
         steps = {
             "`failsoft --help`": until_done(*FAILSOFT, "--help"),
-            # It leaves at once, since `serve` is not charged for shutting down either.
+            # Skip the shutdown, because the time of `serve` does not include it either.
             "`import feast, sklearn`": until_done(
                 sys.executable, "-c", "import os, feast, sklearn; os._exit(0)"
             ),
             "`failsoft serve`, until ready": until_ready,
         }
         times = [[step() for step in steps.values()] for _ in range(1 + rounds)][1:]
-    helping, importing, serving = medians = [median(each) for each in zip(*times, strict=True)]
+    help_time, importing, serve_time = medians = [median(each) for each in zip(*times, strict=True)]
     print_table(
         ["on one core", "median time"],
         ([name, f"{seconds:.2f} s"] for name, seconds in zip(steps, medians, strict=True)),
     )
     return [
-        at_most("--help", helping, 0.3, "{:.2f} s"),
-        at_most("serve, beyond importing", serving - importing, 1.5, "{:.2f} s"),
+        at_most("--help", help_time, 0.3, "{:.2f} s"),
+        at_most("serve, beyond importing", serve_time - importing, 1.5, "{:.2f} s"),
     ]
 
 
 def commands(scratch: Path) -> Iterator[tuple[str, Timing]]:
-    """A small shop's commands, in an order in which each finds what it needs."""
+    """Time each command on a small shop. Later commands use the results of earlier ones."""
     export, workspace = scratch / "orders.csv", Workspace(scratch / "shop")
     simulate(_SMALL_SHOP).to_csv(export, index=False)
     here = ("--dir", str(workspace.root))
@@ -98,7 +98,7 @@ def commands(scratch: Path) -> Iterator[tuple[str, Timing]]:
             *("--dir", str(scratch / "adopted")),
         )
         started = time.monotonic()
-        with listening([*FAILSOFT, "serve", "--chaos", *here], ADMIN_TOKEN) as service:
+        with run_process([*FAILSOFT, "serve", "--chaos", *here], ADMIN_TOKEN) as service:
             yield "serve", Timing(time.monotonic() - started)
             yield timed("chaos list", "--port", str(service.port), *here)
         for name in ("replay --quick", "study features --quick", "study pipeline --quick"):
@@ -106,7 +106,7 @@ def commands(scratch: Path) -> Iterator[tuple[str, Timing]]:
         yield timed("rollback", *here)
         yield timed("forget", str(REGULAR), *here)
     started = time.monotonic()
-    with listening([*FAILSOFT, "demo", "--dir", str(scratch / "demo")]):
+    with run_process([*FAILSOFT, "demo", "--dir", str(scratch / "demo")]):
         yield "demo", Timing(time.monotonic() - started)
 
 
@@ -117,7 +117,7 @@ def startup(
     cache: Cache = None,
 ) -> None:
     """Time `--help`, `serve` and then every command, and fail on a missed target."""
-    parts, checks = picked(dict.fromkeys(["ready", "commands"]), names), []
+    parts, checks = select_by_name(dict.fromkeys(["ready", "commands"]), names), []
     if "ready" in parts:
         with cache_folder(cache) as folder:
             checks = readiness(shop.prepare(folder, customers), pick_cores(), rounds)
@@ -126,12 +126,12 @@ def startup(
         with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
             rows = [_cells(name, timing) for name, timing in commands(Path(scratch))]
         print_table(["command", "until done or ready", "of which importing"], rows)
-    fail_on_a_miss(checks)
+    fail_if_missed(checks)
 
 
 def _timed(command: Sequence[str], **variables: str) -> Timing:
     started = time.monotonic()
-    errors = finish(command, **ADMIN_TOKEN, **variables)
+    errors = run_to_completion(command, **ADMIN_TOKEN, **variables)
     seconds = time.monotonic() - started
     return Timing(seconds, sum(map(int, _IMPORT_MICROSECONDS.findall(errors))) / 1e6)
 

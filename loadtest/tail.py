@@ -12,47 +12,49 @@ from loadtest.harness.command_line import (
     Rounds,
     Seconds,
     cache_folder,
-    fail_on_a_miss,
+    fail_if_missed,
     run,
 )
-from loadtest.harness.comparison import started
+from loadtest.harness.comparison import start_servers
 from loadtest.harness.cores import pick_cores
-from loadtest.harness.open_loop import latency_ms, offering
-from loadtest.harness.report import at_most, none_of, print_checks, print_table, progress
-from loadtest.harness.scenarios import CROWD, Request
-from loadtest.harness.servers import Contender, Server, failsoft
-from loadtest.harness.wrk import wrk_for
+from loadtest.harness.open_loop import constant_rate_load, latency_ms
+from loadtest.harness.report import at_most, must_be_zero, print_checks, print_table, progress
+from loadtest.harness.scenarios import MANY_CONNECTIONS, Request
+from loadtest.harness.servers import Server, ServerFactory, failsoft
+from loadtest.harness.wrk import open_wrk
 
-_CONTENDERS: dict[str, Contender] = {"failsoft": failsoft, "constant": peer_servers.constant}
-_CALM_RATE = 2000
+_SERVERS: dict[str, ServerFactory] = {"failsoft": failsoft, "constant": peer_servers.constant}
+_LOW_RATE = 2000
 _PERCENTILES = (50, 99, 99.9)
-_LEAD_IN_SECONDS = 0.5
-"""Connections are still being opened, so its latencies are left out."""
+_WARM_UP_SECONDS = 0.5
+"""Latencies from this period are left out, because connections are still being opened."""
 
 
 @dataclass(frozen=True)
-class Tail:
+class TailLatency:
     ms: dict[float, float]
     """By percentile."""
     server_busy: float
-    """By its own clock. The kernel samples a core's use at ticks, which a steady load can miss."""
+    """From the process's CPU time. Core usage is sampled at ticks, and can miss a steady load."""
     abnormal: int
 
 
-def tail_of(server: Server, requests: list[Request], rate: float, seconds: float) -> Tail:
-    with offering(server.port, requests, rate) as exchanges:
-        time.sleep(_LEAD_IN_SECONDS)
+def measure_tail(
+    server: Server, requests: list[Request], rate: float, seconds: float
+) -> TailLatency:
+    with constant_rate_load(server.port, requests, rate) as exchanges:
+        time.sleep(_WARM_UP_SECONDS)
         cpu_before = server.cpu_seconds()
         time.sleep(seconds)
         busy = (server.cpu_seconds() - cpu_before) / seconds
     if server.is_checked:
-        found = audit(exchanges, server.dialect.workload)
+        found = audit(exchanges, server.api.workload)
         abnormal = found.failed + found.wrong + found.degraded
     else:
         abnormal = sum(exchange.status != 200 for exchange in exchanges)
-    steady = exchanges[int(_LEAD_IN_SECONDS * rate) :]
+    steady = exchanges[int(_WARM_UP_SECONDS * rate) :]
     ms = {each: latency_ms(steady, each) for each in _PERCENTILES}
-    return Tail(ms, busy, abnormal)
+    return TailLatency(ms, busy, abnormal)
 
 
 def tail(
@@ -62,15 +64,15 @@ def tail(
     cores = pick_cores()
     with cache_folder(cache) as folder:
         workload = shop.prepare(folder, customers)
-        cores.confine_load()
-        with started(_CONTENDERS, workload, cores) as servers, wrk_for(CROWD) as wrk:
-            peak = wrk.take_turns({"peak": servers["failsoft"]}, 2, rounds)["peak"].rate
+        cores.pin_to_load_core()
+        with start_servers(_SERVERS, workload, cores) as servers, open_wrk(MANY_CONNECTIONS) as wrk:
+            peak = wrk.run_alternating({"peak": servers["failsoft"]}, 2, rounds)["peak"].rate
             progress(f"The peak is {peak:,.0f} requests a second")
-            requests = servers["failsoft"].dialect.requests(CROWD)
-            runs: dict[tuple[float, str], list[Tail]] = {}
-            for rate in (_CALM_RATE, peak / 2):
+            requests = servers["failsoft"].api.requests(MANY_CONNECTIONS)
+            runs: dict[tuple[float, str], list[TailLatency]] = {}
+            for rate in (_LOW_RATE, peak / 2):
                 for name in [*servers] * rounds:
-                    measured = tail_of(servers[name], requests, rate, seconds)
+                    measured = measure_tail(servers[name], requests, rate, seconds)
                     runs.setdefault((rate, name), []).append(measured)
 
     def ms(rate: float, name: str, percentile: float = 99) -> float:
@@ -88,15 +90,15 @@ def tail(
             for (rate, name), tails in runs.items()
         ),
     )
-    ratio = ms(_CALM_RATE, "failsoft") / ms(_CALM_RATE, "constant")
+    ratio = ms(_LOW_RATE, "failsoft") / ms(_LOW_RATE, "constant")
     abnormal = sum(each.abnormal for tails in runs.values() for each in tails)
     checks = [
-        at_most(f"{_CALM_RATE:,} a second: p99, failsoft ÷ constant", ratio, 5, "{:.2f}"),
+        at_most(f"{_LOW_RATE:,} a second: p99, failsoft ÷ constant", ratio, 5, "{:.2f}"),
         at_most("half of peak: p99", ms(peak / 2, "failsoft"), 25, "{:.1f} ms"),
-        none_of("failed, wrong or degraded requests", abnormal),
+        must_be_zero("failed, wrong or degraded requests", abnormal),
     ]
     print_checks(checks)
-    fail_on_a_miss(checks)
+    fail_if_missed(checks)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`python -m loadtest.telco CSV`: an adopted pipeline with text columns, beside the usual stack."""
+"""`python -m loadtest.telco CSV`: benchmark an adopted pipeline that has text columns."""
 
 import os
 import subprocess
@@ -17,7 +17,7 @@ from loadtest.harness import peer_servers, servers
 from loadtest.harness.command_line import Cache, Rounds, Seconds, run
 from loadtest.harness.comparison import Comparison, Target
 from loadtest.harness.recording import record
-from loadtest.harness.scenarios import CROWD
+from loadtest.harness.scenarios import MANY_CONNECTIONS
 from loadtest.harness.workload import Record, Workload
 
 _EXAMPLE = Path(__file__).parents[1] / "examples" / "telco"
@@ -48,9 +48,9 @@ def compare(
     sys.path.append(str(_EXAMPLE))
     os.environ["PYTHONPATH"] = str(_EXAMPLE)
     comparison = Comparison(
-        lambda folder, _: Workload(folder / "telco").prepared_by(partial(_build_and_adopt, csv)),
+        lambda folder, _: Workload(folder / "telco").prepare_once(partial(_build_and_adopt, csv)),
         servers={"failsoft": servers.failsoft, "usual": peer_servers.usual},
-        scenarios={"64-connections": CROWD},
+        scenarios={"64-connections": MANY_CONNECTIONS},
         targets=[Target("64-connections", 10, ["usual"])],
     )
     comparison.run(cache, seconds, rounds)

@@ -12,23 +12,23 @@ from loadtest.harness.command_line import (
     Rounds,
     Seconds,
     cache_folder,
-    fail_on_a_miss,
-    picked,
+    fail_if_missed,
     run,
+    select_by_name,
 )
-from loadtest.harness.comparison import Results, started
+from loadtest.harness.comparison import RunsByScenario, start_servers
 from loadtest.harness.cores import pick_cores
-from loadtest.harness.report import Check, at_least, none_of, print_table, progress
+from loadtest.harness.report import Check, at_least, must_be_zero, print_table, progress
 from loadtest.harness.scenarios import SIZES
-from loadtest.harness.setups import SETUPS, plain
-from loadtest.harness.wrk import Runs, wrk_for
+from loadtest.harness.variant_servers import VARIANTS, plain
+from loadtest.harness.wrk import Runs, open_wrk
 
 _PLAIN = "plain"
-_LEAST_SHARE = dict.fromkeys(SETUPS.keys() - {"sqlite"}, 0.5)
+_MIN_SHARE = dict.fromkeys(VARIANTS.keys() - {"sqlite"}, 0.5)
 
 
 def variants(
-    names: Annotated[list[str] | None, Argument(help=f"Any of: {', '.join(SETUPS)}.")] = None,
+    names: Annotated[list[str] | None, Argument(help=f"Any of: {', '.join(VARIANTS)}.")] = None,
     size: Annotated[list[str] | None, Option(help=f"Run only these: {', '.join(SIZES)}.")] = None,
     seconds: Seconds = 1,
     rounds: Rounds = 3,
@@ -36,34 +36,34 @@ def variants(
     cache: Cache = None,
 ) -> None:
     """Set each variant beside the plain path, check every answer, and fail on a missed target."""
-    setups, sizes = {_PLAIN: plain} | picked(SETUPS, names), picked(SIZES, size)
+    setups, sizes = {_PLAIN: plain} | select_by_name(VARIANTS, names), select_by_name(SIZES, size)
     cores = pick_cores()
-    results: Results = {}
+    results: RunsByScenario = {}
     with cache_folder(cache) as folder:
         workload = shop.prepare(folder, customers)
-        cores.confine_load()
-        with started(setups, workload, cores) as servers:
+        cores.pin_to_load_core()
+        with start_servers(setups, workload, cores) as servers:
             for name, scenario in sizes.items():
                 progress(f"Running {name}")
-                with wrk_for(scenario) as wrk:
-                    results[name] = wrk.take_turns(servers, seconds, rounds, warm_up=False)
+                with open_wrk(scenario) as wrk:
+                    results[name] = wrk.run_alternating(servers, seconds, rounds, warm_up=False)
     print_table(
         ["ids in a request", *results],
         ([name, *(_cell(runs, name) for runs in results.values())] for name in setups),
     )
-    checks = list(checks_of(results))
-    fail_on_a_miss(checks)
+    checks = list(variant_checks(results))
+    fail_if_missed(checks)
     progress(f"All {len(checks)} checks are met.")
 
 
-def checks_of(results: Results) -> Iterator[Check]:
+def variant_checks(results: RunsByScenario) -> Iterator[Check]:
     for size, runs in results.items():
         for name, own in runs.items():
             what = f"{name}, {size}"
-            yield none_of(f"{what}: failed requests", own.total("failed"))
-            yield none_of(f"{what}: wrong or wrongly flagged answers", own.total("wrong"))
-            if least := _LEAST_SHARE.get(name):
-                yield at_least(f"{what}: share of plain", _share(runs, name), least, "{:.1%}")
+            yield must_be_zero(f"{what}: failed requests", own.total("failed"))
+            yield must_be_zero(f"{what}: wrong or wrongly flagged answers", own.total("wrong"))
+            if minimum := _MIN_SHARE.get(name):
+                yield at_least(f"{what}: share of plain", _share(runs, name), minimum, "{:.1%}")
 
 
 def _share(runs: Mapping[str, Runs], name: str) -> float:

@@ -1,1 +1,1 @@
-"""The faults of a drill, and the answers that each must give."""
+"""The failures and extreme conditions that `drill`, `soak` and `overload` test."""

@@ -1,6 +1,6 @@
-"""What the drills do to a real Redis, and to a real workspace, while requests keep coming.
+"""The faults that drills cause in a real Redis or workspace, under load.
 
-Each fault returns at the moment when the store is reachable and filled again.
+Each function returns as soon as the store is reachable and has its rows again.
 """
 
 import signal
@@ -14,23 +14,23 @@ import redis
 from failsoft_offline.jobs.private_redis import PrivateRedis
 from loadtest.drills.proxy import Proxy
 from loadtest.harness import topologies
-from loadtest.harness.servers import FAILSOFT, finish
+from loadtest.harness.servers import FAILSOFT, run_to_completion
 from loadtest.harness.topologies import Cluster, Sentinel, Topology, command
 from loadtest.harness.waiting import wait_until
-from loadtest.harness.workload import Deployment, Workload, Writes
+from loadtest.harness.workload import Deployment, PackedWrites, Workload
 
 _FAULT_SECONDS = 1.5
 
 
 @dataclass(frozen=True)
-class ReplayScorer:
-    """Where a fault happens."""
+class DrillSetup:
+    """The store and the deployment that a fault acts on."""
 
     store: Topology
     proxy: Proxy
     """In front of the first server."""
     deployment: Deployment
-    rows: Writes
+    rows: PackedWrites
 
     @property
     def redis(self) -> PrivateRedis:
@@ -42,105 +42,107 @@ class ReplayScorer:
 
 
 @dataclass(frozen=True)
-class Fault:
-    strike: Callable[[ReplayScorer], None]
+class StoreFault:
+    cause: Callable[[DrillSetup], None]
     topology: Callable[[], AbstractContextManager[Topology]] = topologies.single
     through_proxy: bool = False
-    empties: bool = True
+    causes_empties: bool = True
     """Whether it must cause empty lookups. If not, it must cause none."""
     swaps_model: bool = False
 
     @contextmanager
-    def staged(self, workload: Workload) -> Iterator[ReplayScorer]:
+    def set_up(self, workload: Workload) -> Iterator[DrillSetup]:
         with ExitStack() as stack:
             store = stack.enter_context(self.topology())
-            rows = workload.rows_for(store)
+            rows = workload.writes_for(store)
             rows.send()
             if isinstance(store, Sentinel):
                 store.wait_until_replicated()
             proxy = stack.enter_context(Proxy(store.servers[0].port))
             address = proxy.online_store if self.through_proxy else store.online_store
-            yield ReplayScorer(store, proxy, stack.enter_context(workload.deployed(address)), rows)
+            yield DrillSetup(store, proxy, stack.enter_context(workload.deployed(address)), rows)
 
 
-def pause(stage: ReplayScorer) -> None:
-    stage.redis.process.send_signal(signal.SIGSTOP)
+def pause(setup: DrillSetup) -> None:
+    setup.redis.process.send_signal(signal.SIGSTOP)
     time.sleep(_FAULT_SECONDS)
-    stage.redis.process.send_signal(signal.SIGCONT)
+    setup.redis.process.send_signal(signal.SIGCONT)
 
 
-def kill(stage: ReplayScorer) -> None:
-    """It comes back with the rows that it had saved."""
-    command(stage.redis, "BGSAVE")
-    wait_until((stage.redis.directory / "dump.rdb").exists, "Redis to save")
-    stage.redis.kill()
+def kill(setup: DrillSetup) -> None:
+    """Save Redis's rows, kill it, and restart it from the saved file."""
+    command(setup.redis, "BGSAVE")
+    wait_until((setup.redis.directory / "dump.rdb").exists, "Redis to save")
+    setup.redis.kill()
     time.sleep(_FAULT_SECONDS)
-    stage.redis.start()
-    wait_until(lambda: _has_loaded(stage.redis), "Redis to load its rows")
+    setup.redis.start()
+    wait_until(lambda: _has_loaded(setup.redis), "Redis to load its rows")
 
 
-def restart_empty(stage: ReplayScorer) -> None:
-    stage.redis.kill()
-    stage.redis.start()
-    _refill_later(stage)
+def restart_empty(setup: DrillSetup) -> None:
+    setup.redis.kill()
+    setup.redis.start()
+    _refill_later(setup)
 
 
-def flush(stage: ReplayScorer) -> None:
-    command(stage.redis, "FLUSHALL")
-    _refill_later(stage)
+def flush(setup: DrillSetup) -> None:
+    command(setup.redis, "FLUSHALL")
+    _refill_later(setup)
 
 
-def evict_half(stage: ReplayScorer) -> None:
-    command(stage.redis, "DEL", *stage.keys[::2])
-    _refill_later(stage)
+def evict_half(setup: DrillSetup) -> None:
+    command(setup.redis, "DEL", *setup.keys[::2])
+    _refill_later(setup)
 
 
-def wrong_type(stage: ReplayScorer) -> None:
-    """One key in twenty becomes a string, so error replies fall among good ones."""
-    Writes(stage.store, ((b"SET", key, b"text") for key in stage.keys[::20])).send()
-    _refill_later(stage)
+def wrong_type(setup: DrillSetup) -> None:
+    """Turn one key in twenty into a string, so that error replies are mixed with good ones."""
+    PackedWrites(setup.store, ((b"SET", key, b"text") for key in setup.keys[::20])).send()
+    _refill_later(setup)
 
 
-def slow_link(stage: ReplayScorer) -> None:
-    stage.proxy.delay = 0.2
+def slow_link(setup: DrillSetup) -> None:
+    setup.proxy.delay = 0.2
     time.sleep(_FAULT_SECONDS)
-    stage.proxy.delay = 0
+    setup.proxy.delay = 0
 
 
-def cut_replies(stage: ReplayScorer) -> None:
-    stage.proxy.cut = True
+def cut_replies(setup: DrillSetup) -> None:
+    setup.proxy.cut = True
     time.sleep(_FAULT_SECONDS)
-    stage.proxy.cut = False
+    setup.proxy.cut = False
 
 
-def fail_over(stage: ReplayScorer) -> None:
-    assert isinstance(stage.store, Sentinel)
-    stage.store.primary.kill()
-    stage.store.wait_until_promoted()
+def fail_over(setup: DrillSetup) -> None:
+    assert isinstance(setup.store, Sentinel)
+    setup.store.primary.kill()
+    setup.store.wait_until_promoted()
 
 
-def kill_node(stage: ReplayScorer) -> None:
-    assert isinstance(stage.store, Cluster)
-    kill(stage)
-    stage.store.wait_until_up(stage.redis)
+def kill_node(setup: DrillSetup) -> None:
+    assert isinstance(setup.store, Cluster)
+    kill(setup)
+    setup.store.wait_until_up(setup.redis)
 
 
-def materialize(stage: ReplayScorer) -> None:
-    run_job(stage, "materialize")
+def materialize(setup: DrillSetup) -> None:
+    run_job(setup, "materialize")
 
 
-def swap_model(stage: ReplayScorer) -> None:
-    run_job(stage, "rollback")
+def swap_model(setup: DrillSetup) -> None:
+    run_job(setup, "rollback")
 
 
-def run_job(stage: ReplayScorer, name: str) -> None:
-    """At the lowest priority, so that it takes only what Redis and the load leave of their core."""
-    finish(["nice", "-n19", *FAILSOFT, name, "--dir", str(stage.deployment.workspace.root)])
+def run_job(setup: DrillSetup, name: str) -> None:
+    """Run a failsoft command at the lowest priority, so that it does not slow Redis or the load."""
+    run_to_completion(
+        ["nice", "-n19", *FAILSOFT, name, "--dir", str(setup.deployment.workspace.root)]
+    )
 
 
-def _refill_later(stage: ReplayScorer) -> None:
+def _refill_later(setup: DrillSetup) -> None:
     time.sleep(_FAULT_SECONDS)
-    stage.rows.send()
+    setup.rows.send()
 
 
 def _has_loaded(server: PrivateRedis) -> bool:
@@ -151,16 +153,16 @@ def _has_loaded(server: PrivateRedis) -> bool:
 
 
 FAULTS = {
-    "paused": Fault(pause),
-    "killed": Fault(kill),
-    "restarted-empty": Fault(restart_empty),
-    "flushed": Fault(flush),
-    "half-evicted": Fault(evict_half),
-    "slow-link": Fault(slow_link, through_proxy=True),
-    "cut-replies": Fault(cut_replies, through_proxy=True),
-    "wrong-type": Fault(wrong_type),
-    "sentinel-failover": Fault(fail_over, topologies.sentinel),
-    "dead-cluster-node": Fault(kill_node, topologies.cluster),
-    "rematerialization": Fault(materialize, empties=False),
-    "model-swap": Fault(swap_model, empties=False, swaps_model=True),
+    "paused": StoreFault(pause),
+    "killed": StoreFault(kill),
+    "restarted-empty": StoreFault(restart_empty),
+    "flushed": StoreFault(flush),
+    "half-evicted": StoreFault(evict_half),
+    "slow-link": StoreFault(slow_link, through_proxy=True),
+    "cut-replies": StoreFault(cut_replies, through_proxy=True),
+    "wrong-type": StoreFault(wrong_type),
+    "sentinel-failover": StoreFault(fail_over, topologies.sentinel),
+    "dead-cluster-node": StoreFault(kill_node, topologies.cluster),
+    "rematerialization": StoreFault(materialize, causes_empties=False),
+    "model-swap": StoreFault(swap_model, causes_empties=False, swaps_model=True),
 }

@@ -13,7 +13,7 @@ _CHUNK_BYTES = 1 << 20
 
 
 class Proxy:
-    """Runs in threads for the length of a `with` block. Set its attributes at any time.
+    """A proxy that runs in threads during a `with` block. Set its attributes at any time.
 
     A reply here is what the server has sent by the time the proxy reads.
     """
@@ -63,7 +63,7 @@ class Proxy:
                     return
 
     def _pass_reply(self, reply: bytes, client: socket.socket) -> bool:
-        """False if the connection is to close."""
+        """Forward a reply, with the current faults. Return False if the connection must close."""
         delay, stall, cut = self.delay, self.stall, self.cut
         if delay:
             time.sleep(delay)

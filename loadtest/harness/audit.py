@@ -1,12 +1,12 @@
-"""Judging answers against the right scores, and against the service's own counts."""
+"""Check answers against the expected scores, and against the service's own counts."""
 
 import time
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from loadtest.harness.dialects import Dialect
 from loadtest.harness.open_loop import Exchange
+from loadtest.harness.server_apis import ServerApi
 from loadtest.harness.servers import HTTP, Server
 from loadtest.harness.workload import Workload
 
@@ -18,7 +18,7 @@ _COUNTS_LAG_SECONDS = 2
 
 @dataclass
 class Audit:
-    """The counts are of rows, except `failed`, which is of requests."""
+    """What the checks found. The counts are of rows, except `failed`, which is of requests."""
 
     failed: int = 0
     wrong: int = 0
@@ -35,35 +35,38 @@ class Audit:
 
 
 def audit(exchanges: Iterable[Exchange], workload: Workload, model: str | None = None) -> Audit:
-    """`model` is the one that should be answering in the end; by default the workload's."""
-    found, dialect = Audit(), Dialect(workload)
+    """Check every answer, and count the problems.
+
+    `model` is the id of the model that should answer last; by default the workload's current one.
+    """
+    found, api = Audit(), ServerApi(workload)
     model = model or workload.current_model
     for exchange in exchanges:
-        rows = dialect.rows_of(exchange.body) if exchange.status == 200 else []
+        rows = api.parse_rows(exchange.body) if exchange.status == 200 else []
         if len(rows) != len(exchange.request.ids):
             found.failed += 1
             found.last_abnormal = exchange.due
             continue
-        for asked, row in zip(exchange.request.ids, rows, strict=True):
-            right, degraded = dialect.is_right(row, asked), row.get("degraded", False)
-            lookups = [(view, said["lookup"]) for view, said in row.get("views", {}).items()]
+        for requested_id, row in zip(exchange.request.ids, rows, strict=True):
+            correct, degraded = api.is_correct(row, requested_id), row.get("degraded", False)
+            lookups = [(view, details["lookup"]) for view, details in row.get("views", {}).items()]
             found.lookups.update(lookups)
-            found.wrong += not right
-            found.wrong_and_unflagged += not (right or degraded)
+            found.wrong += not correct
+            found.wrong_and_unflagged += not (correct or degraded)
             found.misflagged += degraded != any(outcome != "ok" for _, outcome in lookups)
             found.degraded += degraded
-            if degraded or not right or row.get("model", model) != model:
+            if degraded or not correct or row.get("model", model) != model:
                 found.last_abnormal = exchange.due
     return found
 
 
 def miscounted_lookups(server: Server, seen: Lookups) -> int:
-    """How far `/v1/empties` is from what the load saw, once it has had its time to catch up."""
-    give_up = time.monotonic() + _COUNTS_LAG_SECONDS
+    """Return by how many lookups `/v1/empties` differs from `seen`, after time to catch up."""
+    deadline = time.monotonic() + _COUNTS_LAG_SECONDS
     while True:
         counted = _counted_lookups(server)
         gap = (counted - seen).total() + (seen - counted).total()
-        if not gap or time.monotonic() > give_up:
+        if not gap or time.monotonic() > deadline:
             return gap
         time.sleep(0.1)
 

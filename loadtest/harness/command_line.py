@@ -1,4 +1,4 @@
-"""What the load-test commands share: their common options, and how they end."""
+"""The options, entry point and exit status that the load-test commands share."""
 
 import signal
 import sys
@@ -11,8 +11,8 @@ from typing import Annotated
 import typer
 
 from failsoft.errors import FailsoftError
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.report import Check
-from loadtest.harness.waiting import LoadTestError
 
 Cache = Annotated[
     Path | None,
@@ -24,6 +24,7 @@ Rounds = Annotated[int, typer.Option(min=1, help="Runs of each kind, taken in tu
 
 
 def run(command: Callable[..., None]) -> None:
+    """Run a function as this process's command. A `FailsoftError` exits with its message."""
     # Without this, SIGTERM would skip the `with` blocks that stop the servers.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -34,8 +35,10 @@ def run(command: Callable[..., None]) -> None:
         sys.exit(f"loadtest: {error}")
 
 
-def picked[Choice](choices: Mapping[str, Choice], names: Sequence[str] | None) -> dict[str, Choice]:
-    """The choices that were named, or all of them if none was."""
+def select_by_name[Choice](
+    choices: Mapping[str, Choice], names: Sequence[str] | None
+) -> dict[str, Choice]:
+    """Return the choices with these names, or all of them if no name is given."""
     if unknown := [name for name in names or () if name not in choices]:
         raise LoadTestError(f"There is no {unknown[0]}. Choose from {', '.join(choices)}.")
     return {name: choices[name] for name in names or choices}
@@ -43,11 +46,13 @@ def picked[Choice](choices: Mapping[str, Choice], names: Sequence[str] | None) -
 
 @contextmanager
 def cache_folder(given: Path | None) -> Iterator[Path]:
+    """Yield the given folder, or else a temporary one that is deleted afterwards."""
     with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
         yield (given or Path(scratch)).resolve()
 
 
-def fail_on_a_miss(checks: Sequence[Check]) -> None:
+def fail_if_missed(checks: Sequence[Check]) -> None:
+    """Raise a `LoadTestError` that lists the checks that were not met, if there are any."""
     missed = [f"{each.what}: {each.figure}, not {each.target}" for each in checks if not each.met]
     if missed:
         raise LoadTestError("\n  ".join(["Missed:", *missed]))

@@ -1,4 +1,4 @@
-"""Servers that take turns on one Redis and one model, and the ratios that they are held to."""
+"""Benchmark several servers on the same rows and model, and check their ratios against targets."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
@@ -6,15 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from loadtest.harness.command_line import cache_folder, fail_on_a_miss
+from loadtest.harness.command_line import cache_folder, fail_if_missed
 from loadtest.harness.cores import Cores, pick_cores
-from loadtest.harness.report import Check, at_least, none_of, print_checks, print_table, progress
+from loadtest.harness.report import (
+    Check,
+    at_least,
+    must_be_zero,
+    print_checks,
+    print_table,
+    progress,
+)
 from loadtest.harness.scenarios import Scenario
-from loadtest.harness.servers import Contender, Server
+from loadtest.harness.servers import Server, ServerFactory
 from loadtest.harness.workload import Workload
-from loadtest.harness.wrk import Runs, wrk_for
+from loadtest.harness.wrk import Runs, open_wrk
 
-Results = dict[str, dict[str, Runs]]
+RunsByScenario = dict[str, dict[str, Runs]]
 """By scenario, then by server."""
 
 
@@ -27,8 +34,8 @@ class Target:
     by: Literal["throughput", "median latency"] = "throughput"
     server: str = "failsoft"
 
-    def check(self, results: Results) -> Check | None:
-        """None unless the server and one of the peers ran the scenario."""
+    def check(self, results: RunsByScenario) -> Check | None:
+        """Compare the server with the best peer. Return None if it, or every peer, did not run."""
         runs = results.get(self.scenario, {})
         peers = [peer for peer in self.peers if peer in runs]
         if self.server not in runs or not peers:
@@ -47,55 +54,57 @@ class Target:
 class Comparison:
     prepare: Callable[[Path, int], Workload]
     """Takes the cache folder and the number of customers, which real data may ignore."""
-    servers: Mapping[str, Contender]
+    servers: Mapping[str, ServerFactory]
     scenarios: Mapping[str, Scenario]
     targets: Sequence[Target]
 
     def run(self, cache: Path | None, seconds: int, rounds: int, customers: int = 0) -> None:
-        """Prepare, measure, print the tables, and fail on a miss."""
+        """Prepare, measure, print the tables, and fail on a missed target."""
         cores = pick_cores()
         with cache_folder(cache) as folder:
             workload = self.prepare(folder, customers)
-            cores.confine_load()
+            cores.pin_to_load_core()
             results = self.measure(workload, cores, seconds, rounds)
         checks = self.checks(results)
         _print_results(results)
         print_checks(checks)
-        fail_on_a_miss(checks)
+        fail_if_missed(checks)
 
-    def measure(self, workload: Workload, cores: Cores, seconds: int, rounds: int) -> Results:
-        with started(self.servers, workload, cores) as servers:
+    def measure(
+        self, workload: Workload, cores: Cores, seconds: int, rounds: int
+    ) -> RunsByScenario:
+        with start_servers(self.servers, workload, cores) as servers:
             results = {}
             for name, scenario in self.scenarios.items():
                 progress(f"Running {name}")
-                with wrk_for(scenario) as wrk:
-                    results[name] = wrk.take_turns(servers, seconds, rounds)
+                with open_wrk(scenario) as wrk:
+                    results[name] = wrk.run_alternating(servers, seconds, rounds)
             return results
 
-    def checks(self, results: Results) -> list[Check]:
+    def checks(self, results: RunsByScenario) -> list[Check]:
         ratios = [check for target in self.targets if (check := target.check(results))]
         every = [runs for by_server in results.values() for runs in by_server.values()]
         return ratios + [
-            none_of(f"{count} requests", sum(runs.total(count) for runs in every))
+            must_be_zero(f"{count} requests", sum(runs.total(count) for runs in every))
             for count in ("failed", "wrong", "degraded")
         ]
 
 
 @contextmanager
-def started(
-    contenders: Mapping[str, Contender], workload: Workload, cores: Cores
+def start_servers(
+    factories: Mapping[str, ServerFactory], workload: Workload, cores: Cores
 ) -> Iterator[dict[str, Server]]:
-    """All of them at once, on one Redis unless they bring their own."""
+    """Start all the servers. They share one Redis, unless a factory starts its own store."""
     with ExitStack() as stack:
         deployment, _ = stack.enter_context(workload.on_own_redis())
         servers = {}
-        for name, start in contenders.items():
+        for name, start in factories.items():
             servers[name] = stack.enter_context(start(deployment, cores))
             progress(f"{name} is ready, as process {servers[name].process.pid}")
         yield servers
 
 
-def _print_results(results: Results) -> None:
+def _print_results(results: RunsByScenario) -> None:
     print_table(
         ["scenario", "server", "rows/s", "slowest to fastest run", "median latency", "core used"],
         (

@@ -5,7 +5,7 @@ import platform
 import shutil
 from dataclasses import dataclass
 
-from loadtest.harness.waiting import LoadTestError
+from loadtest.harness.errors import LoadTestError
 
 
 @dataclass(frozen=True)
@@ -13,16 +13,21 @@ class Cores:
     server: int
     load: int
 
-    def for_server(self, *command: str) -> list[str]:
+    def on_server_core(self, *command: str) -> list[str]:
+        """Return `command`, changed to run on the server's core."""
         return ["taskset", "--cpu-list", str(self.server), *command]
 
-    def confine_load(self) -> None:
-        """Keep this process, and whatever it starts without `for_server`, on the load's core."""
+    def pin_to_load_core(self) -> None:
+        """Pin this process to the load's core. Its child processes inherit that."""
         os.sched_setaffinity(0, {self.load})
 
 
 def pick_cores() -> Cores:
-    """The first and the last core that this process may use."""
+    """Return the first and the last core that this process may use.
+
+    Raises:
+        LoadTestError: The machine lacks Linux, taskset, wrk or a second core.
+    """
     if platform.system() != "Linux" or not (shutil.which("taskset") and shutil.which("wrk")):
         raise LoadTestError("The load tests need Linux, with taskset and wrk on PATH.")
     usable = sorted(os.sched_getaffinity(0))

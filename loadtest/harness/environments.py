@@ -5,21 +5,22 @@ import sys
 import venv
 from pathlib import Path
 
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.report import progress
 from loadtest.harness.servers import CHECKOUT
-from loadtest.harness.waiting import LoadTestError
 
 _REQUIREMENTS = Path(__file__).parents[1] / "peers" / "requirements"
 _OUR_PINS = CHECKOUT / "constraints.txt"
-_FOR_SCORING = ("feast[redis]", "scikit-learn", "msgspec")
-_DESPITE_DECLARED_VERSIONS = ("--no-warn-conflicts", "--ignore-requires-python")
+_SCORING_PACKAGES = ("feast[redis]", "scikit-learn", "msgspec")
+_IGNORE_VERSION_LIMITS = ("--no-warn-conflicts", "--ignore-requires-python")
 
 
 def python_for(peer: str, cache: Path) -> Path:
-    """Feast and scikit-learn at our own pins and then the peer, unless `cache` has them already.
+    """Return the Python of a peer's environment, and create that first if `cache` lacks it.
 
-    Two installs, since no one set of versions satisfies both MLServer and Feast. MLServer declares
-    Python below 3.13 and runs on ours all the same, so that no peer has a slower interpreter.
+    Feast and scikit-learn are installed at our pinned versions, and then the peer. That takes two
+    installs, since no set of versions satisfies both MLServer and Feast. MLServer declares Python
+    below 3.13 but works on ours, and using ours means that no peer has a slower interpreter.
     """
     folder, requirements = cache / f"venv-{peer}", _REQUIREMENTS / f"{peer}.txt"
     python, installed = folder / "bin" / "python", folder / "installed.txt"
@@ -27,8 +28,8 @@ def python_for(peer: str, cache: Path) -> Path:
     if not installed.exists() or installed.read_text() != wanted:
         progress(f"Installing {peer}")
         venv.create(folder, clear=True, symlinks=True, with_pip=True)
-        _install(python, "--constraint", _OUR_PINS, *_FOR_SCORING)
-        _install(python, *_DESPITE_DECLARED_VERSIONS, "--requirement", requirements)
+        _install(python, "--constraint", _OUR_PINS, *_SCORING_PACKAGES)
+        _install(python, *_IGNORE_VERSION_LIMITS, "--requirement", requirements)
         installed.write_text(wanted)
     return python
 

@@ -1,7 +1,7 @@
-"""Open-loop load: requests leave on a schedule, however late the answers are.
+"""Open-loop load: requests are sent on a schedule, even if earlier answers are late.
 
-Latency counts from when a request was due, so a server that stalls is charged for every request
-that it held up. Bodies are kept as bytes and judged afterwards, to leave the core to Redis.
+Latency counts from when a request was due, so a stall shows in every request that it delayed.
+Bodies are kept as bytes and checked afterwards, because Redis needs the core during the run.
 """
 
 import gc
@@ -20,7 +20,7 @@ from httptools import HttpParserError, HttpResponseParser
 
 from loadtest.harness.scenarios import Request
 
-PATIENCE_SECONDS = 5
+TIMEOUT_SECONDS = 5
 """A request that has waited this long has failed."""
 
 _MAX_SECONDS = 3600
@@ -33,7 +33,7 @@ class Exchange:
     request: Request
     due: float
     """By `time.monotonic`."""
-    seconds: float = PATIENCE_SECONDS
+    seconds: float = TIMEOUT_SECONDS
     status: int | None = None
     """None if no whole answer came."""
     retry_after: bool = False
@@ -41,10 +41,10 @@ class Exchange:
 
 
 class _Connection:
-    """The `on_` methods are the parser's callbacks."""
+    """One HTTP connection. The `on_` methods are the parser's callbacks."""
 
     def __init__(self, port: int) -> None:
-        self.socket = socket.create_connection(("127.0.0.1", port), PATIENCE_SECONDS)
+        self.socket = socket.create_connection(("127.0.0.1", port), TIMEOUT_SECONDS)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # A timeout would poll before each call. One request always fits the socket's buffer.
         self.socket.setblocking(False)
@@ -66,7 +66,7 @@ class _Connection:
 
 
 class _Sender:
-    """It shares a core with Redis at tens of thousands of requests a second, so it is terse."""
+    """Sends the scheduled requests. It uses raw sockets, as it shares a core with Redis."""
 
     def __init__(self, port: int, requests: Sequence[Request], rate: float) -> None:
         self.exchanges: list[Exchange] = []
@@ -85,7 +85,7 @@ class _Sender:
     def run(self) -> None:
         with self._poller:
             while (due := self._schedule()) < math.inf or self._busy or self._unsent:
-                self._let_go(time.monotonic())
+                self._drop_expired(time.monotonic())
                 while self._unsent and len(self._busy) < _MAX_CONNECTIONS:
                     self._send(self._unsent.popleft())
                 for descriptor, _ in self._readable(until=due):
@@ -94,7 +94,7 @@ class _Sender:
                 self._drop(connection)
 
     def _schedule(self) -> float:
-        """Queue what has fallen due, and return when the next request will."""
+        """Queue the requests that are due, and return the time when the next one is."""
         now = time.monotonic()
         while (due := self._start + len(self.exchanges) / self._rate) < self.stop_at:
             if due > now:
@@ -104,8 +104,8 @@ class _Sender:
             self._unsent.append(exchange)
         return math.inf
 
-    def _let_go(self, now: float) -> None:
-        too_old = now - PATIENCE_SECONDS
+    def _drop_expired(self, now: float) -> None:
+        too_old = now - TIMEOUT_SECONDS
         while self._busy and (oldest := next(iter(self._busy))).exchange.due < too_old:
             self._drop(oldest)
         while self._unsent and self._unsent[0].due < too_old:
@@ -162,9 +162,11 @@ class _Sender:
 
 
 @contextmanager
-def offering(port: int, requests: Sequence[Request], rate: float) -> Iterator[list[Exchange]]:
-    """Send `rate` requests a second while the block runs. The list is whole once it has ended."""
-    gc.disable()  # A collection here would be charged to the server.
+def constant_rate_load(
+    port: int, requests: Sequence[Request], rate: float
+) -> Iterator[list[Exchange]]:
+    """Send `rate` requests a second during the block. The list is complete after the block."""
+    gc.disable()  # A collection here would count as the server's latency.
     sender = _Sender(port, requests, rate)
     with ThreadPoolExecutor(1) as thread:
         sending = thread.submit(sender.run)
@@ -177,5 +179,6 @@ def offering(port: int, requests: Sequence[Request], rate: float) -> Iterator[li
 
 
 def latency_ms(exchanges: Sequence[Exchange], percentile: float) -> float:
+    """Return a percentile (0 to 100) of the latencies, or infinity if there are none."""
     ordered = sorted(exchange.seconds for exchange in exchanges)
     return 1000 * ordered[math.ceil(len(ordered) * percentile / 100) - 1] if ordered else math.inf

@@ -1,4 +1,4 @@
-"""Starting the servers that failsoft is measured beside. Their own code is in `peers/`."""
+"""Start the peers: the servers that failsoft is compared with. Their code is in `peers/`."""
 
 import sys
 from collections.abc import Iterator
@@ -9,9 +9,9 @@ from pathlib import Path
 from failsoft.model.repository import PIPELINE
 from failsoft_offline.jobs.private_redis import free_port
 from loadtest.harness.cores import Cores
-from loadtest.harness.dialects import Bento, Dialect, FeastLookup, OpenInference
 from loadtest.harness.environments import python_for
-from loadtest.harness.servers import FEAST, Server, serving
+from loadtest.harness.server_apis import BentoApi, FeastServeApi, OpenInferenceApi, ServerApi
+from loadtest.harness.servers import FEAST, Server, run_server
 from loadtest.harness.workload import Deployment
 
 _UVICORN = (
@@ -22,50 +22,52 @@ _UVICORN = (
 
 
 def usual(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
-    command = cores.for_server(*_UVICORN, "loadtest.peers.usual:app")
-    return serving(command, Dialect(deployment.workload), _what_to_score(deployment))
+    command = cores.on_server_core(*_UVICORN, "loadtest.peers.usual:app")
+    return run_server(command, ServerApi(deployment.workload), _scoring_variables(deployment))
 
 
 def bentoml(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
     python = python_for("bentoml", deployment.workload.cache)
     serve = ("-m", "bentoml", "serve", "loadtest.peers.bento:Scores", "--host", "127.0.0.1")
-    variables = _what_to_score(deployment) | {
+    variables = _scoring_variables(deployment) | {
         "BENTOML_DO_NOT_TRACK": "true",
         "BENTOML_HOME": str(_scratch(deployment) / "bentoml"),
         "OTEL_SDK_DISABLED": "true",
     }
-    return serving(cores.for_server(str(python), *serve), Bento(deployment.workload), variables)
+    return run_server(
+        cores.on_server_core(str(python), *serve), BentoApi(deployment.workload), variables
+    )
 
 
 def mlserver(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
     python = python_for("mlserver", deployment.workload.cache)
-    variables = _what_to_score(deployment) | {
+    variables = _scoring_variables(deployment) | {
         "MLSERVER_GRPC_PORT": str(free_port()),
         "MLSERVER_METRICS_DIR": str(_scratch(deployment) / "metrics"),
     }
-    command = cores.for_server(str(python), "-m", "loadtest.peers.seldon")
-    dialect = OpenInference(deployment.workload)
-    return serving(command, dialect, variables, ready_at="/v2/models/batched/ready")
+    command = cores.on_server_core(str(python), "-m", "loadtest.peers.seldon")
+    api = OpenInferenceApi(deployment.workload)
+    return run_server(command, api, variables, ready_at="/v2/models/batched/ready")
 
 
 def feast_serve(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
-    command = cores.for_server(
+    command = cores.on_server_core(
         *(FEAST, "--chdir", str(deployment.feast_repo), "serve", "--host", "127.0.0.1"),
         *("--no-access-log", "--gc-freeze", "--registry_ttl_sec", "86400"),
         *("--max-requests", "0"),  # By default its worker restarts every thousand requests.
     )
-    return serving(command, FeastLookup(deployment.workload), {}, ready_at="/health")
+    return run_server(command, FeastServeApi(deployment.workload), {}, ready_at="/health")
 
 
 @contextmanager
 def constant(deployment: Deployment, cores: Cores) -> Iterator[Server]:
-    command = cores.for_server(*_UVICORN, "--lifespan", "off", "loadtest.peers.constant:app")
-    with serving(command, Dialect(deployment.workload), {}) as server:
+    command = cores.on_server_core(*_UVICORN, "--lifespan", "off", "loadtest.peers.constant:app")
+    with run_server(command, ServerApi(deployment.workload), {}) as server:
         yield replace(server, is_checked=False)
 
 
-def _what_to_score(deployment: Deployment) -> dict[str, str]:
-    """The variables that `peers/scoring.py` reads."""
+def _scoring_variables(deployment: Deployment) -> dict[str, str]:
+    """Return the environment variables that `peers/scoring.py` reads."""
     record = deployment.workload.record
     return {
         "FEAST_REPO": str(deployment.feast_repo),

@@ -11,15 +11,15 @@ from functools import partial
 from msgspec.structs import replace
 
 from loadtest.harness.cores import Cores
-from loadtest.harness.servers import Contender, Server
+from loadtest.harness.servers import Server, ServerFactory
 from loadtest.harness.workload import Deployment, Record, Workload
 
 
-def precomputed(peer: Contender) -> Contender:
+def precomputed(peer: ServerFactory) -> ServerFactory:
     @contextmanager
     def start(deployment: Deployment, cores: Cores) -> Iterator[Server]:
         plain = deployment.workload
-        workload = plain.beside("precomputed").prepared_by(partial(_precompute, plain))
+        workload = plain.derived("precomputed").prepare_once(partial(_precompute, plain))
         with workload.on_own_redis() as (own, _), peer(own, cores) as server:
             yield server
 

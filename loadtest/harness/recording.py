@@ -1,4 +1,4 @@
-"""The right answers, from Feast's SDK and scikit-learn alone, and the rows behind them."""
+"""Record the expected scores with only Feast's SDK and scikit-learn, and dump Redis's rows."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,10 @@ def record(
     feature_service: str,
     ids: list[str],
 ) -> Record:
-    """`server` holds the workspace's rows. The last of `models` is the current one."""
+    """Score every id with each model, and return the scores with the rows.
+
+    `server` holds the workspace's rows. The last of `models` is the current one.
+    """
     id_field = models[-1].manifest.schema.keys[0].name
     config = load_feast_config(workspace, load_settings(workspace, redis_url=server.url))
     store = FeatureStore(str(config.repo_path), config)
@@ -34,6 +37,7 @@ def record(
 
 
 def dump_rows(server: PrivateRedis) -> dict[bytes, bytes]:
+    """Return the result of Redis's DUMP for every key."""
     with redis.Redis.from_url(server.url) as client, client.pipeline(transaction=False) as dumps:
         keys = sorted(client.scan_iter(count=10_000))
         for key in keys:

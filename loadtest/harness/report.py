@@ -21,12 +21,12 @@ def at_most(what: str, figure: float, target: float, form: str) -> Check:
     return Check(what, form.format(figure), f"at most {form.format(target)}", figure <= target)
 
 
-def none_of(what: str, count: int) -> Check:
+def must_be_zero(what: str, count: int) -> Check:
     return Check(what, f"{count:,}", "0", count == 0)
 
 
 def progress(message: str) -> None:
-    """On stderr, so that stdout holds the tables alone."""
+    """Print to stderr, so that stdout holds only the tables."""
     print(message, file=sys.stderr, flush=True)
 
 

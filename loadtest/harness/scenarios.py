@@ -1,4 +1,4 @@
-"""The shape of a load: how many connections, and how many ids in a request."""
+"""Load scenarios: the number of connections, and the number of ids in a request."""
 
 import random
 from collections.abc import Sequence
@@ -25,19 +25,19 @@ class Scenario:
         return self.batch or 1
 
     def draw(self, ids: Sequence[str]) -> list[list[str]]:
-        """The random ids of each request, the same each time, to be sent round and round."""
-        # A large shop must not pass for a small one, as far as a list of requests can hold it.
+        """Return random ids for each request. The seed is fixed, and the load repeats the list."""
+        # Draw more ids for a large shop, or its load would touch no more rows than a small one's.
         count = min(max(len(ids), _IDS_DRAWN), _IDS_DRAWN * self.rows)
         drawn = random.Random(0).choices(ids, k=count)
         return [drawn[end - self.rows : end] for end in range(self.rows, count + 1, self.rows)]
 
 
-LONE = Scenario(connections=1)
-CROWD = Scenario(connections=64)
+ONE_CONNECTION = Scenario(connections=1)
+MANY_CONNECTIONS = Scenario(connections=64)
 BATCHES = Scenario(connections=4, batch=1000)
 SIZES = {
     # Enough connections to keep the server busy, and too few to fill its queue.
-    "single": CROWD,
+    "single": MANY_CONNECTIONS,
     "1": Scenario(connections=64, batch=1),
     "10": Scenario(connections=64, batch=10),
     "100": Scenario(connections=32, batch=100),

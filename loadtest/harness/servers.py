@@ -16,8 +16,9 @@ import psutil
 from failsoft.chaos.faults import Fault
 from failsoft_offline.jobs.private_redis import free_port
 from loadtest.harness.cores import Cores
-from loadtest.harness.dialects import Dialect
-from loadtest.harness.waiting import LoadTestError, wait_until
+from loadtest.harness.errors import LoadTestError
+from loadtest.harness.server_apis import ServerApi
+from loadtest.harness.waiting import wait_until
 from loadtest.harness.workload import Deployment
 
 FAILSOFT = (sys.executable, "-m", "failsoft_cli")
@@ -30,7 +31,7 @@ ADMIN_TOKEN = {"FAILSOFT_ADMIN_TOKEN": _TOKEN}
 
 
 @dataclass(frozen=True)
-class Listener:
+class ServerProcess:
     process: psutil.Process
     port: int
 
@@ -47,7 +48,7 @@ class Listener:
         return float(sum(each.user + each.system for each in times))
 
     def wait_until_idle(self) -> None:
-        """What is left over from one run must not take the core from the next."""
+        """Wait until the server uses little CPU, so that one run does not slow the next."""
         wait_until(
             lambda: all(process.cpu_percent(0.1) < 15 for process in self.processes),
             "the server to finish its work",
@@ -55,24 +56,27 @@ class Listener:
 
 
 @dataclass(frozen=True)
-class Server(Listener):
-    dialect: Dialect
+class Server(ServerProcess):
+    api: ServerApi
     is_checked: bool = True
-    """If not, only the status of its answers counts."""
+    """If false, only the HTTP status of its answers is checked."""
 
 
-Contender = Callable[[Deployment, Cores], AbstractContextManager[Server]]
+ServerFactory = Callable[[Deployment, Cores], AbstractContextManager[Server]]
 
 
 def failsoft(
     deployment: Deployment, cores: Cores, *flags: str, **variables: str
 ) -> AbstractContextManager[Server]:
-    """`failsoft serve` with its default settings, counting and metrics included."""
+    """Run `failsoft serve` with its default settings, including counting and metrics.
+
+    `flags` are added to its command line, and `variables` to its environment.
+    """
     workspace = deployment.workspace
     if as_of := workspace.facts().as_of:
         flags = (*flags, "--as-of", as_of.isoformat())
-    command = cores.for_server(*FAILSOFT, "serve", "--dir", str(workspace.root), *flags)
-    return serving(command, Dialect(deployment.workload), variables)
+    command = cores.on_server_core(*FAILSOFT, "serve", "--dir", str(workspace.root), *flags)
+    return run_server(command, ServerApi(deployment.workload), variables)
 
 
 def with_chaos(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
@@ -80,27 +84,27 @@ def with_chaos(deployment: Deployment, cores: Cores) -> AbstractContextManager[S
 
 
 def inject(server: Server, fault: Fault) -> None:
-    """Into a server that was started `with_chaos`."""
+    """Inject a fault into a server that was started by `with_chaos`."""
     headers = {"Authorization": f"Bearer {_TOKEN}"}
     body = fault.model_dump(exclude_defaults=True)
     HTTP.post(f"{server.url}/v1/chaos", json=body, headers=headers).raise_for_status()
 
 
 @contextmanager
-def serving(
-    command: list[str], dialect: Dialect, variables: Mapping[str, str], ready_at: str = "/readyz"
+def run_server(
+    command: list[str], api: ServerApi, variables: Mapping[str, str], ready_at: str = "/readyz"
 ) -> Iterator[Server]:
-    with listening(command, variables, ready_at) as listener:
-        yield Server(listener.process, listener.port, dialect)
+    with run_process(command, variables, ready_at) as listener:
+        yield Server(listener.process, listener.port, api)
 
 
 def environment(**variables: str) -> dict[str, str]:
-    """Ours, without the settings that would point failsoft at someone's own store."""
+    """Return the environment for a child process, with no inherited `FAILSOFT_` settings."""
     kept = {name: value for name, value in os.environ.items() if not name.startswith("FAILSOFT_")}
     return kept | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"} | variables
 
 
-def finish(command: Sequence[str], **variables: str) -> str:
+def run_to_completion(command: Sequence[str], **variables: str) -> str:
     """Run a command that must succeed, and return what it wrote to stderr."""
     done = subprocess.run(command, env=environment(**variables), capture_output=True, text=True)
     if done.returncode:
@@ -109,10 +113,14 @@ def finish(command: Sequence[str], **variables: str) -> str:
 
 
 @contextmanager
-def listening(
+def run_process(
     command: list[str], variables: Mapping[str, str] | None = None, ready_at: str = "/readyz"
-) -> Iterator[Listener]:
-    """Run a command that takes `--port`, from when `ready_at` answers until the block ends."""
+) -> Iterator[ServerProcess]:
+    """Start a command that takes `--port`, wait until `ready_at` answers, and stop it afterwards.
+
+    Raises:
+        LoadTestError: The process ended, or was not ready within two minutes.
+    """
     port = free_port()
     with tempfile.NamedTemporaryFile() as output:
         process = subprocess.Popen(
@@ -122,7 +130,7 @@ def listening(
             stdout=output,
             stderr=subprocess.STDOUT,
         )
-        listener = Listener(psutil.Process(process.pid), port)
+        listener = ServerProcess(psutil.Process(process.pid), port)
 
         def is_ready() -> bool:
             if process.poll() is not None:
@@ -136,8 +144,8 @@ def listening(
             wait_until(is_ready, f"{' '.join(command)} to be ready", seconds=120)
             yield listener
         finally:
-            family = listener.processes if process.poll() is None else []
+            processes = listener.processes if process.poll() is None else []
             process.terminate()
-            for stuck in psutil.wait_procs(family, timeout=10)[1]:  # On a store that is gone.
+            for stuck in psutil.wait_procs(processes, timeout=10)[1]:  # Blocked on a dead store.
                 stuck.kill()
             process.wait()

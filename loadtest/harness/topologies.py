@@ -1,6 +1,6 @@
-"""Redis as teams run it, on loopback: alone, as a Cluster and behind Sentinel.
+"""Redis deployments on loopback: a single server, a Cluster, and a Sentinel setup.
 
-Each is a context manager. `online_store` goes under that key in Feast's `feature_store.yaml`.
+Each is a context manager. `online_store` is the value for that key in Feast's `feature_store.yaml`.
 """
 
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ def command(server: PrivateRedis, *words: str | bytes | int) -> Any:
 
 
 def online_store_at(*ports: int, **options: str) -> dict[str, str]:
+    """Return Feast's `online_store` setting for Redis on these loopback ports."""
     addresses = ",".join(f"127.0.0.1:{port}" for port in ports)
     return {"type": "redis", "connection_string": addresses, **options}
 
@@ -48,7 +49,7 @@ class Single:
 @dataclass(frozen=True)
 class Cluster:
     servers: list[PrivateRedis]
-    """Primaries without replicas, each with an equal run of the slots."""
+    """Primaries without replicas, each with an equal range of hash slots."""
 
     @property
     def online_store(self) -> dict[str, str]:
@@ -65,7 +66,7 @@ class Cluster:
         return next(node for node, own in zip(self.servers, self.slots, strict=True) if slot in own)
 
     def wait_until_up(self, *nodes: PrivateRedis) -> None:
-        """A node that has just started refuses commands for two seconds."""
+        """Wait until the nodes accept commands. A new node refuses them for two seconds."""
         wait_until(
             lambda: all(command(node, "CLUSTER INFO")["cluster_state"] == "ok" for node in nodes),
             "the cluster to come up",
@@ -106,9 +107,9 @@ class Sentinel:
 
     def wait_until_promoted(self) -> None:
         """After the primary was killed or paused, return once Sentinel names the replica."""
-        question = ("SENTINEL GET-MASTER-ADDR-BY-NAME", _SENTINEL_MASTER)
+        query = ("SENTINEL GET-MASTER-ADDR-BY-NAME", _SENTINEL_MASTER)
         wait_until(
-            lambda: command(self.sentinels[0], *question)[1] == self.replica.port,
+            lambda: command(self.sentinels[0], *query)[1] == self.replica.port,
             "Sentinel to promote the replica",
         )
 
@@ -124,7 +125,7 @@ def single() -> Iterator[Single]:
 
 @contextmanager
 def cluster(nodes: int = 3) -> Iterator[Cluster]:
-    """A cluster whose other nodes go on serving when one dies."""
+    """Start a cluster whose other nodes keep serving when one dies."""
     with ExitStack() as stack:
         servers = [stack.enter_context(_cluster_node()) for _ in range(nodes)]
         made = Cluster(servers)
@@ -144,25 +145,25 @@ def cluster(nodes: int = 3) -> Iterator[Cluster]:
 
 @contextmanager
 def sentinel(down_after_ms: int = 500) -> Iterator[Sentinel]:
-    """A primary, a replica and one Sentinel, which is its own quorum."""
+    """Start a primary, a replica and one Sentinel, with a quorum of 1."""
     with ExitStack() as stack:
         primary = stack.enter_context(PrivateRedis(config=["repl-diskless-sync-delay 0"]))
         replica = stack.enter_context(PrivateRedis(config=[f"replicaof 127.0.0.1 {primary.port}"]))
         # Sentinel asks for the replicas as it starts, and then only every ten seconds.
         Sentinel(primary, replica, []).wait_until_replicated()
-        watch = [
+        config = [
             f"sentinel monitor {_SENTINEL_MASTER} 127.0.0.1 {primary.port} 1",
             f"sentinel down-after-milliseconds {_SENTINEL_MASTER} {down_after_ms}",
             f"sentinel failover-timeout {_SENTINEL_MASTER} 3000",
         ]
-        watcher = stack.enter_context(PrivateRedis("--sentinel", config=watch))
+        monitor = stack.enter_context(PrivateRedis("--sentinel", config=config))
 
         def knows_replica() -> bool:
-            known = command(watcher, "SENTINEL SLAVES", _SENTINEL_MASTER)
+            known = command(monitor, "SENTINEL SLAVES", _SENTINEL_MASTER)
             return bool(known and known[0]["master-link-status"] == "ok")
 
         wait_until(knows_replica, "Sentinel to find the replica")
-        yield Sentinel(primary, replica, [watcher])
+        yield Sentinel(primary, replica, [monitor])
 
 
 def _cluster_node() -> PrivateRedis:

@@ -3,16 +3,13 @@
 import time
 from collections.abc import Callable
 
-from failsoft.errors import FailsoftError
-
-
-class LoadTestError(FailsoftError):
-    """A measurement could not be taken."""
+from loadtest.harness.errors import LoadTestError
 
 
 def wait_until(condition: Callable[[], object], what: str, seconds: float = 30) -> None:
-    give_up = time.monotonic() + seconds
+    """Poll `condition` until it is true. After `seconds`, raise a `LoadTestError` naming `what`."""
+    deadline = time.monotonic() + seconds
     while not condition():
-        if time.monotonic() > give_up:
+        if time.monotonic() > deadline:
             raise LoadTestError(f"Gave up after {seconds:g} s of waiting for {what}.")
         time.sleep(0.01)

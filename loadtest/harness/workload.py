@@ -1,4 +1,4 @@
-"""What is served under load: a workspace, its rows in Redis, and the right score of every id."""
+"""A workload: a workspace, its rows in Redis, and the expected score of every id."""
 
 import shutil
 import socket
@@ -20,14 +20,16 @@ from failsoft.files.atomic import replace_bytes
 from failsoft.model.repository import current_manifest
 from failsoft.workspace.paths import Workspace
 from failsoft_offline.jobs.private_redis import PrivateRedis
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.report import progress
 from loadtest.harness.topologies import Topology, single
-from loadtest.harness.waiting import LoadTestError
 
 _OK = b"+OK\r\n"
 
 
 class Record(msgspec.Struct, frozen=True):
+    """The ids, expected scores and rows of a workload. It is stored in the cache folder."""
+
     id_field: str
     feature_service: str
     ids: list[str]
@@ -77,42 +79,44 @@ class Workload:
     def cache(self) -> Path:
         return self.folder.parent
 
-    def beside(self, name: str) -> Workload:
-        """Where a workload that is made from this one is kept."""
+    def derived(self, name: str) -> Workload:
+        """Return the workload in a sibling folder, which has `name` as a suffix."""
         return Workload(self.cache / f"{self.folder.name}-{name}")
 
-    def prepared_by(self, make: Callable[[Workload], Record]) -> Self:
-        """`make` fills the folder, unless an earlier run has finished doing so."""
+    def prepare_once(self, make: Callable[[Workload], Record]) -> Self:
+        """Call `make` to fill the folder, unless an earlier run has finished doing so."""
         if not self._record_file.exists():
             progress(f"Preparing {self.folder.name}")
             shutil.rmtree(self.folder, ignore_errors=True)
-            self.keep(make(self))
+            self.save_record(make(self))
         return self
 
-    def keep(self, record: Record) -> None:
+    def save_record(self, record: Record) -> None:
         replace_bytes(self._record_file, msgspec.msgpack.encode(record))
 
     @contextmanager
     def deployed(self, online_store: dict[str, str] | None = None) -> Iterator[Deployment]:
-        """A copy of the workspace that reads from `online_store`, or else from its own."""
+        """Yield a temporary copy of the workspace, which reads `online_store` if one is given."""
         with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
             root = Path(shutil.copytree(self.workspace.root, Path(scratch) / "workspace"))
             deployment = Deployment(self, Workspace(root))
             if online_store:
-                deployment.read_from(online_store)
+                deployment.set_online_store(online_store)
             yield deployment
 
     @contextmanager
     def on_own_redis(self) -> Iterator[tuple[Deployment, PrivateRedis]]:
+        """Start a Redis with the rows, and yield a deployment that reads it, and the Redis."""
         with single() as store, self.loaded_into(store) as deployment:
             yield deployment, store.primary
 
     def loaded_into(self, store: Topology) -> AbstractContextManager[Deployment]:
-        self.rows_for(store).send()
+        self.writes_for(store).send()
         return self.deployed(store.online_store)
 
-    def rows_for(self, topology: Topology) -> Writes:
-        return Writes(
+    def writes_for(self, topology: Topology) -> PackedWrites:
+        """Return the commands that restore every row."""
+        return PackedWrites(
             topology,
             ((b"RESTORE", key, b"0", row, b"REPLACE") for key, row in self.record.rows.items()),
         )
@@ -124,6 +128,8 @@ class Workload:
 
 @dataclass(frozen=True)
 class Deployment:
+    """A workload, and the copy of its workspace that a server runs on."""
+
     workload: Workload
     workspace: Workspace
 
@@ -131,14 +137,14 @@ class Deployment:
     def feast_repo(self) -> Path:
         return self.workspace.root / "feature_repo"
 
-    def read_from(self, online_store: dict[str, str]) -> None:
+    def set_online_store(self, online_store: dict[str, str]) -> None:
         config_file = self.feast_repo / "feature_store.yaml"
         config = yaml.safe_load(config_file.read_text())
         config_file.write_text(yaml.safe_dump(config | {"online_store": online_store}))
 
 
-class Writes:
-    """Commands that answer OK, packed ahead so that sending them takes little from the load."""
+class PackedWrites:
+    """Redis commands that reply OK, encoded in advance so that sending them takes little CPU."""
 
     def __init__(self, topology: Topology, commands: Iterable[tuple[bytes, ...]]) -> None:
         self._packed: dict[PrivateRedis, list[bytes]] = defaultdict(list)

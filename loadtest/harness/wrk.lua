@@ -24,10 +24,10 @@ function setup(thread)
 end
 
 function init(arguments)
-  -- Read as they are sent: held in Lua's heap, a large shop's would make the load itself slower.
+  -- Read each request when it is sent. Keeping a large shop's in Lua's heap would slow the load.
   requests = assert(io.open(arguments[1], "rb"))
   requests:seek("set", tonumber(arguments[3]))
-  -- Over the last run's answers: fresh pages can cost a virtual machine more than all else here.
+  -- Overwrite the last run's answers, because new memory pages are slow in a virtual machine.
   answers = assert(io.open(arguments[2], "r+b"))
   started = now()
 end

@@ -15,22 +15,22 @@ from statistics import median
 
 import msgspec
 
-from loadtest.harness.dialects import Dialect
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.scenarios import Scenario
+from loadtest.harness.server_apis import ServerApi
 from loadtest.harness.servers import Server
-from loadtest.harness.waiting import LoadTestError
 
 _LUA = Path(__file__).with_suffix(".lua")
 _WARM_UP_SECONDS = 1
 _SLOWEST_ANSWER_SECONDS = 8
-"""A run that ends before its first answer is repeated at twice the length, up to this."""
+"""A run that gets no answer is repeated at twice the length, up to this length."""
 
 
 class Run(msgspec.Struct):
-    """The counts are of requests."""
+    """The result of one run of wrk. The counts are of requests."""
 
     seconds: float
-    """Up to the last answer, so that a slow server is not charged for work cut off at the end."""
+    """Time until the last answer, so that unfinished requests do not lower a slow server's rate."""
     sent: int
     answered: int
     failed: int
@@ -70,8 +70,8 @@ class Runs:
 
 
 @dataclass(frozen=True)
-class _Script:
-    """A scenario's requests in one dialect, and the file from which wrk sends them."""
+class _RequestFile:
+    """A scenario's requests for one API, and the file from which wrk sends them."""
 
     ids: list[tuple[str, ...]]
     file: Path
@@ -82,43 +82,54 @@ class _Script:
 class Wrk:
     def __init__(self, scenario: Scenario, scratch: Path, answers: Path) -> None:
         self._scenario, self._scratch, self._answers = scenario, scratch, answers
-        self._scripts: dict[Dialect, _Script] = {}
+        self._request_files: dict[ServerApi, _RequestFile] = {}
         self._random = random.Random(0)
 
     def run(
-        self, server: Server, seconds: int, beside: AbstractContextManager[None] | None = None
+        self, server: Server, seconds: int, background: AbstractContextManager[None] | None = None
     ) -> Run:
-        """`beside` is other work for the server, which lasts as long as the load does."""
-        script = self._script_in(server.dialect)
+        """Send load for `seconds`, and check the answers.
+
+        `background` is entered for the length of the run, to give the server other work.
+
+        Raises:
+            LoadTestError: wrk failed, or no request succeeded.
+        """
+        requests_file = self._request_file(server.api)
         # Short runs from the same start would ask for the same few ids every time.
-        skipped = self._random.randrange(len(script.ids))
+        skipped = self._random.randrange(len(requests_file.ids))
         command = ["wrk", "-t1", f"-c{self._scenario.connections}", f"-d{seconds}s"]
         command += ["--timeout=60s", "-s", str(_LUA), server.url]
-        command += ["--", str(script.file), str(self._answers), str(script.offsets[skipped])]
+        command += [
+            "--",
+            str(requests_file.file),
+            str(self._answers),
+            str(requests_file.offsets[skipped]),
+        ]
         cpu_before = server.cpu_seconds()
-        with beside or nullcontext():
+        with background or nullcontext():
             done = subprocess.run(command, capture_output=True, text=True)
         busy = (server.cpu_seconds() - cpu_before) / seconds
         if done.returncode or done.stderr:
             raise LoadTestError(f"wrk failed: {done.stderr}")
         run = msgspec.json.decode(done.stdout.splitlines()[-1], type=Run)
-        if not (run.answered or run.failed or beside) and seconds < _SLOWEST_ANSWER_SECONDS:
+        if not (run.answered or run.failed or background) and seconds < _SLOWEST_ANSWER_SECONDS:
             server.wait_until_idle()
             return self.run(server, 2 * seconds)
         if not run.answered:
             raise LoadTestError(f"No request succeeded in {seconds} s; {run.failed} failed.")
         run.busy = busy
         if server.is_checked:
-            sent = Counter(islice(cycle(script.ids), skipped, skipped + run.sent))
+            sent = Counter(islice(cycle(requests_file.ids), skipped, skipped + run.sent))
             with self._answers.open("rb") as bodies:
-                _check(run, server.dialect, sent, Counter(islice(bodies, run.answered)))
+                _count_bad_answers(run, server.api, sent, Counter(islice(bodies, run.answered)))
         server.wait_until_idle()
         return run
 
-    def take_turns(
+    def run_alternating(
         self, servers: Mapping[str, Server], seconds: int, rounds: int, *, warm_up: bool = True
     ) -> dict[str, Runs]:
-        """Go round the servers, so that a slow spell of the machine falls on all of them."""
+        """Run each server once per round, so that changes in machine speed affect all alike."""
         for server in servers.values() if warm_up else ():
             self.run(server, _WARM_UP_SECONDS)
         runs = {name: Runs(self._scenario, []) for name in servers}
@@ -127,36 +138,41 @@ class Wrk:
                 runs[name].each.append(self.run(server, seconds))
         return runs
 
-    def _script_in(self, dialect: Dialect) -> _Script:
-        if dialect not in self._scripts:
-            requests = dialect.requests(self._scenario)
-            file = self._scratch / f"requests-{len(self._scripts)}"
+    def _request_file(self, api: ServerApi) -> _RequestFile:
+        if api not in self._request_files:
+            requests = api.requests(self._scenario)
+            file = self._scratch / f"requests-{len(self._request_files)}"
             entries = [b"%d\n%s" % (len(each.message), each.message) for each in requests]
             file.write_bytes(b"".join(entries))
             offsets = list(accumulate(map(len, entries), initial=0))
-            self._scripts[dialect] = _Script([tuple(each.ids) for each in requests], file, offsets)
-        return self._scripts[dialect]
+            self._request_files[api] = _RequestFile(
+                [tuple(each.ids) for each in requests], file, offsets
+            )
+        return self._request_files[api]
 
 
 @contextmanager
-def wrk_for(scenario: Scenario) -> Iterator[Wrk]:
+def open_wrk(scenario: Scenario) -> Iterator[Wrk]:
     with (
         tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch,
-        tempfile.TemporaryFile("r", dir="/dev/shm") as answers,  # No disk may slow the load.
+        tempfile.TemporaryFile("r", dir="/dev/shm") as answers,  # In memory, for speed.
     ):
         yield Wrk(scenario, Path(scratch), Path(f"/proc/{os.getpid()}/fd/{answers.fileno()}"))
 
 
-def _check(
-    run: Run, dialect: Dialect, sent: Counter[tuple[str, ...]], bodies: Counter[bytes]
+def _count_bad_answers(
+    run: Run, api: ServerApi, sent: Counter[tuple[str, ...]], bodies: Counter[bytes]
 ) -> None:
-    """wrk does not say which request an answer is to, so its ids must be those of one sent."""
-    right, id_of = 0, itemgetter(dialect.id_field)
+    """Count the wrong and the degraded answers into `run`.
+
+    wrk does not match answers to requests, so an answer may have the ids of any request sent.
+    """
+    correct, id_of = 0, itemgetter(api.id_field)
     for body, count in bodies.items():
-        rows = dialect.rows_of(body)
+        rows = api.parse_rows(body)
         ids = tuple(map(id_of, rows))
         sent[ids] -= count
-        if sent[ids] >= 0 and all(map(dialect.is_right, rows, ids, strict=False)):
-            right += count
+        if sent[ids] >= 0 and all(map(api.is_correct, rows, ids, strict=False)):
+            correct += count
         run.degraded += count * any(row.get("degraded") for row in rows)
-    run.wrong = run.answered - right
+    run.wrong = run.answered - correct

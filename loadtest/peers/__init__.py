@@ -1,1 +1,1 @@
-"""The servers that failsoft is measured beside. None of them imports failsoft."""
+"""The servers that failsoft is compared with. None of them imports failsoft."""

@@ -1,4 +1,4 @@
-"""An ASGI app that does nothing but answer: the most that uvicorn can give any app."""
+"""An ASGI app with a constant answer, which shows the highest speed that uvicorn allows."""
 
 from starlette.types import Receive, Scope, Send
 

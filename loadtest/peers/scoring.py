@@ -1,4 +1,4 @@
-"""What every scoring peer does, tuned: Feast's async SDK, then scikit-learn's `predict_proba`."""
+"""The tuned scoring code that the peers share: Feast's async SDK, then `predict_proba`."""
 
 import gc
 import os
@@ -22,7 +22,7 @@ class Scoring:
     def __init__(self) -> None:
         repo = Path(os.environ["FEAST_REPO"])
         config = load_repo_config(repo, repo / "feature_store.yaml")
-        config.registry.cache_ttl_seconds = 0  # For ever, so that no request reloads the registry.
+        config.registry.cache_ttl_seconds = 0  # Never expires, so no request reloads the registry.
         config.registry.serve_features_while_materializing = True
         self._store = FeatureStore(str(repo), config)
         self._features = self._store.get_feature_service(os.environ["FEATURE_SERVICE"])
@@ -32,7 +32,7 @@ class Scoring:
         self._predict = self._whole_pipeline
 
     async def tune(self) -> None:
-        """Call it once the server has loaded all that it will keep."""
+        """Apply the fastest settings. Call it after start-up, as it freezes the live objects."""
         sklearn.set_config(assume_finite=True, skip_parameter_validation=True)
         sample = await self._look_up(os.environ["SAMPLE_IDS"].split(","))
         # Skip the DataFrame and the earlier steps, if all they do is pick columns.

@@ -13,18 +13,18 @@ from loadtest.drill import run_drill
 from loadtest.drills.faults import FAULTS
 from loadtest.harness import servers, shop
 from loadtest.harness.audit import Audit, audit
-from loadtest.harness.comparison import Target, started
+from loadtest.harness.comparison import Target, start_servers
 from loadtest.harness.cores import pick_cores
-from loadtest.harness.dialects import Bento, Dialect, FeastLookup, OpenInference
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.open_loop import Exchange
 from loadtest.harness.scenarios import Request, Scenario
-from loadtest.harness.setups import SETUPS, plain
-from loadtest.harness.waiting import LoadTestError
+from loadtest.harness.server_apis import BentoApi, FeastServeApi, OpenInferenceApi, ServerApi
+from loadtest.harness.variant_servers import VARIANTS, plain
 from loadtest.harness.workload import Record, Workload
-from loadtest.harness.wrk import Run, Runs, wrk_for
-from loadtest.soak import Soaked, run_soak
-from loadtest.tail import tail_of
-from loadtest.variants import checks_of
+from loadtest.harness.wrk import Run, Runs, open_wrk
+from loadtest.soak import SoakResult, run_soak
+from loadtest.tail import measure_tail
+from loadtest.variants import variant_checks
 
 OK, MISSING = {"view": {"lookup": "ok"}}, {"view": {"lookup": "not_found"}}
 
@@ -40,7 +40,7 @@ def cores():
 @pytest.fixture(scope="module")
 def workload(cores, tmp_path_factory):
     prepared = shop.prepare(tmp_path_factory.mktemp("cache"), customers=500)
-    # A busy test machine must not pass for a slow store.
+    # A busy test machine must not look like a slow store.
     prepared.workspace.settings_file.write_text("deadline_ms = 2000")
     return prepared
 
@@ -66,7 +66,7 @@ def test_a_comparison_runs_and_finds_every_answer_right(workload, cores):
         ("median latency", "quick ÷ failsoft", "8", True),
     ],
 )
-def test_a_target_is_set_against_the_best_peer_that_ran(by, division, figure, met):
+def test_a_target_is_compared_with_the_best_peer_that_ran(by, division, figure, met):
     figures = {"failsoft": (100, 1), "wide": (20, 30), "quick": (5, 8), "no-peer": (500, 0.1)}
     runs = {
         name: Runs(Scenario(1), [Run(1, rate, rate, 0, median_ms)])
@@ -78,38 +78,38 @@ def test_a_target_is_set_against_the_best_peer_that_ran(by, division, figure, me
 
 
 @pytest.mark.parametrize("error", [0, 1e-8])
-def test_each_peers_answer_is_judged_in_its_own_dialect(workload, error):
-    asked = workload.record.ids[7]
-    score = workload.scores[workload.current_model][asked] + error
-    scored = {"customer_id": asked, "score": score}
-    looked_up = {"customer_id": asked, **workload.features[asked]}
+def test_each_peers_answer_is_checked_in_its_own_format(workload, error):
+    requested_id = workload.record.ids[7]
+    score = workload.scores[workload.current_model][requested_id] + error
+    scored = {"customer_id": requested_id, "score": score}
+    looked_up = {"customer_id": requested_id, **workload.features[requested_id]}
     looked_up["money"] += error
     answers = {
-        Bento: [scored],
-        OpenInference: {"outputs": [{"name": n, "data": [cell]} for n, cell in scored.items()]},
-        FeastLookup: {
+        BentoApi: [scored],
+        OpenInferenceApi: {"outputs": [{"name": n, "data": [cell]} for n, cell in scored.items()]},
+        FeastServeApi: {
             "metadata": {"feature_names": list(looked_up)},
             "results": [{"values": [cell]} for cell in looked_up.values()],
         },
     }
     for kind, answer in answers.items():
-        dialect = kind(workload)
-        [row] = dialect.rows_of(msgspec.json.encode(answer))
-        assert dialect.is_right(row, asked) == (not error)
+        api = kind(workload)
+        [row] = api.parse_rows(msgspec.json.encode(answer))
+        assert api.is_correct(row, requested_id) == (not error)
 
 
 def test_wrk_counts_degraded_answers_and_scores_that_are_slightly_off(workload, cores, tmp_path):
     model = workload.current_model
     off = Workload(tmp_path)
     shifted = {model: [score + 1e-8 for score in workload.record.scores[model]]}
-    off.keep(msgspec.structs.replace(workload.record, scores=shifted))
+    off.save_record(msgspec.structs.replace(workload.record, scores=shifted))
     with (
         workload.on_own_redis() as (deployment, redis),
         servers.failsoft(deployment, cores) as server,
-        wrk_for(Scenario(connections=2)) as wrk,
+        open_wrk(Scenario(connections=2)) as wrk,
     ):
         redis.kill()
-        run = wrk.run(replace(server, dialect=Dialect(off)), seconds=1)
+        run = wrk.run(replace(server, api=ServerApi(off)), seconds=1)
     assert run.wrong == run.degraded == run.answered > 0
 
 
@@ -136,9 +136,9 @@ def test_a_drill_runs_and_finds_the_answers_right_flagged_and_counted(workload, 
         (200, {"degraded": True}, ["misflagged"]),
     ],
 )
-def test_the_audit_names_what_is_amiss(tmp_path, status, change, findings):
+def test_the_audit_counts_each_kind_of_bad_answer(tmp_path, status, change, findings):
     workload = Workload(tmp_path)
-    workload.keep(Record("id", "service", ["a"], {"old": [0.5], "new": [0.25]}, rows={}))
+    workload.save_record(Record("id", "service", ["a"], {"old": [0.5], "new": [0.25]}, rows={}))
     answer = {"id": "a", "score": 0.25, "degraded": False, "model": "new", "views": OK} | change
     exchange = Exchange(Request(["a"], b""), 7, status=status, body=msgspec.json.encode(answer))
 
@@ -150,49 +150,49 @@ def test_the_audit_names_what_is_amiss(tmp_path, status, change, findings):
     assert found.last_abnormal == (7 if is_abnormal else 0)
 
 
-def test_each_variant_answers_as_expected_and_unlike_the_plain_path(workload, cores):
+def test_each_variant_answers_as_expected_and_differs_from_the_plain_path(workload, cores):
     names = ["explain", "supplied", "null"]
-    setups = {"plain": plain} | {name: SETUPS[name] for name in names}
-    with started(setups, workload, cores) as running, wrk_for(Scenario(2, batch=10)) as wrk:
-        runs = wrk.take_turns(running, seconds=1, rounds=1, warm_up=False)
+    setups = {"plain": plain} | {name: VARIANTS[name] for name in names}
+    with start_servers(setups, workload, cores) as running, open_wrk(Scenario(2, batch=10)) as wrk:
+        runs = wrk.run_alternating(running, seconds=1, rounds=1, warm_up=False)
         ids = workload.record.ids[:20]
         answer = servers.HTTP.post(
             f"{running['plain'].url}/v1/score/batch", json={"customer_id": ids}
         )
     for name, server in running.items():
-        rows = server.dialect.rows_of(answer.content)
+        rows = server.api.parse_rows(answer.content)
         assert (runs[name].total("failed"), runs[name].total("wrong")) == (0, 0), name
-        assert all(map(server.dialect.is_right, rows, ids, strict=False)) == (name == "plain"), name
+        assert all(map(server.api.is_correct, rows, ids, strict=False)) == (name == "plain"), name
 
 
 def test_a_variant_misses_below_half_and_a_million_customers_below_four_fifths():
-    def beside_plain(**rates):
+    def with_plain(**rates):
         rates["plain"] = 100
         return {name: Runs(Scenario(1), [Run(1, rate, rate, 0, 1)]) for name, rate in rates.items()}
 
     checks = [
-        *checks_of({"10": beside_plain(explain=50, null=49, sqlite=1)}),
-        *million.COMPARISON.checks({"10": beside_plain(million=79), "1": beside_plain(million=80)}),
+        *variant_checks({"10": with_plain(explain=50, null=49, sqlite=1)}),
+        *million.COMPARISON.checks({"10": with_plain(million=79), "1": with_plain(million=80)}),
     ]
     missed = [check.what for check in checks if not check.met]
     assert missed == ["null, 10: share of plain", "10: throughput, million ÷ plain"]
 
 
-def test_a_tail_is_measured_on_right_answers(workload, cores):
-    with started({"failsoft": servers.failsoft}, workload, cores) as running:
+def test_tail_latency_is_measured_on_correct_answers(workload, cores):
+    with start_servers({"failsoft": servers.failsoft}, workload, cores) as running:
         server = running["failsoft"]
-        tail = tail_of(server, server.dialect.requests(Scenario(1)), 100, 0.5)
+        tail = measure_tail(server, server.api.requests(Scenario(1)), 100, 0.5)
     assert tail.abnormal == 0
     assert 0 < tail.ms[50] <= tail.ms[99] < math.inf
 
 
 def test_a_round_of_the_soak_degrades_answers_and_fails_none(workload, cores):
-    soaked = run_soak(workload, cores, seconds=0.1, rate=100)
-    assert [check.what for check in soaked.checks() if not check.met] == ["rounds"]
-    assert soaked.audit.outcomes("expired") > 0
+    result = run_soak(workload, cores, seconds=0.1, rate=100)
+    assert [check.what for check in result.checks() if not check.met] == ["rounds"]
+    assert result.audit.outcomes("expired") > 0
 
 
 @pytest.mark.parametrize(("last", "met"), [(104, True), (106, False)])
 def test_the_soak_counts_growth_from_the_end_of_its_warm_up(last, met):
-    soaked = Soaked(1, Audit(), 0, 1, memory=[50, 100, *[99] * 7, last])
-    assert soaked.checks()[-1].met == met
+    result = SoakResult(1, Audit(), 0, 1, memory=[50, 100, *[99] * 7, last])
+    assert result.checks()[-1].met == met

@@ -6,8 +6,8 @@ from loadtest import nightly
 
 def test_the_materialize_benchmark_compares_whole_stores(tmp_path, monkeypatch):
     monkeypatch.setattr(nightly, "_ROUNDS", 1)
-    _speed, *sameness = nightly.materializing(tmp_path, customers=3000)
-    assert [check.figure for check in sameness] == ["0", "0"]
+    _speed, *differences = nightly.compare_materialize(tmp_path, customers=3000)
+    assert [check.figure for check in differences] == ["0", "0"]
 
 
 def test_the_simulated_export_has_about_twenty_lines_a_customer(tmp_path):

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from failsoft_offline.jobs.private_redis import free_port
-from loadtest.harness.open_loop import offering
+from loadtest.harness.open_loop import constant_rate_load
 from loadtest.harness.scenarios import Request
 from tests.running import eventually
 
@@ -12,7 +12,7 @@ REQUESTS = [Request([id_], f"GET /{id_} HTTP/1.1\r\n\r\n".encode()) for id_ in "
 
 
 @contextmanager
-def echoing_once(released):
+def echo_server(released):
     class Echo(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
@@ -32,9 +32,9 @@ def echoing_once(released):
             server.shutdown()
 
 
-def test_requests_keep_to_their_schedule_while_the_server_stalls_and_are_charged_for_the_stall():
+def test_requests_stay_on_schedule_during_a_stall_and_their_latency_includes_it():
     released = threading.Event()
-    with echoing_once(released) as port, offering(port, REQUESTS, rate=50) as exchanges:
+    with echo_server(released) as port, constant_rate_load(port, REQUESTS, rate=50) as exchanges:
         eventually(lambda: len(exchanges) >= 5)
         release = time.monotonic()
         released.set()
@@ -48,6 +48,6 @@ def test_requests_keep_to_their_schedule_while_the_server_stalls_and_are_charged
 
 
 def test_a_refused_connection_is_a_request_without_an_answer():
-    with offering(free_port(), REQUESTS, rate=100) as exchanges:
+    with constant_rate_load(free_port(), REQUESTS, rate=100) as exchanges:
         eventually(lambda: exchanges)
     assert {exchange.status for exchange in exchanges} == {None}

@@ -12,7 +12,7 @@ def feast_client(topology):
     return RedisOnlineStore()._get_client(RedisOnlineStoreConfig(**topology.online_store))
 
 
-def test_feast_writes_each_key_to_the_cluster_node_that_is_said_to_hold_it():
+def test_feast_writes_each_key_to_the_cluster_node_that_holder_of_names():
     keys = [b"customer %d" % number for number in range(30)]
     with topologies.cluster() as cluster, feast_client(cluster) as client:
         for key in keys:
@@ -22,13 +22,13 @@ def test_feast_writes_each_key_to_the_cluster_node_that_is_said_to_hold_it():
 
 
 def test_sentinel_promotes_a_replica_that_holds_the_rows():
-    with topologies.sentinel() as watched:
-        feast_client(watched).set("row", "kept")
-        watched.wait_until_replicated()
-        watched.primary.kill()
-        watched.wait_until_promoted()
-        assert command(watched.replica, "INFO")["role"] == "master"
-        assert command(watched.replica, "GET", "row") == b"kept"
+    with topologies.sentinel() as store:
+        feast_client(store).set("row", "kept")
+        store.wait_until_replicated()
+        store.primary.kill()
+        store.wait_until_promoted()
+        assert command(store.replica, "INFO")["role"] == "master"
+        assert command(store.replica, "GET", "row") == b"kept"
 
 
 @pytest.mark.parametrize(

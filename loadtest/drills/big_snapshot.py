@@ -10,20 +10,20 @@ from failsoft.features.snapshot import EVENT_TIME, Snapshot, write_snapshot
 from failsoft.model.repository import current_manifest
 from failsoft_offline.jobs.private_redis import free_port
 from loadtest.harness.cores import Cores
+from loadtest.harness.errors import LoadTestError
 from loadtest.harness.report import Check, at_most
 from loadtest.harness.scenarios import BATCHES
 from loadtest.harness.servers import failsoft
 from loadtest.harness.topologies import online_store_at
-from loadtest.harness.waiting import LoadTestError
 from loadtest.harness.workload import Deployment, Workload
-from loadtest.harness.wrk import wrk_for
+from loadtest.harness.wrk import open_wrk
 
 _CUSTOMERS = 1_000_000
 _WORKERS = 2
 
 
 def big_snapshot(workload: Workload, cores: Cores) -> Iterator[Check]:
-    """No store listens, so every row is read from the snapshot."""
+    """Compare a small and a large snapshot. No store runs, so every row comes from the snapshot."""
     with workload.deployed(online_store_at(free_port())) as deployment:
         path = deployment.workspace.snapshot_file
         small_file, small_memory = path.stat().st_size, _private_bytes(deployment, cores)
@@ -39,7 +39,7 @@ def big_snapshot(workload: Workload, cores: Cores) -> Iterator[Check]:
 
 
 def _write_big_snapshot(deployment: Deployment) -> None:
-    """The workload's own rows, and copies of them under made-up ids."""
+    """Write a snapshot of the workload's rows, and of copies of them under invented ids."""
     workspace, record = deployment.workspace, deployment.workload.record
     schema = current_manifest(workspace.model_dir).schema
     own, _ = Snapshot(workspace.snapshot_file).read(schema, [record.ids])
@@ -51,10 +51,10 @@ def _write_big_snapshot(deployment: Deployment) -> None:
 
 
 def _private_bytes(deployment: Deployment, cores: Cores) -> int:
-    """Memory that no two of the service's processes share, after it has answered for a while."""
+    """Return the unshared memory (USS) of the service's processes, after some load."""
     with failsoft(deployment, cores, "--workers", str(_WORKERS)) as server:
         server.wait_until_idle()  # One ready worker is enough for /readyz.
-        with wrk_for(BATCHES) as wrk:
+        with open_wrk(BATCHES) as wrk:
             if wrk.run(server, seconds=2).wrong:
                 raise LoadTestError("The service did not answer from its snapshot.")
         return sum(process.memory_full_info().uss for process in server.processes)

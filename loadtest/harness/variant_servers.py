@@ -1,4 +1,4 @@
-"""The ways to run and to ask failsoft that `loadtest.variants` sets beside the plain one."""
+"""The variants of failsoft that `loadtest.variants` compares with the default setup."""
 
 import secrets
 from collections.abc import Callable, Iterator
@@ -9,7 +9,11 @@ from typing import get_args
 from failsoft.chaos.faults import Fault, RowKind
 from failsoft.model.manifest import Model
 from failsoft.model.repository import load_model, rollback
-from loadtest.drills.expectations import (
+from loadtest.harness import shop, topologies
+from loadtest.harness.cores import Cores
+from loadtest.harness.server_apis import ServerApi
+from loadtest.harness.servers import HTTP, Server, ServerFactory, failsoft, inject, with_chaos
+from loadtest.harness.variant_apis import (
     BreakerOpen,
     Explained,
     Faulted,
@@ -18,38 +22,36 @@ from loadtest.drills.expectations import (
     Supplied,
     Traced,
 )
-from loadtest.harness import shop, topologies
-from loadtest.harness.cores import Cores
-from loadtest.harness.dialects import Dialect
-from loadtest.harness.servers import HTTP, Contender, Server, failsoft, inject, with_chaos
 from loadtest.harness.waiting import wait_until
 from loadtest.harness.workload import Deployment, Workload
 
 _HOUR = 3600
 _FAULTY_SHARE = 0.5
-"""More work than all or none: each id is hashed, and each batch takes both paths."""
+"""Costs more than 0 or 1: each id is hashed, and each batch has healthy and faulty rows."""
 
 
-def _asked_as(expected: Callable[[Workload, Model], Dialect]) -> Contender:
+def _server_with(expected: Callable[[Workload, Model], ServerApi]) -> ServerFactory:
+    """Return a factory for a default server, whose requests and checks come from `expected`."""
+
     @contextmanager
     def start(deployment: Deployment, cores: Cores) -> Iterator[Server]:
         with failsoft(deployment, cores) as server:
-            yield replace(server, dialect=expected(deployment.workload, _model_of(deployment)))
+            yield replace(server, api=expected(deployment.workload, _model_of(deployment)))
 
     return start
 
 
-plain = _asked_as(Healthy)
+plain = _server_with(Healthy)
 
 
 @contextmanager
 def api_key(deployment: Deployment, cores: Cores) -> Iterator[Server]:
     key = secrets.token_urlsafe()
     with failsoft(deployment, cores, FAILSOFT_API_KEY=key) as server:
-        yield replace(server, dialect=Keyed(deployment.workload, _model_of(deployment), key))
+        yield replace(server, api=Keyed(deployment.workload, _model_of(deployment), key))
 
 
-def _under_row_fault(kind: RowKind) -> Contender:
+def _under_row_fault(kind: RowKind) -> ServerFactory:
     fault = Fault(kind=kind, rate=_FAULTY_SHARE, duration_seconds=_HOUR)
 
     @contextmanager
@@ -57,7 +59,7 @@ def _under_row_fault(kind: RowKind) -> Contender:
         with with_chaos(deployment, cores) as server:
             inject(server, fault)
             expected = Faulted(deployment.workload, _model_of(deployment), fault)
-            yield replace(server, dialect=expected)
+            yield replace(server, api=expected)
 
     return start
 
@@ -72,7 +74,7 @@ def open_breaker(deployment: Deployment, cores: Cores) -> Iterator[Server]:
             lambda: "circuit_open" in HTTP.post(f"{server.url}/v1/score", json=body).text,
             "the breaker to open",
         )
-        yield replace(server, dialect=BreakerOpen(workload, _model_of(deployment)))
+        yield replace(server, api=BreakerOpen(workload, _model_of(deployment)))
 
 
 @contextmanager
@@ -93,6 +95,7 @@ def sqlite(deployment: Deployment, cores: Cores) -> Iterator[Server]:
 
 @contextmanager
 def logistic(deployment: Deployment, cores: Cores) -> Iterator[Server]:
+    """Serve the shop's previous model, which is a logistic regression."""
     with deployment.workload.on_own_redis() as (own, _):
         rollback(own.workspace.model_dir)
         with plain(own, cores) as server:
@@ -103,11 +106,11 @@ def _model_of(deployment: Deployment) -> Model:
     return load_model(deployment.workspace.model_dir)
 
 
-SETUPS: dict[str, Contender] = {
-    "explain": _asked_as(Explained),
-    "supplied": _asked_as(Supplied),
+VARIANTS: dict[str, ServerFactory] = {
+    "explain": _server_with(Explained),
+    "supplied": _server_with(Supplied),
     "api-key": api_key,
-    "traced": _asked_as(Traced),
+    "traced": _server_with(Traced),
     **{kind: _under_row_fault(kind) for kind in get_args(RowKind)},
     "circuit_open": open_breaker,
     "cluster": cluster,

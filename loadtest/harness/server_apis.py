@@ -1,4 +1,4 @@
-"""How each kind of server is asked for scores, and what makes its answer right."""
+"""Each server's HTTP API: how to build its requests, and how to check its answers."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -15,8 +15,8 @@ TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class Dialect:
-    """failsoft's routes, which the usual stack has too."""
+class ServerApi:
+    """failsoft's API, which the `usual` peer has too. Subclasses adapt it to other servers."""
 
     workload: Workload
 
@@ -25,7 +25,7 @@ class Dialect:
         return self.workload.record.id_field
 
     def headers(self) -> Mapping[str, str]:
-        """One request's own."""
+        """Return extra headers. It is called once for each request."""
         return {}
 
     def requests(self, scenario: Scenario) -> list[Request]:
@@ -45,29 +45,33 @@ class Dialect:
     def body(self, ids: list[str], scenario: Scenario) -> dict[str, object]:
         return {self.id_field: ids if scenario.batch else ids[0]}
 
-    def rows_of(self, body: bytes) -> list[Row]:
+    def parse_rows(self, body: bytes) -> list[Row]:
         answer = msgspec.json.decode(body)
         rows: list[Row] = answer.get("results", [answer])
         return rows
 
-    def is_right(self, row: Row, asked: str) -> bool:
-        """Whether it is the healthy score of the id that was asked for, by the model it names."""
+    def is_correct(self, row: Row, requested_id: str) -> bool:
+        """Check that the row has the requested id, and its healthy score from the row's model."""
         scores = self.workload.scores.get(row.get("model", self.workload.current_model))
-        return bool(scores and row[self.id_field] == asked and is_near(row["score"], scores[asked]))
+        return bool(
+            scores
+            and row[self.id_field] == requested_id
+            and is_close(row["score"], scores[requested_id])
+        )
 
 
-class Bento(Dialect):
+class BentoApi(ServerApi):
     def path(self, scenario: Scenario) -> str:
         return f"/{_endpoint(scenario)}"
 
     def body(self, ids: list[str], scenario: Scenario) -> dict[str, object]:
         return {"ids": ids}
 
-    def rows_of(self, body: bytes) -> list[Row]:
+    def parse_rows(self, body: bytes) -> list[Row]:
         return msgspec.json.decode(body, type=list[Row])
 
 
-class OpenInference(Dialect):
+class OpenInferenceApi(ServerApi):
     """MLServer's protocol."""
 
     def path(self, scenario: Scenario) -> str:
@@ -77,11 +81,11 @@ class OpenInference(Dialect):
         tensor = {"name": self.id_field, "shape": [len(ids)], "datatype": "BYTES", "data": ids}
         return {"inputs": [tensor]}
 
-    def rows_of(self, body: bytes) -> list[Row]:
+    def parse_rows(self, body: bytes) -> list[Row]:
         return _rows({each["name"]: each["data"] for each in msgspec.json.decode(body)["outputs"]})
 
 
-class FeastLookup(Dialect):
+class FeastServeApi(ServerApi):
     """`feast serve` answers with features, and no score."""
 
     def path(self, scenario: Scenario) -> str:
@@ -91,21 +95,21 @@ class FeastLookup(Dialect):
         service = self.workload.record.feature_service
         return {"feature_service": service, "entities": {self.id_field: ids}}
 
-    def rows_of(self, body: bytes) -> list[Row]:
+    def parse_rows(self, body: bytes) -> list[Row]:
         answer = msgspec.json.decode(body)
         columns = (each["values"] for each in answer["results"])
         return _rows(dict(zip(answer["metadata"]["feature_names"], columns, strict=True)))
 
-    def is_right(self, row: Row, asked: str) -> bool:
-        return row == {self.id_field: asked, **self.workload.features[asked]}
+    def is_correct(self, row: Row, requested_id: str) -> bool:
+        return row == {self.id_field: requested_id, **self.workload.features[requested_id]}
 
 
-def is_near(score: float | None, right: float) -> bool:
-    return score is not None and abs(score - right) <= TOLERANCE
+def is_close(score: float | None, expected: float) -> bool:
+    return score is not None and abs(score - expected) <= TOLERANCE
 
 
 def _endpoint(scenario: Scenario) -> str:
-    """Adaptive batching pays only where many small requests wait together."""
+    """Choose a peer's endpoint. Adaptive batching helps only with many small requests at once."""
     return "batched" if scenario.connections > 1 and not scenario.batch else "direct"
 
 

@@ -1,4 +1,4 @@
-"""failsoft's dialect with each of its options, and all that an answer must then say."""
+"""The requests for each variant of failsoft, and the answers that it must give."""
 
 import secrets
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ import pandas as pd
 
 from failsoft.chaos.faults import Fault, RowFault
 from failsoft.model.manifest import Model
-from loadtest.harness.dialects import Dialect, Row, is_near
 from loadtest.harness.scenarios import Scenario
+from loadtest.harness.server_apis import Row, ServerApi, is_close
 
 _SUPPLIED = ("recency_days", "tenure_days")
 """All of one view's features."""
 
 
 @dataclass(frozen=True, eq=False)
-class Healthy(Dialect):
-    """Every lookup is `ok`, and `model` gives the score."""
+class Healthy(ServerApi):
+    """Expects every lookup to be `ok`, and the score to come from `model`."""
 
     model: Model
 
@@ -25,13 +25,13 @@ class Healthy(Dialect):
     def scores(self) -> dict[str, float]:
         return self.workload.scores[self.model.manifest.id]
 
-    def lookup_of(self, asked: str) -> str:
+    def expected_lookup(self, requested_id: str) -> str:
         return "ok"
 
-    def is_right(self, row: Row, asked: str) -> bool:
-        lookup = self.lookup_of(asked)
+    def is_correct(self, row: Row, requested_id: str) -> bool:
+        lookup = self.expected_lookup(requested_id)
         return (
-            is_near(row["score"], self.scores[asked])
+            is_close(row["score"], self.scores[requested_id])
             and row["model"] == self.model.manifest.id
             and row["degraded"] == (lookup != "ok")
             and {view["lookup"] for view in row["views"].values()} == {lookup}
@@ -42,12 +42,15 @@ class Explained(Healthy):
     def body(self, ids: list[str], scenario: Scenario) -> dict[str, object]:
         return super().body(ids, scenario) | {"explain": True}
 
-    def is_right(self, row: Row, asked: str) -> bool:
-        return super().is_right(row, asked) and row.get("features") == self.workload.features[asked]
+    def is_correct(self, row: Row, requested_id: str) -> bool:
+        return (
+            super().is_correct(row, requested_id)
+            and row.get("features") == self.workload.features[requested_id]
+        )
 
 
 class Supplied(Healthy):
-    """The values differ from the stored ones, so that ignoring them would show."""
+    """Sends feature values that differ from the stored ones, so ignoring them fails the check."""
 
     @cached_property
     def features(self) -> dict[str, dict[str, float]]:
@@ -77,25 +80,25 @@ class Keyed(Healthy):
 
 
 class Traced(Healthy):
-    """No two requests have the same headers, so each one's must be parsed."""
+    """Sends a new trace header with each request, so the server cannot reuse parsed headers."""
 
     def headers(self) -> dict[str, str]:
         return {"traceparent": f"00-{secrets.token_hex(16)}-{secrets.token_hex(8)}-01"}
 
 
 class BreakerOpen(Healthy):
-    def lookup_of(self, asked: str) -> str:
+    def expected_lookup(self, requested_id: str) -> str:
         return "circuit_open"
 
 
 @dataclass(frozen=True, eq=False)
 class Faulted(Healthy):
-    """The snapshot stands in for the rows that `fault` hits, and the medians for their nulls."""
+    """Expects snapshot values for the rows that `fault` affects, or medians for a `null` fault."""
 
     fault: Fault
 
     @cached_property
-    def hit(self) -> set[str]:
+    def affected_ids(self) -> set[str]:
         ids = self.workload.record.ids
         hits = RowFault(self.fault, self.model.manifest.schema).hits([ids])
         return {id_ for id_, is_hit in zip(ids, hits, strict=True) if is_hit}
@@ -107,7 +110,9 @@ class Faulted(Healthy):
         if self.fault.kind != "null":
             return healthy
         typical = pd.DataFrame([manifest.typical_row])
-        return healthy | dict.fromkeys(self.hit, self.model.pipeline.predict_proba(typical)[0, 1])
+        return healthy | dict.fromkeys(
+            self.affected_ids, self.model.pipeline.predict_proba(typical)[0, 1]
+        )
 
-    def lookup_of(self, asked: str) -> str:
-        return self.fault.kind if asked in self.hit else "ok"
+    def expected_lookup(self, requested_id: str) -> str:
+        return self.fault.kind if requested_id in self.affected_ids else "ok"

@@ -7,7 +7,7 @@ from typer import Option, echo
 
 from failsoft.errors import SettingsError
 from failsoft_cli.app import DEFAULT_DIR, Dir, app, quoted
-from failsoft_cli.options.exports import DateOrder, Decimal, Encoding, export_options
+from failsoft_cli.options.exports import DateOrder, Decimal, Encoding
 from failsoft_cli.options.shop import ForceSnapshot
 from failsoft_cli.printing import counted, print_facts
 
@@ -47,8 +47,9 @@ def adopt(
         raise SettingsError("--training-data and --label go together. Give both, or neither.")
     from failsoft.workspace.paths import Workspace
     from failsoft_offline.adopt import adopt as adopting
+    from failsoft_offline.tabular.options import TableOptions
 
-    options = export_options(date_order=date_order, decimal=decimal, encoding=encoding)
+    options = TableOptions(date_order=date_order, decimal=decimal, encoding=encoding)
     adopted = adopting.adopt(
         Workspace(directory),
         feast_repo,

@@ -8,7 +8,7 @@ from failsoft.errors import SettingsError
 
 if TYPE_CHECKING:
     from failsoft_offline.shop.exports import ExportOptions
-    from failsoft_offline.tabular.options import CustomerChoice
+    from failsoft_offline.shop.exports.options import CustomerChoice
 
 _PANEL = "Reading the export (remembered for the next one)"
 

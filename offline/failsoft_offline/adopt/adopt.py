@@ -32,7 +32,7 @@ from failsoft_offline.feast_repo.offline_rows import check_losses
 from failsoft_offline.jobs.locking import locked
 from failsoft_offline.jobs.progress import progress
 from failsoft_offline.tabular.named_columns import read_cells
-from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.options import TableOptions
 from failsoft_offline.tabular.parsing import likely_type
 
 
@@ -40,7 +40,7 @@ from failsoft_offline.tabular.parsing import likely_type
 class TrainingData:
     file: Path
     label: str
-    options: ExportOptions = field(default_factory=ExportOptions)
+    options: TableOptions = field(default_factory=TableOptions)
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from failsoft.core.schema import Feature, OnDemandView, Schema, View
 from failsoft.model.manifest import Model
 from failsoft_offline.adopt.inputs import missing_sources
 from failsoft_offline.adopt.pipelines import classes_of
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.named_columns import Cells, Spellings, read_cells
-from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.options import TableOptions
 from failsoft_offline.tabular.parsing import Parser
 
 
@@ -47,11 +47,11 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
     """A file like the one that an adopted model's training data came in."""
     schema, training = model.manifest.schema, model.manifest.training
     if not (label := label or training.get("label")):
-        raise ExportError(
+        raise TableError(
             "The model was adopted without training data, so the label's column is unknown. "
             "Name it with --label."
         )
-    options = msgspec.convert(training.get("read_as", {}), ExportOptions)
+    options = msgspec.convert(training.get("read_as", {}), TableOptions)
     cells = read_cells(path, headers_for(schema, label), options.encoding)
     labelled = labelled_from(cells, schema, label, classes_of(model.pipeline), options)
     known = {name: each.categories or () for name, each in model.manifest.statistics.items()}
@@ -73,7 +73,7 @@ def headers_for(schema: Schema, label: str) -> Spellings:
 
 
 def labelled_from(
-    cells: Cells, schema: Schema, label: str, classes: Sequence[Any] | None, options: ExportOptions
+    cells: Cells, schema: Schema, label: str, classes: Sequence[Any] | None, options: TableOptions
 ) -> Labelled:
     _check_complete(cells, schema, label)
     keys = [Feature(key.name, key.type) for key in schema.keys]
@@ -84,7 +84,7 @@ def labelled_from(
     rows = pd.DataFrame({column.name: parser.column(column) for column in columns})
     labels = parser.classes(label, classes) if classes else pd.Series(parser.column(Feature(label)))
     if labels.hasnans:
-        raise ExportError(
+        raise TableError(
             f"{cells.name}, row {cells.columns.index[labels.isna()][0]}: {label} is empty. "
             "Give every row a label, or remove the row."
         )
@@ -95,18 +95,18 @@ def labelled_from(
 
 def _check_complete(cells: Cells, schema: Schema, label: str) -> None:
     if label in schema.inputs:
-        raise ExportError(f"{label} is an input of the pipeline. Name the label with --label.")
+        raise TableError(f"{label} is an input of the pipeline. Name the label with --label.")
     needed = [label, *schema.inputs]
     if not missing_sources(schema, cells.columns):
         computable = {each.name for view in schema.on_demand for each in view.features}
         needed = [name for name in needed if name not in computable]
     if missing := [name for name in needed if name not in cells.columns]:
-        raise ExportError(
+        raise TableError(
             f"{cells.name} has no column for {', '.join(missing)}. It needs a header row, with "
             "the label and each of the pipeline's inputs."
         )
     if cells.columns.empty:
-        raise ExportError(f"{cells.name} has no rows under its header. Give a file with rows.")
+        raise TableError(f"{cells.name} has no rows under its header. Give a file with rows.")
 
 
 def _look(text: str) -> str:

@@ -23,7 +23,7 @@ from failsoft.workspace.paths import Facts
 from failsoft.workspace.settings import write_default_settings
 from failsoft_offline.shop import rereading
 from failsoft_offline.shop.cluster import mapper_at
-from failsoft_offline.shop.exports import ExportError, ExportOptions, ExportReport, read_export
+from failsoft_offline.shop.exports import ExportOptions, ExportReport, read_export
 from failsoft_offline.shop.exports.statuses import FLAG_ROLES, SEPARATOR
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.merging import merged
@@ -36,6 +36,7 @@ from failsoft_offline.shop.orders import (
     Reading,
     write_orders,
 )
+from failsoft_offline.tabular.errors import TableError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,14 +88,14 @@ def ingest(
             reading = msgspec.structs.replace(reading, version=earlier.version)
             if earlier.email_ids != report.email_ids:
                 if report.lines:
-                    raise ExportError(_other_ids(export, report))
+                    raise TableError(_other_ids(export, report))
                 reading = earlier
             encodings = remembered.encoding, report.to_remember.encoding
             rereading.check_same_spelling(shop.orders_file, lines, *encodings)
             rereading.check_counted_once(shop.orders_file, earlier, lines, reading)
             numbering = rereading.is_numbering(earlier, reading)
         elif report.cancelled and not report.lines:
-            raise ExportError(_all_left_out(export, report))
+            raise TableError(_all_left_out(export, report))
         return report, _add(shop, lines, reading, choices, mapper, numbering=numbering)
 
 
@@ -155,14 +156,14 @@ def _commit(
     shop: Shop, orders: Orders, choices: Choices, mapper: Mapper, scratch: Path
 ) -> Ingested:
     if not orders.summary.lines:
-        raise ExportError(
+        raise TableError(
             "That would leave the shop without any order line, so nothing was changed. "
             "Ingest a file that has purchases by known customers."
         )
     as_of = choices.as_of or min(orders.summary.end, datetime.now(UTC).replace(microsecond=0))
     rows = orders.features([as_of], mapper=mapper)
     if rows.empty:
-        raise ExportError(
+        raise TableError(
             f"No order line is dated before {as_of:%Y-%m-%d %H:%M} UTC: the first is from "
             f"{orders.summary.months[0]:%B %Y}. Give a later --as-of, or check --timezone."
         )

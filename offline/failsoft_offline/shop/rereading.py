@@ -4,10 +4,11 @@ from pathlib import Path
 
 import msgspec
 
-from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.exports.headers import spelled
 from failsoft_offline.shop.merging import database_in, literally
 from failsoft_offline.shop.orders import Reading
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables.encoding import WINDOWS
 
 _NEW_LINES = """
@@ -78,7 +79,7 @@ def check_same_spelling(stored: Path, export: Path, before: str | None, now: str
         )
     misread = {id.encode(now, "replace").decode(before, "replace") for id in new - old}
     if split := len({id.casefold() for id in misread} & {id.casefold() for id in old}):
-        raise ExportError(
+        raise TableError(
             f"With another --encoding than before, {split:,} of the stored customers would count "
             "twice, so nothing was changed. To correct them, ingest a full export with --replace."
         )
@@ -98,7 +99,7 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
             doubled = f"{_NEW_LINES} SEMI JOIN kept ON {' AND '.join(shared) or 'true'}"
             [(count,)] = database.execute(doubled, files).fetchall()
             if count:
-                raise ExportError(
+                raise TableError(
                     f"With another {change} than before, {count:,} of the stored lines would "
                     "count twice, so nothing was changed. To correct them, ingest a full export "
                     "with --replace."

@@ -1,5 +1,5 @@
 from failsoft.errors import FailsoftError
 
 
-class ExportError(FailsoftError):
+class TableError(FailsoftError):
     """A user's file cannot be read, or can be read in more than one way."""

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Table, TableReader
 
 Spellings = Mapping[str, Sequence[str]]
@@ -40,7 +40,7 @@ def read_cells(path: Path, wanted: Spellings, encoding: str | None = None) -> Ce
     widest = max((part.columns.shape[1] for part in parts), default=0)
     parts = [part for part in parts if part.columns.shape[1] == widest]
     if len(parts) > 1 and widest:
-        raise ExportError(
+        raise TableError(
             f"{parts[0].name} and {parts[1].name} both have the model's columns. "
             "Save the rows that you mean as a file of their own."
         )
@@ -99,7 +99,7 @@ def _find_once(file: str, headers: Sequence[str], wanted: Spellings) -> dict[str
     found = _find(headers, wanted)
     for name, positions in found.items():
         if len(positions) > 1:
-            raise ExportError(f"{file} has {len(positions)} columns for {name}. Keep one.")
+            raise TableError(f"{file} has {len(positions)} columns for {name}. Keep one.")
     return {name: positions[0] for name, positions in found.items()}
 
 

@@ -16,10 +16,10 @@ import pyarrow as pa
 from failsoft.core.cells import cells_of, pandas_column
 from failsoft.core.schema import Feature, FeatureType
 from failsoft_offline.tabular.cells import BLANKS
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.named_columns import Cells
 from failsoft_offline.tabular.numbers import MARKS, read_number
-from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.options import TableOptions
 from failsoft_offline.tabular.spellings import settle_date_order, settle_decimal
 from failsoft_offline.tabular.times import ORDERS, read_time
 
@@ -37,7 +37,7 @@ class Parser:
     cells: Cells
     numeric: Collection[str]
     """The columns whose numbers settle the decimal mark for the whole file."""
-    options: ExportOptions
+    options: TableOptions
 
     def column(self, feature: Feature) -> Any:
         """In the dtype that the pipeline is given."""
@@ -56,7 +56,7 @@ class Parser:
                 raise ValueError("one is infinite")
             return pandas_column(feature, cells)
         except (TypeError, ValueError, OverflowError) as cause:
-            raise ExportError(
+            raise TableError(
                 f"{self.cells.name} does not have {feature.type} values in {name} ({cause}). "
                 "Correct that column."
             ) from cause
@@ -96,7 +96,7 @@ class Parser:
         values = [read(text) for text in texts]
         for text, value in zip(texts, values, strict=True):
             if value is None and str(text).casefold() not in _NULLS:
-                raise ExportError(f"{self.cells.place(name, text)} is not {what}. Correct it.")
+                raise TableError(f"{self.cells.place(name, text)} is not {what}. Correct it.")
         return pd.Series(np.array([*values, None], dtype=object)[codes])
 
     @cached_property

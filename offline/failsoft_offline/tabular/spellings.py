@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.numbers import MARKS, read_number
 from failsoft_offline.tabular.options import DateOrder, DecimalMark
 from failsoft_offline.tabular.times import ORDERS
@@ -64,7 +64,7 @@ def settle_decimal(
     if remembered in evidence.likeliest:
         return remembered
     if text := evidence.undecided(evidence.likeliest):
-        raise ExportError(
+        raise TableError(
             f"{locate(text)} leaves it open whether the decimal mark is a point or a comma. "
             "Settle it with --decimal point or --decimal comma."
         )
@@ -89,7 +89,7 @@ def settle_date_order(
         orders = orders[:-1]
     if text := evidence.undecided(orders):
         flags = " or ".join(f"--date-order {order}" for order in orders)
-        raise ExportError(
+        raise TableError(
             f"{locate(text)} leaves the order of day and month open. Settle it with {flags}."
         )
     return orders[0]
@@ -111,7 +111,7 @@ def _refuse_half_converted(texts: Iterable[str], read: TimeReader, locate: Locat
             if day_first.day != day_first.month:
                 swappable = text
     if swappable and re.match(r"\d{4}-", swappable):
-        raise ExportError(
+        raise TableError(
             f"{locate(swappable)} may have had its day and month swapped by a spreadsheet, which "
             "converted only the dates up to the 12th. Use the original export. If the dates are "
             "right, give the order of the rest with --date-order dmy or --date-order mdy."

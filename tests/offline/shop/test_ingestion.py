@@ -14,12 +14,13 @@ from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Facts
 from failsoft_offline.shop import merging
-from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
 from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.orders import Orders, write_orders
 from failsoft_offline.shop.training import load_history, train
+from failsoft_offline.tabular.errors import TableError
 from tests.offline.shop.shops import features_of, files_of, lines_of, utc
 
 ONE = lines_of(("a", "2024-01-05 10:00", "1", 10.0))
@@ -118,7 +119,7 @@ def test_the_as_of_date_is_the_next_midnight_or_now(shop):
 def test_a_refused_ingest_changes_nothing(shop, lines, choices, cause):
     ingest_frame(shop, ONE)
     before = files_of(shop.workspace.root)
-    with pytest.raises(ExportError, match=cause):
+    with pytest.raises(TableError, match=cause):
         ingest_frame(shop, lines, choices)
     assert files_of(shop.workspace.root) == before
 
@@ -134,7 +135,7 @@ def test_options_are_remembered_and_ids_may_not_change_their_kind(shop, tmp_path
     ingest_text("")
     ann = features_of(shop).loc["ann@example.com"]
     assert (ann["money"], ann["recency_days"]) == (15, 0.5)
-    with pytest.raises(ExportError, match="--replace"):
+    with pytest.raises(TableError, match="--replace"):
         ingest_text("17,2024-01-07 21:00,5")
     ingest_text("B17,2024-01-07 21:00,5", replace=True)
     assert list(features_of(shop).index) == ["B17"]
@@ -189,11 +190,11 @@ def test_only_replace_accepts_another_currency(shop, tmp_path):
         ingest(shop, export, ExportOptions(), Choices(**choices))
 
     ingest_in("EUR")
-    with pytest.raises(ExportError, match="USD"):
+    with pytest.raises(TableError, match="USD"):
         ingest_in("USD")
     ingest_in("USD", replace=True)
     ingest_in("USD")
-    with pytest.raises(ExportError, match="EUR"):
+    with pytest.raises(TableError, match="EUR"):
         ingest_in("EUR")
 
 
@@ -242,7 +243,7 @@ def test_a_corrected_option_does_not_count_orders_twice(shop, tmp_path, options,
     export.write_text(text)
     ingest(shop, export, ExportOptions(), Choices())
     export.write_text(text + more)
-    with pytest.raises(ExportError, match=r"1 of the stored lines would count twice.*--replace"):
+    with pytest.raises(TableError, match=r"1 of the stored lines would count twice.*--replace"):
         ingest(shop, export, options, Choices())
     for choices in (Choices(replace=True), Choices()):
         ingest(shop, export, options, choices)
@@ -270,7 +271,7 @@ def test_a_later_export_that_is_read_another_way_does_not_count_orders_twice(
     ingest(shop, export, ExportOptions(date_order="dmy"), Choices())
     export.write_text(f"{header},Amount\n{old}{new}")
     options = msgspec.structs.replace(options, date_order=options.date_order or "dmy")
-    with pytest.raises(ExportError, match=r"1 of the stored lines would count twice.*--replace"):
+    with pytest.raises(TableError, match=r"1 of the stored lines would count twice.*--replace"):
         ingest(shop, export, options, Choices())
     export.write_text(f"{header},Amount\n{new}")
     ingest(shop, export, options, Choices())
@@ -284,7 +285,7 @@ def test_orders_stored_without_numbers_do_not_count_again_some_nights_later(shop
         export.write_text(f"Customer,{header},Date,Amount\n{lines}")
         ingest(shop, export, ExportOptions(), Choices())
     export.write_text(f"Customer,Order,Date,Amount\n{old}{new}")
-    with pytest.raises(ExportError, match="1 of the stored lines would count twice"):
+    with pytest.raises(TableError, match="1 of the stored lines would count twice"):
         ingest(shop, export, ExportOptions(), Choices())
     assert features_of(shop)["money"].sum() == 20
 
@@ -294,7 +295,7 @@ def test_other_ids_for_the_same_orders_are_noticed_without_a_flag(shop, tmp_path
     export.write_text("Customer ID,Order,Date,Amount\n7,1,2024-01-05,10\n")
     ingest(shop, export, ExportOptions(), Choices())
     export.write_text("Customer Name,Order,Date,Amount\nAnn,1,2024-01-05,10\n")
-    with pytest.raises(ExportError, match="another customer column"):
+    with pytest.raises(TableError, match="another customer column"):
         ingest(shop, export, ExportOptions(), Choices())
 
 

@@ -8,9 +8,10 @@ from typer.testing import CliRunner
 
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_cli.commands.shop import app
-from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest
 from failsoft_offline.shop.orders import Orders, write_orders
+from failsoft_offline.tabular.errors import TableError
 from tests.offline.shop.shops import features_of
 
 
@@ -34,7 +35,7 @@ def make_version_1(shop):
 
 
 def test_a_file_without_any_sale_names_a_flag_that_counts_its_orders(shop, add, tmp_path):
-    with pytest.raises(ExportError, match="'On hold'") as stop:
+    with pytest.raises(TableError, match="'On hold'") as stop:
         add("Customer,Date,Amount,Status\na,2024-01-05,4,On hold\n")
     flags = shlex.split(str(stop.value).partition("count them with ")[2].removesuffix("."))
     command = ["ingest", str(tmp_path / "orders.csv"), "--dir", str(shop.workspace.root), *flags]
@@ -60,6 +61,6 @@ def test_a_version_1_workspace_keeps_windows_1252(shop, add):
 def test_a_corrected_encoding_does_not_split_a_customer(add):
     text = "Customer,Date,Amount\nЮлия,2024-01-0{},1\n"
     add(text.format(5), "cp1251", encoding="cp1252")
-    with pytest.raises(ExportError, match=r"another --encoding .* --replace"):
+    with pytest.raises(TableError, match=r"another --encoding .* --replace"):
         add(text.format(6), "cp1251", encoding="cp1251")
     assert add(text.format(6), "cp1251", replace=True, encoding="cp1251") == {"Юлия": 1}

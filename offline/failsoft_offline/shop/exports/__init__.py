@@ -14,9 +14,8 @@
 | `cancelled` | the line only says that an earlier copy of its order no longer counts |
 """
 
+from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.reading import read_export
 from failsoft_offline.shop.exports.report import ExportReport
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import ExportOptions
 
-__all__ = ["ExportError", "ExportOptions", "ExportReport", "read_export"]
+__all__ = ["ExportOptions", "ExportReport", "read_export"]

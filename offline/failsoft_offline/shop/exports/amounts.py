@@ -5,9 +5,9 @@ This turns the view `lines` into the view `priced`.
 
 import duckdb
 
+from failsoft_offline.shop.exports.options import Amounts, ExportOptions
 from failsoft_offline.shop.exports.staging import Staged
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import Amounts, ExportOptions
+from failsoft_offline.tabular.errors import TableError
 
 ORDER_KEY = 'part, "order", customer, day'
 
@@ -60,7 +60,7 @@ def settle_amounts(
     header = staged.part_of(line).columns.headers["amount"]
     if "total" in header.casefold() and "differs" not in orders:
         return "order"
-    raise ExportError(
+    raise TableError(
         f"{staged.place(line)}: {header!r} is the same on each line of the order, and may be "
         "the order's total or each line's own. Settle it with --amounts order or --amounts line."
     )

@@ -9,7 +9,7 @@ from failsoft.core.ids import MAX_ID_BYTES
 from failsoft_offline.shop.exports.currencies import codes
 from failsoft_offline.shop.exports.staging import NUMBER_ROLES, UTC_MARK, Staged
 from failsoft_offline.shop.exports.values import WRITTEN_TIME
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.options import DateOrder
 
 MAX_NUMBER = 1e15
@@ -98,7 +98,7 @@ def check_currency(
     for name, line in found:
         if currency and codes(name).isdisjoint(codes(currency)):
             whose = ", the currency of the orders already ingested" if currency == earlier else ""
-            raise ExportError(
+            raise TableError(
                 f"{staged.place(line)}: {name!r} cannot be added to {currency!r}{whose}. "
                 "Keep a workspace for each currency. If the amounts are already in one, say so "
                 "with --column currency= (and nothing after it)."
@@ -114,7 +114,7 @@ def check_customers(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
         and not db.execute("FROM lines LIMIT 1").fetchone()
     ):
         name, columns, _ = staged.parts[0]
-        raise ExportError(
+        raise TableError(
             f"{name} has no customer in its column {columns.headers['customer']!r}. "
             "Name another with --column customer=NAME."
         )
@@ -133,10 +133,10 @@ def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
 
 def _fault(
     db: duckdb.DuckDBPyConnection, staged: Staged, line: int, role: str, complaint: str
-) -> ExportError:
+) -> TableError:
     column = WRITTEN_TIME if role == "time" else f"""rtrim("{role}", '{UTC_MARK}')"""
     [(text,)] = db.execute(f"SELECT {column} FROM filled WHERE line = ?", [line]).fetchall()
     place = f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}"
     if text is None:
-        return ExportError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
-    return ExportError(f"{place}: {text[:60]!r} {complaint}")
+        return TableError(f"{place}: the {role} is missing. Fill it in, or remove the row.")
+    return TableError(f"{place}: {text[:60]!r} {complaint}")

@@ -3,8 +3,8 @@
 import duckdb
 
 from failsoft_offline.shop.exports.amounts import ORDER_KEY
+from failsoft_offline.shop.exports.options import Amounts
 from failsoft_offline.shop.exports.staging import Staged
-from failsoft_offline.tabular.options import Amounts
 
 _OWN_LINES = """
     SELECT line, part, customer, day, "order", product, country,

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from failsoft.errors import SettingsError
 from failsoft_offline.shop.exports import platforms
 from failsoft_offline.shop.exports.headers import LOWEST_RANK, ROLES, folded, role_and_rank, spelled
+from failsoft_offline.shop.exports.options import Amounts, ExportOptions
 from failsoft_offline.shop.exports.statuses import FLAG_ROLES, STATUS_ROLES, flag_role, says_no
 from failsoft_offline.shop.exports.unknown_columns import (
     refuse_unknown_order,
@@ -14,8 +15,7 @@ from failsoft_offline.shop.exports.unknown_columns import (
     refuse_unknown_status,
 )
 from failsoft_offline.tabular.cells import BLANKS
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import Amounts, ExportOptions
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Table
 
 EXTRA_ROLES = ("clock", "product name", "buyer", *platforms.UNCONVERTED_ROLES)
@@ -93,7 +93,7 @@ class ColumnChooser:
             chosen["amount"] = chosen.pop("price")  # Its item-price is for the whole quantity.
         for needed in _NEEDED:
             if needed.isdisjoint(chosen):
-                raise ExportError(
+                raise TableError(
                     f"{table.name} has no column that is known as the {min(needed)}. "
                     f"Name it with --column {min(needed)}=NAME, or if there is no header, give "
                     f"each role its column's number. {_listing(table)}"
@@ -128,7 +128,7 @@ class ColumnChooser:
                 at for at, header in enumerate(table.headers) if spelled(header) == spelled(name)
             ]
             if not found and role in self._given:
-                raise ExportError(
+                raise TableError(
                     f"{table.name} has no column {name!r}. Correct --column. {_listing(table)}"
                 )
             if found and (role in self._given or found[0] not in chosen.values()):
@@ -190,8 +190,8 @@ def _only(table: Table, role: str, positions: list[int]) -> int:
         return positions[0]
     first, second = (table.headers[at].strip() for at in positions[:2])
     if first == second:
-        raise ExportError(f"{table.name} has two columns named {first!r}. Rename one of them.")
-    raise ExportError(
+        raise TableError(f"{table.name} has two columns named {first!r}. Rename one of them.")
+    raise TableError(
         f"{table.name}: the {role} could be {first!r} or {second!r}. "
         f"Choose with --column {role}=NAME."
     )

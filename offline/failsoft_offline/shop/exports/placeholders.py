@@ -5,9 +5,9 @@ from shlex import quote
 import duckdb
 
 from failsoft_offline.shop.exports.headers import spelled
+from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.staging import Staged
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.errors import TableError
 
 _BUYERS = 5
 """One customer's name or address may change, or be spelled in a few ways, but not this often."""
@@ -44,7 +44,7 @@ def check_placeholders(
         if settled.keys().isdisjoint({customer.lower(), "*"}):
             other = staged.part_of(line).columns.headers.get("buyer")
             beside = f" and {buyers:,} different values of {other!r}" if buyers > 1 else ""
-            raise ExportError(
+            raise TableError(
                 f"{staged.place(line)}, column {headers['customer']!r}: {customer!r} has "
                 f"{orders:,} orders{beside}, and may be a placeholder for many buyers. Leave its "
                 f"lines out with --customer {quote(f'{customer}=guest')}, keep it with --customer "

@@ -1,8 +1,8 @@
 """What a header means in one shop system's export, where the other headers show the system."""
 
 from failsoft_offline.shop.exports.headers import role_and_rank, spelled
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import Amounts
+from failsoft_offline.shop.exports.options import Amounts
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Table
 
 UNCONVERTED_ROLES = ("unconverted amount", "unconverted refund", "unconverted currency")
@@ -74,7 +74,7 @@ def in_context(table: Table, chosen: dict[str, int]) -> dict[str, int]:
 
 def refuse_paypal(table: Table) -> None:
     if _PAYPAL.issubset(map(spelled, table.headers)):
-        raise ExportError(
+        raise TableError(
             f"{table.name} is PayPal's activity download, where refunds, withdrawals and the "
             "shop's own spending stand among the sales. Export the orders from the shop system, "
             "or keep only the payments received and rename 'From Email Address' to 'Email'."

@@ -16,13 +16,13 @@ from failsoft_offline.shop.exports.clean import clean_lines
 from failsoft_offline.shop.exports.columns import ColumnChooser
 from failsoft_offline.shop.exports.headers import spelled
 from failsoft_offline.shop.exports.inheriting import inherit
+from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.placeholders import check_placeholders
 from failsoft_offline.shop.exports.report import ExportReport
 from failsoft_offline.shop.exports.staging import Staged, stage
 from failsoft_offline.shop.exports.summary import summarize
 from failsoft_offline.shop.exports.values import read_values
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import TableReader
 
 _ENGINE_SETTINGS = """
@@ -46,7 +46,7 @@ def read_export(path: Path, options: ExportOptions, destination: Path) -> Export
                 db.execute(_ENGINE_SETTINGS)
                 return _read(db, path, options, destination, Path(scratch))
         except (duckdb.IOException, duckdb.OutOfMemoryException) as cause:
-            raise ExportError(
+            raise TableError(
                 f"Reading {path.name} needs more room in {destination.parent} "
                 f"({str(cause).splitlines()[0]}). Free about twice the file's size."
             ) from cause

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from failsoft_offline.tabular.options import ExportOptions
+from failsoft_offline.shop.exports.options import ExportOptions
 
 Treatment = Literal["purchase", "return", "left out"]
 

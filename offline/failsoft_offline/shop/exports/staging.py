@@ -21,7 +21,7 @@ from failsoft_offline.shop.exports.currencies import in_header
 from failsoft_offline.shop.exports.headers import ROLES
 from failsoft_offline.shop.exports.platforms import UNCONVERTED_ROLES
 from failsoft_offline.tabular.cells import hours_and_minutes, tidied, trimmed, with_clock
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Batch, Table
 
 ROW_BITS = 32
@@ -92,7 +92,7 @@ def stage(
         if chooser.holds_orders(table):
             columns = chooser.choose(table)
             if staged.parts and not columns.are_like(staged.parts[0].columns):
-                raise ExportError(
+                raise TableError(
                     f"{table.name} has other columns than {staged.parts[0].name}, and may be a "
                     "summary of it. Save each part that holds orders as a file of its own."
                 )
@@ -104,7 +104,7 @@ def stage(
     if not staged.parts:
         if others := [table for table in others if any(table.headers)]:
             chooser.choose(max(others, key=lambda table: chooser.recognize(table.headers)))
-        raise ExportError("The file is empty. Export the orders again, as CSV, xlsx or Parquet.")
+        raise TableError("The file is empty. Export the orders again, as CSV, xlsx or Parquet.")
     staged.skipped = [table.name for table in others if any(table.headers)]
     cells = db.read_parquet(sorted(map(str, scratch.glob("cells-*.parquet"))))
     if guests:

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from typing import Literal
 
 from failsoft_offline.shop.exports.headers import folded, words
+from failsoft_offline.shop.exports.options import StatusChoice
 from failsoft_offline.shop.exports.report import Treatment
-from failsoft_offline.tabular.options import StatusChoice
 
 Meaning = Treatment | Literal["paid", "awaiting payment"]
 Choices = Mapping[str, StatusChoice]

@@ -5,9 +5,9 @@ from datetime import UTC
 import duckdb
 import msgspec
 
+from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.report import ExportReport, StatusCount
 from failsoft_offline.shop.exports.staging import Staged
-from failsoft_offline.tabular.options import ExportOptions
 from failsoft_offline.tabular.tables.encoding import WINDOWS
 
 

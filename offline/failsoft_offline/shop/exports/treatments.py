@@ -6,10 +6,10 @@ import duckdb
 
 from failsoft_offline.shop.exports import statuses
 from failsoft_offline.shop.exports.distinct import DistinctTexts
+from failsoft_offline.shop.exports.options import ExportOptions, StatusChoice
 from failsoft_offline.shop.exports.staging import Staged
 from failsoft_offline.shop.exports.statuses import FLAG_ROLES, STATUS_ROLES
-from failsoft_offline.tabular.errors import ExportError
-from failsoft_offline.tabular.options import ExportOptions, StatusChoice
+from failsoft_offline.tabular.errors import TableError
 
 _ROLES = (*STATUS_ROLES, *FLAG_ROLES)
 _BETWEEN = "\x1f"
@@ -78,7 +78,7 @@ def _refuse_unknown(
     listed = ", ".join(repr(other[:60]) for other, _, _ in others[:_LISTED])
     more = f" and {len(others) - _LISTED:,} more" if len(others) > _LISTED else ""
     also = f" The same goes for {listed}{more}." if others else ""
-    raise ExportError(
+    raise TableError(
         f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}: it is not "
         f"known whether an order with {cell[:60]!r} counts.{also} For each value, give a flag such "
         f"as --status {quote(f'{cell[:200]}=purchase')}, with purchase, ignore or refund. "

@@ -10,7 +10,7 @@ import httpx
 
 from failsoft.files.atomic import replacing
 from failsoft_offline.jobs.progress import progress
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 
 URL = "https://archive.ics.uci.edu/static/public/502/online+retail+ii.zip"
 
@@ -31,7 +31,7 @@ def download(directory: Path, url: str = URL) -> Path:
             replacing(path) as draft,
         ):
             if response.is_error:
-                raise ExportError(f"The download failed with HTTP {response.status_code}. {remedy}")
+                raise TableError(f"The download failed with HTTP {response.status_code}. {remedy}")
             size = float(response.headers.get("content-length", _SIZE_BYTES))
             with (
                 draft.open("wb") as file,
@@ -40,9 +40,9 @@ def download(directory: Path, url: str = URL) -> Path:
                 for block in response.iter_bytes():
                     advance(file.write(block))
             if not zipfile.is_zipfile(draft):
-                raise ExportError(f"The download is not a whole zip archive. {remedy}")
+                raise TableError(f"The download is not a whole zip archive. {remedy}")
     except httpx.HTTPError as cause:
-        raise ExportError(
+        raise TableError(
             f"The download failed ({cause or type(cause).__name__}). {remedy}"
         ) from cause
     return path

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from failsoft_offline.shop.exports.headers import role_and_rank, spelled
 from failsoft_offline.shop.exports.statuses import undoes_an_order
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Table
 
 _COUNT = re.compile(r"\s*-?\d{1,4}([.,]0+)?\s*")
@@ -21,7 +21,7 @@ def refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
     for at, header in _others(table, chosen):
         cells = table.first_cells(at)
         if _PER_UNIT.search(price + header) and cells and all(map(_COUNT.fullmatch, cells)):
-            raise ExportError(
+            raise TableError(
                 f"{table.name}: {header!r} may be the quantity for {price.strip()!r}. Name "
                 "it with --column quantity=NAME, or give --column quantity= if there is none."
             )
@@ -35,7 +35,7 @@ def refuse_unknown_status(table: Table, chosen: dict[str, int], role: str) -> No
             continue
         for at, (header, cell) in enumerate(zip(table.headers, row, strict=False)):
             if at not in chosen.values() and undoes_an_order(cell):
-                raise ExportError(
+                raise TableError(
                     f"{table.name}: {header.strip()!r} holds {cell.strip()!r}, and may be the "
                     f"{whose}'s status. Name it with --column {role}=NAME, or give "
                     f"--column {role}= if it does not decide whether an order counts."
@@ -66,7 +66,7 @@ def refuse_unknown_order(table: Table, chosen: dict[str, int], *, is_first_file:
         splits = len(set().union(*moments.values())) < len(moments)
         repeats = len({row[at] for row in rows}) < len(rows)
         if continues or (splits and (repeats or is_first_file)):
-            raise ExportError(
+            raise TableError(
                 f"{table.name}: {header!r} may be the order's number. Name it with --column "
                 "order=NAME, or give --column order= if a customer's lines at one time are "
                 "one order."

@@ -14,11 +14,12 @@ import duckdb
 import msgspec
 
 from failsoft_offline.shop.exports.distinct import DistinctTexts
+from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.staging import NUMBER_ROLES, ROW_BITS, UTC_MARK, Staged
 from failsoft_offline.shop.exports.treatments import STATUS_CELLS, read_statuses
 from failsoft_offline.tabular.cells import BLANKS
 from failsoft_offline.tabular.numbers import MARKS, currency_of, read_number
-from failsoft_offline.tabular.options import DateOrder, DecimalMark, ExportOptions
+from failsoft_offline.tabular.options import DateOrder, DecimalMark
 from failsoft_offline.tabular.spellings import settle_date_order, settle_decimal
 from failsoft_offline.tabular.times import ORDERS, read_time
 

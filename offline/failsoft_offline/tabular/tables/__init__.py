@@ -14,7 +14,7 @@ from typing import IO
 import pyarrow as pa
 from python_calamine import CalamineError
 
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables.encoding import encoding_of
 from failsoft_offline.tabular.tables.json_lines import is_json, json_table
 from failsoft_offline.tabular.tables.parquet import parquet_table
@@ -61,7 +61,7 @@ class TableReader:
     def tables(self, path: Path) -> Iterator[Table]:
         """Each sheet or member in order. Read one before asking for the next."""
         if not path.is_file():
-            raise ExportError(f"{path} is not a file. Give the path of a saved export.")
+            raise TableError(f"{path} is not a file. Give the path of a saved export.")
         return self._tables(path, path.name, depth=0)
 
     def _tables(self, path: Path, name: str, depth: int) -> Iterator[Table]:
@@ -74,7 +74,7 @@ class TableReader:
                 yield from workbook_tables(path, name, self.recognize)
             elif magic == b"PK\x03\x04" or magic.startswith(b"\x1f\x8b"):
                 if depth > 1:
-                    raise ExportError(f"{name} is an archive within archives. Unpack it first.")
+                    raise TableError(f"{name} is an archive within archives. Unpack it first.")
                 for member_name, member in _members(path, name):
                     with NamedTemporaryFile(dir=self.scratch) as copy:
                         _unpack(member, copy, name, path.stat().st_size)
@@ -105,7 +105,7 @@ def _members(path: Path, name: str) -> Iterator[tuple[str, IO[bytes] | gzip.Gzip
             if hidden or inner.suffix.lower() not in _TABLE_SUFFIXES | _WORKBOOK_SUFFIXES:
                 continue
             if entry.flag_bits & 1:
-                raise ExportError(f"{name} has a password. Unpack it first.")
+                raise TableError(f"{name} has a password. Unpack it first.")
             with archive.open(entry) as member:
                 yield entry.filename, member
 
@@ -114,7 +114,7 @@ def _unpack(member: IO[bytes] | gzip.GzipFile, copy: IO[bytes], name: str, packe
     while block := member.read(_SMALL_BYTES):
         copy.write(block)
         if copy.tell() > max(_SMALL_BYTES, packed * MAX_EXPANSION):
-            raise ExportError(
+            raise TableError(
                 f"{name} unpacks to over {MAX_EXPANSION} times its size. "
                 "If it is an export, unpack it first."
             )
@@ -134,13 +134,13 @@ def _explained(name: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as cause:
-        raise ExportError(
+        raise TableError(
             f"{name} is not text in the expected encoding. Save it as UTF-8 CSV, xlsx or "
             "Parquet, or name its encoding, as in --encoding cp1251 or --encoding utf_16_le."
         ) from cause
     except _DAMAGE as cause:
         if isinstance(cause, OSError) and cause.errno:
             raise  # The system's fault. Arrow and gzip report a file's without a number.
-        raise ExportError(
+        raise TableError(
             f"{name} cannot be read ({' '.join(str(cause).split())}). Export it again."
         ) from cause

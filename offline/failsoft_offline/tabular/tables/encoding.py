@@ -4,7 +4,7 @@ from pathlib import Path
 
 import chardet
 
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 
 WINDOWS = "cp1252"
 _NEARLY_AS_LIKELY = 0.8
@@ -30,7 +30,7 @@ def encoding_of(path: Path, name: str, remembered: str | None) -> str:
     least = _NEARLY_AS_LIKELY * guesses[0]["confidence"]
     if any(each["encoding"] == WINDOWS and each["confidence"] >= least for each in guesses):
         return WINDOWS
-    raise ExportError(
+    raise TableError(
         f"{name} is not UTF-8, and looks like {found}. If that is right, give --encoding "
         f"{found.replace('-', '_')}. If not, name its encoding, such as --encoding {WINDOWS} for "
         "Western Europe and the Americas, or save it as UTF-8."

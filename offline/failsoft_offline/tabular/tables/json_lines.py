@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables.table import HEAD_ROWS, Batch, Table, batches_of
 from failsoft_offline.tabular.tables.text import TextFile
 
@@ -43,7 +43,7 @@ def _records(text: TextFile) -> Iterator[dict[str, str]]:
             except ValueError, RecursionError:
                 record = None
             if not isinstance(record, dict):
-                raise ExportError(
+                raise TableError(
                     f"{text.name}, row {number} is not one whole JSON object. Save the file as "
                     "JSON Lines, with one object on each line, or as CSV."
                 )

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import pyarrow as pa
 
-from failsoft_offline.tabular.errors import ExportError
+from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables.table import BATCH_ROWS, Batch
 
 if TYPE_CHECKING:
@@ -116,8 +116,8 @@ class SeparatedRows:
         )
         return len(first) >= width and (len(row) < width or any(are_rows))
 
-    def _error(self, row: int, complaint: str) -> ExportError:
-        return ExportError(f"{self._name}, row {row}: {complaint}")
+    def _error(self, row: int, complaint: str) -> TableError:
+        return TableError(f"{self._name}, row {row}: {complaint}")
 
 
 def _alike(cell: str, other: str) -> bool:

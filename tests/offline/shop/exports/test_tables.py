@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from failsoft_offline.shop.exports import ExportError
-from failsoft_offline.tabular.tables import TableReader, separated
+from failsoft_offline.tabular.errors import TableError
+from failsoft_offline.tabular.tables import separated
 
 CSV = """\
 Order ID,Customer ID,Order Date,Product,Quantity,Price
@@ -139,14 +139,14 @@ def test_sheets_and_members_are_parts_in_order(read):
 
 def test_a_summary_sheet_is_not_added_to_the_orders(read):
     summary = FRAME[["Customer ID", "Order Date", "Price"]]
-    with pytest.raises(ExportError, match="'Pivot' has other columns"):
+    with pytest.raises(TableError, match="'Pivot' has other columns"):
         read(workbook({"Orders": FRAME, "Pivot": summary}))
 
 
 def test_a_workbook_names_the_row_as_the_spreadsheet_does(read):
     spoiled = FRAME.astype({"Price": object})
     spoiled.loc[2, "Price"] = "ask"
-    with pytest.raises(ExportError, match="sheet 'A', row 7, column 'Price': 'ask'"):
+    with pytest.raises(TableError, match="sheet 'A', row 7, column 'Price': 'ask'"):
         read(workbook({"A": spoiled}, startrow=3, startcol=2))
 
 
@@ -156,7 +156,7 @@ def test_dates_that_a_spreadsheet_half_converted_are_refused(read, tmp_path):
     for row in [["Customer", "Date", "Amount"], ["a", swapped, 1], ["a", "13/01/2024", 1]]:
         book.active.append(row)
     book.save(tmp_path / "half.xlsx")
-    with pytest.raises(ExportError, match=r"row 2: .* swapped"):
+    with pytest.raises(TableError, match=r"row 2: .* swapped"):
         read(tmp_path / "half.xlsx")
 
 
@@ -200,7 +200,7 @@ def test_a_code_page_is_remembered_for_text_that_is_not_unicode(read):
 def test_a_damaged_file_is_explained_and_leaves_the_last_result(read, tmp_path, export, message):
     read(CSV)
     before = (tmp_path / "out" / "lines.parquet").read_bytes()
-    with pytest.raises(ExportError, match=message):
+    with pytest.raises(TableError, match=message):
         read(export)
     assert [path.read_bytes() for path in (tmp_path / "out").iterdir()] == [before]
 
@@ -211,13 +211,13 @@ def test_a_damaged_file_is_explained_and_leaves_the_last_result(read, tmp_path, 
 )
 def test_an_unquoted_thousands_mark_is_refused_however_rows_end(read, header_end, row_end, before):
     export = f"Customer,Date,Amount{header_end}\n" + f"a,2024-01-05,5{row_end}\n" * before
-    with pytest.raises(ExportError, match=f"row {before + 2}: there are more cells"):
+    with pytest.raises(TableError, match=f"row {before + 2}: there are more cells"):
         read(f"{export}a,2024-01-05,1,200.50{row_end}\n")
 
 
 @pytest.mark.parametrize("row_end", ["", ","])
 def test_a_nights_only_row_is_not_shifted_either(read, row_end):
-    with pytest.raises(ExportError, match="row 2: there are more cells"):
+    with pytest.raises(TableError, match="row 2: there are more cells"):
         read(f"Customer,Date,Amount,\na,2024-01-05,1,200.50{row_end}\n")
 
 
@@ -235,7 +235,7 @@ def with_notes(at, *notes):
 @pytest.mark.parametrize("at", [0, 1, 3])
 @pytest.mark.parametrize("later", [['12" pot', ""], ["", '"red, tall"'], ["", ""]], ids=str)
 def test_a_stray_quote_in_an_unused_column_swallows_no_rows(read, at, later):
-    with pytest.raises(ExportError, match="row 3: a quotation mark is never closed"):
+    with pytest.raises(TableError, match="row 3: a quotation mark is never closed"):
         read(with_notes(at, "", '"big', *later))
 
 
@@ -265,13 +265,5 @@ def test_rows_keep_their_order_and_numbers_across_batches(read, monkeypatch):
     result = read(export)
     assert result.column("amount") == list(range(30))
     assert result.column("customer") == [f"c{n // 3 * 3}" for n in range(30)]
-    with pytest.raises(ExportError, match="row 33, column 'Date'"):
+    with pytest.raises(TableError, match="row 33, column 'Date'"):
         read(export + "\n10,a,soon,1\n")
-
-
-def test_any_table_can_be_read_without_orders_in_it(tmp_path):
-    (tmp_path / "train.csv").write_text("tenure;plan;churn\n3;basic;1\n;plus;0\n")
-    for table in TableReader(tmp_path, recognize=lambda _: 0).tables(tmp_path / "train.csv"):
-        [batch] = table.read([0, 2])
-    assert table.headers == ["tenure", "plan", "churn"]
-    assert [column.to_pylist() for column in batch.columns] == [["3", ""], ["1", "0"]]

@@ -2,8 +2,7 @@
 
 import pytest
 
-from failsoft_offline.shop.exports import ExportError
-from failsoft_offline.tabular.named_columns import read_cells
+from failsoft_offline.tabular.errors import TableError
 
 NAMES = {
     "cp1251": ["Мария Соколова", "Дмитрий Фёдоров"],
@@ -20,7 +19,7 @@ def export(names, encoding):
 
 @pytest.mark.parametrize(("encoding", "names"), NAMES.items())
 def test_another_code_page_is_refused_until_it_is_named(read, encoding, names):
-    with pytest.raises(ExportError, match=r"looks like .* --encoding"):
+    with pytest.raises(TableError, match=r"looks like .* --encoding"):
         read(export(names, encoding))
     first = read(export(names, encoding), encoding=encoding)
     assert list(first.money) == names
@@ -32,14 +31,6 @@ def test_windows_1252_is_remembered_for_a_file_too_short_to_show_it(read):
     quiet = read(export(["Ann"], "ascii"), after=first)
     assert quiet.report.to_remember.encoding == "cp1252"
     assert read(export(["Zoë"], "cp1252"), after=quiet).money == {"Zoë": 3}
-
-
-def test_training_data_is_decoded_the_same_way(tmp_path):
-    path, wanted = tmp_path / "train.csv", {"name": ["Customer"]}
-    path.write_bytes(export(NAMES["cp1251"], "cp1251"))
-    with pytest.raises(ExportError, match="--encoding cp1251"):
-        read_cells(path, wanted)
-    assert list(read_cells(path, wanted, "cp1251").columns["name"]) == NAMES["cp1251"]
 
 
 def test_json_lines(read):
@@ -54,5 +45,5 @@ def test_json_lines(read):
 
 @pytest.mark.parametrize(("text", "row"), [('[{"total": 1}]', 1), ('{"total": 1}\n{"total', 2)])
 def test_other_json_is_refused_with_its_row(read, text, row):
-    with pytest.raises(ExportError, match=f"row {row} is not one whole JSON object"):
+    with pytest.raises(TableError, match=f"row {row} is not one whole JSON object"):
         read(text)

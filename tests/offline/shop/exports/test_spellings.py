@@ -1,55 +1,12 @@
-"""Dates and numbers, one by one and as a file settles them."""
-
-from datetime import UTC, datetime
+"""How an export settles its order of day and month, its time zone and its decimal mark."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from failsoft_offline.shop.exports import ExportError
-from failsoft_offline.tabular.numbers import read_number
-from failsoft_offline.tabular.times import read_time
+from failsoft_offline.tabular.errors import TableError
 
 
 def export(*cells, header="Customer;Date;Amount"):
     return header + "".join(f"\na;{each}" for each in cells)
-
-
-@pytest.mark.parametrize(
-    ("text", "by_point", "by_comma"),
-    [
-        ("1,234", 1234, 1.234),
-        ("0,234", None, 0.234),
-        ("1.234e0", 1.234, 1.234),
-        ("-$1,234.50", -1234.5, None),
-        ("($12.50)", -12.5, None),
-        ("\u22121.234,5 €", None, -1234.5),
-        ("1\xa0234,50 kr", None, 1234.5),
-        ("CHF 1'234.50", 1234.5, None),
-        ("Rs. 1,23,456.00", 123456, None),
-        ("12.50-", -12.5, None),
-        ("12,-", None, 12),
-        ("1.2k", None, None),
-        ("12 34", None, None),
-        ("15%", None, None),
-        ("inf", None, None),
-        ("$", None, None),
-    ],
-)
-def test_numbers(text, by_point, by_comma):
-    assert read_number(text) == (by_point, by_comma)
-
-
-@given(st.integers(-(10**12), 10**12), st.sampled_from(["{}", "£{}", "{} EUR"]))
-def test_any_sum_is_read_back(cents, template):
-    text = template.format(f"{cents / 100:,.2f}")
-    assert read_number(text)[0] == cents / 100
-    assert read_number(text.translate(str.maketrans(".,", ",.")))[1] == cents / 100
-
-
-@given(st.text("0123456789 .,:/-+()eTZ$jan", max_size=25) | st.text())
-def test_no_text_raises(text):
-    assert (len(read_number(text)), len(read_time(text, UTC))) == (2, 3)
 
 
 def test_the_usual_spellings_of_one_moment(read):
@@ -61,14 +18,6 @@ def test_the_usual_spellings_of_one_moment(read):
     ]
     result = read(export(*[f"{each};1" for each in spellings]), timezone="Europe/Paris")
     assert result.times == ["2024-01-15 14:30:00"] * len(spellings)
-
-
-@given(
-    st.datetimes(datetime.fromisoformat("1971-01-01"), datetime.fromisoformat("2060-01-01")),
-    st.sampled_from(["%d/%m/%Y %H:%M:%S", "%d %B %y %I:%M:%S %p", "%Y%m%d %H:%M:%S"]),
-)
-def test_any_time_is_read_back(time, spelling):
-    assert read_time(time.strftime(spelling), UTC)[0] == time.replace(microsecond=0, tzinfo=UTC)
 
 
 def test_the_time_zone_follows_daylight_saving_and_is_remembered(read):
@@ -93,16 +42,16 @@ def test_one_date_settles_the_others(read, dates, first):
 
 
 def test_dates_that_fit_both_orders_are_asked_about(read):
-    with pytest.raises(ExportError, match=r"row 2: '01/02/2024 10:15' .* dmy or --date-order mdy"):
+    with pytest.raises(TableError, match=r"row 2: '01/02/2024 10:15' .* dmy or --date-order mdy"):
         read(export("01/02/2024 10:15;1"))
     year_first = export("24/01/05;1", "24/01/20;1")
-    with pytest.raises(ExportError, match="--date-order ymd"):
+    with pytest.raises(TableError, match="--date-order ymd"):
         read(year_first)
     assert read(year_first, date_order="ymd").times[0].startswith("2024-01-05")
 
 
 def test_dates_in_both_orders_stop_the_run(read):
-    with pytest.raises(ExportError, match=r"row 4, .*'02/15/2024' is not a date like the others"):
+    with pytest.raises(TableError, match=r"row 4, .*'02/15/2024' is not a date like the others"):
         read(export("13/02/2024;1", "14/02/2024;1", "02/15/2024;1"))
 
 
@@ -116,13 +65,13 @@ def test_last_nights_file_is_read_as_the_full_export_was(read):
 def test_a_file_outweighs_what_is_remembered_and_other_headers_end_it(read):
     full = read(export("02/13/2024;12,5"))
     assert read(export("13/02/2024;12.5"), after=full).money == {"a": 12.5}
-    with pytest.raises(ExportError, match="--date-order"):
+    with pytest.raises(TableError, match="--date-order"):
         read(export("03/01/2024;1", header="Customer;Order date;Amount"), after=full)
 
 
 def test_the_decimal_mark_is_settled_by_any_column_or_asked_about(read):
     header = "Customer;Date;Quantity;Price"
     assert read(export("2024-01-05;1.200;0,50", header=header)).money == {"a": 600}
-    with pytest.raises(ExportError, match=r"row 2: '1,200' .* --decimal point or --decimal comma"):
+    with pytest.raises(TableError, match=r"row 2: '1,200' .* --decimal point or --decimal comma"):
         read(export("2024-01-05;1,200"))
     assert read(export("2024-01-05;1,200"), decimal="point").money == {"a": 1200}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from failsoft_offline.shop.exports import ExportError
+from failsoft_offline.tabular.errors import TableError
 
 
 @pytest.mark.parametrize("receipt", ["", "77"])
@@ -45,7 +45,7 @@ def test_a_header_may_end_like_a_known_one(read):
 )
 def test_a_column_that_acts_like_order_numbers_is_asked_about(read, rows, orders):
     export = f"Bon,Customer,Date,Line total\n{rows}"
-    with pytest.raises(ExportError, match=r"'Bon' may be the order's number.*--column order=NAME"):
+    with pytest.raises(TableError, match=r"'Bon' may be the order's number.*--column order=NAME"):
         read(export)
     assert len(set(read(export, columns={"order": "Bon"}).column("order"))) == orders
 
@@ -70,7 +70,7 @@ def test_an_id_beats_invoice_numbers_that_some_orders_lack_and_the_choice_stays(
 
 def test_a_rounded_order_number_can_be_done_without(read):
     export = "Customer,Date,Amount,Invoice\na,2024-05-01,5,4.5E+11\n"
-    with pytest.raises(ExportError, match=r"rounded.*--column order= "):
+    with pytest.raises(TableError, match=r"rounded.*--column order= "):
         read(export)
     assert read(export, columns={"order": ""}).money == {"a": 5}
 
@@ -82,14 +82,14 @@ def test_a_row_that_stripe_did_not_convert_counts_in_the_same_currency_only(read
         b,2024-05-02,7,2,eur,,
     """
     assert read(export).money == {"a": 6, "b": 5}
-    with pytest.raises(ExportError, match="'chf' cannot be added to 'eur'"):
+    with pytest.raises(TableError, match="'chf' cannot be added to 'eur'"):
         read(export.replace("2,eur", "2,chf"))
 
 
 def test_dates_whose_year_became_their_day_are_refused(read):
     days = ["2023-05-14", "2023-04-29", "2005-02-23", "2004-11-23"]
     export = "Customer,Date,Amount\n" + "".join(f"a,{day},1\n" for day in days)
-    with pytest.raises(ExportError, match=r"row 4, .*'2005-02-23' .* --date-order ymd"):
+    with pytest.raises(TableError, match=r"row 4, .*'2005-02-23' .* --date-order ymd"):
         read(export)
     assert read(export, date_order="ymd").money == {"a": 4}
     assert read(export.replace("11-23", "11-09")).money == {"a": 4}
@@ -113,7 +113,7 @@ def orders_of(header, *cells):
     ids=["no address", "many names", "most orders"],
 )
 def test_an_id_that_many_buyers_share_is_asked_about_once(read, shared, export):
-    with pytest.raises(ExportError, match=f"--customer {shared}=guest.*--customer {shared}=real"):
+    with pytest.raises(TableError, match=f"--customer {shared}=guest.*--customer {shared}=real"):
         read(export)
     for choice in ("guest", "real"):
         first = read(export + "99,2024-05-01,1,z@example.com\n", customers={shared: choice})

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from failsoft_offline.shop.exports import ExportError
+from failsoft_offline.tabular.errors import TableError
 
 SHOPIFY = """\
 Name,Email,Financial Status,Paid at,Currency,Subtotal,Shipping,Total,Created at,\
@@ -152,7 +152,7 @@ def test_magentos_totals_and_refunds_are_in_the_shops_currency(read, columns, at
     )
     money = read(export, columns=columns).money
     assert (money["a"], money["b"]) == (0, 15)
-    with pytest.raises(ExportError, match="the amount is missing"):
+    with pytest.raises(TableError, match="the amount is missing"):
         read(export.replace("$55.00", ""), columns=columns)
 
 
@@ -170,7 +170,7 @@ def test_paypals_refund_is_not_booked_to_the_shop_itself(read, columns):
     header = "Date,Type,Gross,Fee,Net,From Email Address,To Email Address\n"
     paid = "2024-03-01,Website Payment,35,-1,34,ann@example.com,shop@example.com\n"
     repaid = "2024-03-02,Payment Refund,-35,1,-34,shop@example.com,ann@example.com\n"
-    with pytest.raises(ExportError, match=r"PayPal's activity.* to 'Email'"):
+    with pytest.raises(TableError, match=r"PayPal's activity.* to 'Email'"):
         read(header + paid + repaid, columns=columns)
     renamed = header.replace("From Email Address", "Email")
     assert read(renamed + paid).money == {"ann@example.com": 35}
@@ -194,6 +194,6 @@ def test_guests_make_the_e_mail_address_the_id_and_it_stays_so(read):
 
 
 def test_currencies_are_not_added_together(read):
-    with pytest.raises(ExportError, match="row 3: 'jpy' cannot be added to 'usd'"):
+    with pytest.raises(TableError, match="row 3: 'jpy' cannot be added to 'usd'"):
         read(STRIPE, columns={"amount": "Amount"})
     assert read(STRIPE, columns={"amount": "Amount", "currency": ""}).money["cus_Ab"] == 1500

@@ -5,8 +5,8 @@ import pytest
 from failsoft.errors import SettingsError
 from failsoft_cli.options.exports import export_options
 from failsoft_cli.printing import print_report
-from failsoft_offline.shop.exports import ExportError
 from failsoft_offline.shop.exports.statuses import treatment
+from failsoft_offline.tabular.errors import TableError
 
 
 def export(header, *cells):
@@ -16,7 +16,7 @@ def export(header, *cells):
 
 def test_unknown_statuses_stop_the_run_and_are_remembered_once_settled(read):
     text = export("Status", "Verzonden", "Geannuleerd", "Terug betaald", "paid")
-    with pytest.raises(ExportError, match=r"row 2, .*'Verzonden'.*'Geannuleerd', 'Terug.*--status"):
+    with pytest.raises(TableError, match=r"row 2, .*'Verzonden'.*'Geannuleerd', 'Terug.*--status"):
         read(text)
     flags = ["verzonden=purchase", "GEANNULEERD=ignore", "terug_betaald=refund"]
     first = read(text, statuses=export_options(statuses=flags).statuses)
@@ -35,13 +35,13 @@ def test_a_first_files_only_status_is_a_sale(read, capsys):
     print_report(first.report)
     assert "'levererad' is the only status" in capsys.readouterr().out
     assert read(export("Status", "Levererad", "failed"), after=first).money == {"c0": 10}
-    with pytest.raises(ExportError, match="'Makulerad'"):
+    with pytest.raises(TableError, match="'Makulerad'"):
         read(export("Status", "Makulerad"), after=first)
 
 
 @pytest.mark.parametrize("cells", [("", "Makulerad"), ("Annullato", "Annullato")])
 def test_an_only_status_that_may_be_the_exception_is_asked_about(read, cells):
-    with pytest.raises(ExportError, match=f"--status {cells[1]}=purchase"):
+    with pytest.raises(TableError, match=f"--status {cells[1]}=purchase"):
         read(export("Status", *cells))
 
 
@@ -60,7 +60,7 @@ def test_an_unknown_value_is_no_obstacle_on_an_order_that_is_cancelled_anyway(re
 @pytest.mark.parametrize("word", ["Tak", "да", "confirmed"])
 def test_an_unknown_word_in_a_flag_is_not_a_no(read, word):
     text = export("Cancelled", "No", word, "Nie")
-    with pytest.raises(ExportError, match=f"row 3, column 'Cancelled'.*'{word}'"):
+    with pytest.raises(TableError, match=f"row 3, column 'Cancelled'.*'{word}'"):
         read(text)
     assert read(text, statuses={word: "ignore", "Nie": "purchase"}).money == {"c0": 10, "c2": 10}
 
@@ -92,9 +92,9 @@ def test_a_flag_or_a_refund_may_first_be_set_late(read):
 
 def test_both_status_columns_are_asked_for(read):
     text = export("Stato,Pagamento", "Aperto,Pagato", "Annullato,Rimborso", "Aperto,Annullato")
-    with pytest.raises(ExportError, match=r"'Stato' holds .* --column status=NAME"):
+    with pytest.raises(TableError, match=r"'Stato' holds .* --column status=NAME"):
         read(text)
-    with pytest.raises(ExportError, match=r"'Pagamento' holds .* --column payment=NAME"):
+    with pytest.raises(TableError, match=r"'Pagamento' holds .* --column payment=NAME"):
         read(text, columns={"status": "Stato"})
     columns = {"status": "Stato", "payment": "Pagamento"}
     statuses = {"Annullato": "ignore", "*": "purchase"}

@@ -2,7 +2,8 @@ import msgspec
 import pytest
 
 from failsoft.errors import SettingsError
-from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports import ExportOptions
+from failsoft_offline.tabular.errors import TableError
 
 DUTCH = "Klant,Dag,Bedrag\na,2024-01-05,5\n"
 NAMED = {"customer": "klant", "time": "Dag", "amount": "Bedrag"}
@@ -37,13 +38,13 @@ def test_an_id_numbers_orders_only_where_it_cannot_number_lines(read):
     ],
 )
 def test_doubt_about_a_column_names_the_remedy(read, export, columns, message):
-    with pytest.raises(ExportError, match=message):
+    with pytest.raises(TableError, match=message):
         read(export, columns=columns)
 
 
 def test_a_unit_price_is_not_counted_once_beside_an_unknown_quantity(read):
     export = "Customer,Date,Stuks,Unit price\na,2024-01-05,3,5\n"
-    with pytest.raises(ExportError, match=r"'Stuks' may be the quantity.* --column quantity=NAME"):
+    with pytest.raises(TableError, match=r"'Stuks' may be the quantity.* --column quantity=NAME"):
         read(export)
     assert read(export, columns={"quantity": "Stuks"}).money == {"a": 15}
     assert read(export, columns={"quantity": ""}).money == {"a": 5}
@@ -52,7 +53,7 @@ def test_a_unit_price_is_not_counted_once_beside_an_unknown_quantity(read):
 @pytest.mark.parametrize("status", ["canceled", "Annulée", "STORNIERT"])
 def test_cancelled_orders_do_not_count_for_want_of_a_known_header(read, status):
     export = f"Customer,Date,State,Amount\na,2024-01-05,done,5\nb,2024-01-05,{status},7\n"
-    with pytest.raises(ExportError, match=rf"'State' holds '{status}'.* --column status=NAME"):
+    with pytest.raises(TableError, match=rf"'State' holds '{status}'.* --column status=NAME"):
         read(export)
     assert read(export, columns={"status": "State"}).money == {"a": 5}
     assert read(export, after=read(export, columns={"status": ""})).money == {"a": 5, "b": 7}
@@ -82,7 +83,7 @@ def test_two_known_status_headers_need_no_choice(read, headers):
 def test_a_german_export_names_its_currency_and_payment(read):
     export = "Kunde;Datum;Betrag;Währung;Zahlungsstatus\na;2024-01-05;5;EUR;Bezahlt\n"
     assert read(f"{export}b;2024-01-05;7;EUR;Fehlgeschlagen\n").money == {"a": 5}
-    with pytest.raises(ExportError, match="'CHF' cannot be added to 'EUR'"):
+    with pytest.raises(TableError, match="'CHF' cannot be added to 'EUR'"):
         read(f"{export}b;2024-01-05;7;CHF;Bezahlt\n")
 
 

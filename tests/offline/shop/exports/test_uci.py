@@ -8,7 +8,8 @@ import duckdb
 import pandas as pd
 import pytest
 
-from failsoft_offline.shop.exports import ExportError, ExportOptions, read_export, uci
+from failsoft_offline.shop.exports import ExportOptions, read_export, uci
+from failsoft_offline.tabular.errors import TableError
 
 HEADERS = [
     "Invoice",
@@ -74,7 +75,7 @@ def test_the_download_shows_progress_and_is_kept(server, archive, read, tmp_path
     ("route", "message"), [("gone", "HTTP 404"), ("cut", "failed"), ("page", "not a whole zip")]
 )
 def test_a_failed_download_leaves_nothing(server, tmp_path, route, message):
-    with pytest.raises(ExportError, match=f"{message}.* give its path"):
+    with pytest.raises(TableError, match=f"{message}.* give its path"):
         uci.download(tmp_path, url=f"{server}/{route}")
     assert not list(tmp_path.iterdir())
 

@@ -6,8 +6,9 @@ import pytest
 
 from failsoft.core.ids import canonical_id
 from failsoft.core.schema import Key
-from failsoft_offline.shop.exports import ExportError, ExportOptions
+from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.exports.statuses import treatment
+from failsoft_offline.tabular.errors import TableError
 
 
 def test_without_an_order_column_lines_at_one_time_are_one_order(read):
@@ -74,7 +75,7 @@ def test_totals_are_told_from_line_amounts(read, header, cells, money):
 
 def test_an_amount_that_could_be_either_is_asked_about_once(read):
     export = "Order,Customer,Date,Amount\n" + "1,a,2024-01-05,10\n" * 2
-    with pytest.raises(ExportError, match=r"row 2: 'Amount' .* --amounts order or --amounts line"):
+    with pytest.raises(TableError, match=r"row 2: 'Amount' .* --amounts order or --amounts line"):
         read(export)
     assert read(export, after=read(export, amounts="order")).money == {"a": 10}
     assert read(export, after=read(export + "1,a,2024-01-05,3\n")).money == {"a": 20}
@@ -148,19 +149,19 @@ def test_lines_of_nobody_are_counted_and_left_out(read):
     ],
 )
 def test_a_bad_line_stops_the_run_with_its_row(read, row, message):
-    with pytest.raises(ExportError, match=f"orders.csv, row 5, column {message}"):
+    with pytest.raises(TableError, match=f"orders.csv, row 5, column {message}"):
         read(f"Title\nCustomer,Date,Amount\nb,2024-01-05,1\n\n{row}\n")
 
 
 def test_a_file_without_any_customer_is_refused_unless_its_layout_is_known(read):
     export = "Customer,Date,Amount\n,2024-01-05,1\n"
-    with pytest.raises(ExportError, match="no customer in its column 'Customer'"):
+    with pytest.raises(TableError, match="no customer in its column 'Customer'"):
         read(export)
     assert read(export, after=read(export + "a,2024-01-05,1\n")).lines == []
 
 
 def test_currency_signs_that_differ_stop_the_run(read):
-    with pytest.raises(ExportError, match="row 3: '¥' cannot be added to '€'"):
+    with pytest.raises(TableError, match="row 3: '¥' cannot be added to '€'"):
         read("Customer,Date,Amount\na,2024-01-05,€3\nb,2024-01-05,¥300\n")
 
 
@@ -177,7 +178,7 @@ def test_a_later_file_in_another_currency_is_refused(read, columns, cells, clash
     earlier = None
     for export in fitting:
         earlier = read(export, after=earlier)
-    with pytest.raises(ExportError, match=f"row 2: {clash}, the currency of the orders already"):
+    with pytest.raises(TableError, match=f"row 2: {clash}, the currency of the orders already"):
         read(other, after=earlier)
     assert read(other, after=earlier, columns={"currency": ""}).money == {"a": 3}
     replacing = ExportOptions().remembering(earlier.report.to_remember, replacing=True)
@@ -187,7 +188,7 @@ def test_a_later_file_in_another_currency_is_refused(read, columns, cells, clash
 def test_a_header_may_name_the_currency(read):
     euros = read("Customer,Date,Amount (EUR)\na,2024-01-05,3\n")
     assert read("Customer,Date,Amount (net)\na,2024-01-05,3 €\n", after=euros).money == {"a": 3}
-    with pytest.raises(ExportError, match="'£' cannot be added to 'EUR'"):
+    with pytest.raises(TableError, match="'£' cannot be added to 'EUR'"):
         read("Customer,Date,Amount (£)\na,2024-01-05,3\n", after=euros)
 
 
@@ -216,7 +217,7 @@ def test_a_refund_is_dated_by_its_own_date_and_stays_with_its_order(read):
         ("07 10:00", 7),
     ]
     for date, complaint in [("soon 1", "not a date"), ("20/01/2999", "more than a day ahead")]:
-        with pytest.raises(ExportError, match=f"row 2, column 'Refunded .*{date}' is {complaint}"):
+        with pytest.raises(TableError, match=f"row 2, column 'Refunded .*{date}' is {complaint}"):
             read(export.replace("20/01/2024 08:30", date), date_order="dmy")
 
 

@@ -36,13 +36,13 @@ def build(
 def cross_validate(rows: pd.DataFrame) -> dict[str, float]:
     numbers_alone = make_pipeline()
     del numbers_alone["columns"].transformers[1:]
-    contestants = {
+    candidates = {
         "the three numbers alone": (numbers_alone, NUMBERS),
         "the whole pipeline": (make_pipeline(), INPUTS),
     }
     return {
         name: cross_val_score(it, rows[inputs], rows[LABEL], cv=FOLDS, scoring="roc_auc").mean()
-        for name, (it, inputs) in contestants.items()
+        for name, (it, inputs) in candidates.items()
     }
 
 

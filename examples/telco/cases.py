@@ -1,4 +1,4 @@
-"""Small pipelines that show which steps leak, judged as `failsoft study pipeline` judges."""
+"""Small pipelines that show which steps leak, measured as in `failsoft study pipeline`."""
 
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -19,8 +19,7 @@ from telco import INPUTS, LABEL, NUMBERS, load, make_pipeline
 from failsoft_offline.reports.page import Table, number
 from failsoft_offline.studies.pipeline.folds import Shuffled
 from failsoft_offline.studies.pipeline.leaks import Leak, find_leaks
-from failsoft_offline.studies.pipeline.measures import Measure
-from failsoft_offline.studies.pipeline.subject import Subject, for_study
+from failsoft_offline.studies.pipeline.subject import Measure, Subject, seeded_pipeline
 
 CsvFile = Annotated[Path, typer.Argument(exists=True, dir_okay=False)]
 
@@ -105,7 +104,7 @@ def _subject(
     pipeline: Pipeline, inputs: pd.DataFrame, labels: Any, measure: Measure = "roc_auc"
 ) -> Subject:
     labels = np.asarray(labels)
-    return Subject(for_study(pipeline), inputs, labels, measure, Shuffled(labels))
+    return Subject(seeded_pipeline(pipeline), inputs, labels, measure, Shuffled(labels))
 
 
 if __name__ == "__main__":

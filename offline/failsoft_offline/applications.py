@@ -6,7 +6,7 @@ Only `application_of` asks which kind a workspace is. No generic code imports th
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import pandas as pd
 from feast import FeatureView
@@ -24,14 +24,22 @@ from failsoft_offline.adopt.scoring import score_entities
 from failsoft_offline.adopt.snapshots import forget_entities, refresh_snapshot
 from failsoft_offline.adopt.workspace import owners_config
 from failsoft_offline.doctor.findings import Checkable, Remedies
+from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.jobs.forgetting import Erased
+from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.erasing import forget_customers
 from failsoft_offline.shop.forgotten_rows import forgotten_in_store
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.materializing import snapshot_shop
 from failsoft_offline.shop.scoring import score_customers
+from failsoft_offline.studies.errors import StudyError
+
+if TYPE_CHECKING:  # These are slow to import, and most commands do not need them.
+    from failsoft_offline.replay.source import ReplaySource
+    from failsoft_offline.studies.pipeline.study import Effort
+    from failsoft_offline.studies.pipeline.subject import Subject
 
 _INSTEAD_OF = {
     "ingest": "Add rows to its source as you do now, then run `failsoft snapshot`.",
@@ -54,6 +62,17 @@ class Application(Checkable, Protocol):
 
     def as_shop(self, command: str) -> Shop:
         """Return the shop for a command that only shops have, or raise `WorkspaceError`."""
+
+    def replay_source(
+        self, kind: Kind | None, data: Path | None, label: str | None
+    ) -> ReplaySource:
+        """Load what `replay` runs on. Raises `ReplayError` if the options do not apply."""
+
+    def pipeline_subject(self, effort: Effort, data: Path | None, label: str | None) -> Subject:
+        """Load what `study pipeline` runs on. Raises `StudyError` if the options do not apply."""
+
+    def shop_to_study(self) -> Shop:
+        """Return the shop for `study features`, or raise `StudyError`."""
 
 
 def application_of(workspace: Workspace, settings: Settings) -> Application:
@@ -88,6 +107,31 @@ class ShopApplication(Shop):
     def as_shop(self, command: str) -> Shop:
         return self
 
+    def replay_source(
+        self, kind: Kind | None, data: Path | None, label: str | None
+    ) -> ReplaySource:
+        from failsoft_offline.shop.replay_source import ShopSource
+
+        if data or label:
+            raise ReplayError(
+                f"{self.workspace.root} is a shop, which is replayed on its own held-out months. "
+                "Leave out --data and --label."
+            )
+        return ShopSource.load(self, kind)
+
+    def pipeline_subject(self, effort: Effort, data: Path | None, label: str | None) -> Subject:
+        from failsoft_offline.shop.pipeline_subject import shop_subject
+
+        if data or label:
+            raise StudyError(
+                f"{self.workspace.root} is a shop, which is studied on its own orders. "
+                "Leave out --data and --label."
+            )
+        return shop_subject(self, effort.most_shop_rows)
+
+    def shop_to_study(self) -> Shop:
+        return self
+
     def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
         return load_definitions(self).views
 
@@ -119,6 +163,34 @@ class AdoptedApplication:
         raise WorkspaceError(
             f"{self.workspace.root} serves an adopted Feast repo, which failsoft never writes to, "
             f"so `{command}` does not apply. {_INSTEAD_OF[command]}"
+        )
+
+    def replay_source(
+        self, kind: Kind | None, data: Path | None, label: str | None
+    ) -> ReplaySource:
+        from failsoft_offline.replay.file_source import LabelledFileSource
+
+        if data is None or kind:
+            raise ReplayError(
+                f"{self.workspace.root} serves an adopted model, which is replayed as it is. Give "
+                "--data a file of labelled rows that were held out of its training, and no --model."
+            )
+        return LabelledFileSource.load(self.workspace, data, label)
+
+    def pipeline_subject(self, effort: Effort, data: Path | None, label: str | None) -> Subject:
+        from failsoft_offline.studies.pipeline.file_subject import file_subject
+
+        if data is None:
+            raise StudyError(
+                f"{self.workspace.root} serves an adopted model, and keeps no copy of its training "
+                "rows. Give --data a file of labelled rows."
+            )
+        return file_subject(self.workspace, data, label, effort.most_file_rows)
+
+    def shop_to_study(self) -> Shop:
+        raise StudyError(
+            f"{self.workspace.root} serves an adopted model, and this study needs a shop's order "
+            "lines. Run `failsoft study pipeline --data FILE` instead."
         )
 
     def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:

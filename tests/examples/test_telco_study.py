@@ -13,7 +13,7 @@ import pytest
 from failsoft_offline.studies.pipeline.folds import Shuffled
 from failsoft_offline.studies.pipeline.grids import read_grid
 from failsoft_offline.studies.pipeline.study import FULL, study_pipeline
-from failsoft_offline.studies.pipeline.subject import Subject, for_study
+from failsoft_offline.studies.pipeline.subject import Subject, seeded_pipeline
 
 pytest.importorskip("sklearn", "1.9", "The example gives TargetEncoder its folds.")
 
@@ -35,7 +35,7 @@ def example(shared_data):
 
 def test_the_study(example):
     telco, labels = example.telco, example.rows["Churn"].to_numpy()
-    pipeline, inputs = for_study(telco.make_pipeline()), example.rows[telco.INPUTS]
+    pipeline, inputs = seeded_pipeline(telco.make_pipeline()), example.rows[telco.INPUTS]
     categorical = ("PaymentMethod", "bundle", "Contract")
     subject = Subject(
         pipeline, inputs, labels, "roc_auc", Shuffled(labels), categorical=categorical

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 
 from typer import Option, echo
 
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, application_at
 
 
 @app.command()
@@ -75,7 +75,7 @@ def replay(
     workspace = Workspace(directory)
     workspace.facts()
 
-    from failsoft_offline.replay import experiment, summary, tables
+    from failsoft_offline.replay import experiment, report, tables
     from failsoft_offline.replay.choices import Choices
     from failsoft_offline.reports.writing import REPORT, RESULTS
 
@@ -88,21 +88,19 @@ def replay(
         seeds=seeds,
         quick=quick,
         published=published,
-        model=model,
-        data=data,
-        label=label,
     )
     out = out or directory / "reports" / "replay"
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that the private Redis is stopped.
         signal.signal(number, signal.default_int_handler)
+    source = application_at(directory).replay_source(model, data, label)
     results = experiment.replay(
-        workspace, choices, out, lambda done: echo(f"Resuming after seed {done}.", err=True)
+        workspace, source, choices, out, lambda done: echo(f"Resuming after seed {done}.", err=True)
     )
     table, advice = tables.headline(results), results.recommendation
     echo(f"{table.caption}\n\n{table.as_markdown()}\n")
     for why in results.refused.values():
         echo(why)
-    echo(f"{summary.finding(results)}\n{advice.reason}\n")
+    echo(f"{report.finding(results)}\n{advice.reason}\n")
     if advice.train_command:
         echo(f"Run `{advice.train_command}` first.")
     echo(

@@ -1,16 +1,16 @@
 """`failsoft study features` and `failsoft study pipeline`."""
 
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, Typer, echo
 
 from failsoft.errors import SettingsError
-from failsoft_cli.app import DEFAULT_DIR, Dir, app
+from failsoft_cli.app import DEFAULT_DIR, Dir, app, application_at
 
 if TYPE_CHECKING:
-    from failsoft.workspace.paths import Workspace
-    from failsoft_offline.reports.page import Table
+    from failsoft_offline.applications import Application
 
 study = Typer(help="What the features are worth, and what a score may claim.", no_args_is_help=True)
 app.add_typer(study, name="study")
@@ -40,12 +40,13 @@ def features(
             "This study reads a shop's own orders. Add the file with `failsoft ingest`, and "
             "leave out --data."
         )
-    workspace, out = _workspace(directory), out or directory / "reports" / "features"
+    shop = _application(directory).shop_to_study()
     from failsoft_offline.shop.feature_study import report
-    from failsoft_offline.studies.running import run_features
+    from failsoft_offline.shop.feature_study.study import FULL, QUICK, study_shop
 
-    results = run_features(workspace, out, quick=quick)
-    _print(report.headline(results), [report.finding(results), *report.cautions(results)], out)
+    out = out or directory / "reports" / "features"
+    out.mkdir(parents=True, exist_ok=True)  # Fail now, and not after minutes of work.
+    _write_and_print(report, study_shop(shop, QUICK if quick else FULL), out)
 
 
 @study.command()
@@ -65,26 +66,31 @@ def pipeline(
     out: Out = None,
 ) -> None:
     """Check a pipeline's score against hold-outs, leaks and a search, and try it on odd rows."""
-    workspace, out = _workspace(directory), out or directory / "reports" / "pipeline"
+    application = _application(directory)
     from failsoft_offline.studies.pipeline import report
-    from failsoft_offline.studies.running import run_pipeline
+    from failsoft_offline.studies.pipeline.grids import read_grid
+    from failsoft_offline.studies.pipeline.study import FULL, QUICK, study_pipeline
 
-    results = run_pipeline(workspace, out, quick=quick, data=data, label=label, grid=grid)
-    _print(report.headline(results), [report.finding(results), *report.cautions(results)], out)
+    effort, out = QUICK if quick else FULL, out or directory / "reports" / "pipeline"
+    subject = application.pipeline_subject(effort, data, label)
+    candidates = read_grid(grid, subject.pipeline) if grid else []
+    out.mkdir(parents=True, exist_ok=True)
+    _write_and_print(report, study_pipeline(subject, effort, candidates), out)
 
 
-def _workspace(directory: Path) -> Workspace:
-    """A wrong folder is refused before the slow imports."""
+def _application(directory: Path) -> Application:
     from failsoft.workspace.paths import Workspace
 
-    workspace = Workspace(directory)
-    workspace.facts()
-    return workspace
+    Workspace(directory).facts()  # Refuse a wrong folder before the slow imports.
+    return application_at(directory)
 
 
-def _print(table: Table, findings: list[str], out: Path) -> None:
-    from failsoft_offline.reports.writing import REPORT, RESULTS
+def _write_and_print(report: ModuleType, results: object, out: Path) -> None:
+    """`report` is the study's report module."""
+    from failsoft_offline.reports.writing import REPORT, RESULTS, write_report
 
+    write_report(out, report.page_of(results), results)
+    table = report.headline(results)
     echo(f"{table.caption}\n\n{table.as_markdown()}\n")
-    echo("\n".join(findings))
+    echo("\n".join([report.finding(results), *report.cautions(results)]))
     echo(f"\nWrote {out / REPORT} and {out / RESULTS}.")

@@ -1,1 +1,1 @@
-"""How good scores are, and how sure we can be of a difference."""
+"""Ranking metrics, bootstrap intervals, sampling and reduced models."""

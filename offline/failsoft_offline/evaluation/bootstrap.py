@@ -1,4 +1,4 @@
-"""Paired bootstrap intervals: all contestants meet the same draws, so their luck cancels."""
+"""Paired bootstrap intervals. All candidates use the same draws, so shared noise cancels."""
 
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ class Interval(NamedTuple):
 
 
 def draw_weights(months: ArrayLike, draws: int = DRAWS, seed: int = 0) -> Weights:
-    """Each draw takes as many rows from each month as it has, with replacement."""
+    """Resample the rows of each month with replacement. `months` has shape (n_rows,)."""
     random = np.random.default_rng(seed)
     groups = rows_by_month(months)
     weights = np.empty((draws, sum(map(len, groups))), dtype=np.uint8)
@@ -33,16 +33,16 @@ def draw_weights(months: ArrayLike, draws: int = DRAWS, seed: int = 0) -> Weight
 
 
 def weighted_means(values: Floats, weights: Weights) -> Floats:
-    """The mean of one value per row, in each draw."""
+    """Average `values` of shape (n_rows,) in each draw. The result has shape (n_draws,)."""
     # Unlike a matrix product, einsum makes no copy of the weights as floats.
     means: Floats = np.einsum("r,rd->d", values, weights) / len(values)
     return means
 
 
 def interval(differences: ArrayLike) -> Interval | None:
-    """The middle 95% of one difference per draw, each already averaged over any seeds.
+    """Return the middle 95% of `differences`, which has shape (n_draws,).
 
-    None is undefined: some draw had nothing to judge. That is not the same as no difference.
+    None means undefined, because a draw had no positive row. It does not mean no difference.
     """
     drawn = np.asarray(differences, dtype=np.float64)
     if np.isnan(drawn).any():

@@ -1,4 +1,4 @@
-"""How well scores rank: computed within each month, then averaged over the months."""
+"""Ranking metrics, computed within each month and then averaged over the months."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from failsoft.core.outcomes import Mask
 
 Floats = NDArray[np.float64]
 Weights = NDArray[np.uint8]
-"""How often each row counts: one line per row, and in it one count per draw."""
+"""How often each row occurs in each bootstrap draw. Shape (n_rows, n_draws)."""
 
 
 def average_precision(
@@ -38,10 +38,10 @@ class _Month(NamedTuple):
 
 
 class Ranking:
-    """Rows in order of score within each month, sorted once for all that is asked of them.
+    """Rows sorted by score within each month, once for all metrics.
 
-    A month whose labels are all alike has no ranking to judge, and is left out of the averages.
-    They are NaN if every month is so.
+    Every argument has shape (n_rows,). A month with only one label is left out of the averages,
+    which are NaN if no month remains.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class Ranking:
         months: ArrayLike | None = None,
         among: Mask | None = None,
     ) -> None:
-        """Without `months` all rows are one. `among` ranks some rows as if the rest were absent."""
+        """Without `months`, all rows form one group. `among` selects the rows to rank."""
         self._labels = np.array(labels, dtype=bool)
         values = np.asarray(scores, dtype=np.float64)
         self._months = []
@@ -61,7 +61,7 @@ class Ranking:
                 rows = rows[np.argsort(-values[rows])]
                 steps = np.flatnonzero(values[rows[1:]] != values[rows[:-1]])
                 self._months.append(_Month(rows, np.append(steps + 1, len(rows))))
-        self._mixed = [each for each in self._months if 0 < self._buyers(each) < len(each.rows)]
+        self._mixed = [each for each in self._months if 0 < self._positives(each) < len(each.rows)]
 
     def average_precision(self) -> float:
         once = np.ones((len(self._labels), 1), dtype=np.uint8)
@@ -69,7 +69,7 @@ class Ranking:
 
     def average_precisions(self, weights: Weights) -> Floats:
         """The AP of each draw. NaN for a draw that leaves some month without a positive row."""
-        months = [each for each in self._months if self._buyers(each) < len(each.rows)]
+        months = [each for each in self._months if self._positives(each) < len(each.rows)]
         if not months:
             return np.full(weights.shape[1], np.nan)
         by_month = [_average_precisions(self._labels, *month, weights) for month in months]
@@ -94,11 +94,11 @@ class Ranking:
             inside[rows] = np.repeat(np.clip(room / sizes, 0, 1), sizes)
         return inside
 
-    def _buyers(self, month: _Month) -> int:
+    def _positives(self, month: _Month) -> int:
         return int(np.count_nonzero(self._labels[month.rows]))
 
     def _roc_auc(self, month: _Month) -> float:
-        positive = self._buyers(month)
+        positive = self._positives(month)
         negatives_above = _ranks(month)[self._labels[month.rows]].mean() - (positive - 1) / 2
         return float(1 - negatives_above / (len(month.rows) - positive))
 

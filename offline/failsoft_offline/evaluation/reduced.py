@@ -16,7 +16,7 @@ _MOST_VIEWS_COMBINED = 4
 
 
 def losses(schema: Schema) -> list[frozenset[str]]:
-    """The sets of views that get a reduced model. With many views, single ones only."""
+    """List the sets of lost views that get a reduced model. With many views, only single ones."""
     names = [view.name for view in schema.views]
     sizes = range(1, len(names) if len(names) <= _MOST_VIEWS_COMBINED else 2)
     return [frozenset(lost) for size in sizes for lost in combinations(names, size)]
@@ -29,7 +29,7 @@ def fit_reduced(
     inputs: pd.DataFrame,
     labels: ArrayLike,
 ) -> dict[frozenset[str], Any]:
-    """What `Model.reduced` holds. `inputs` are training rows as `pipeline` takes them."""
+    """Fit a clone of `pipeline` for each set of lost views, for `Model.reduced`."""
     return {
         lost: clone(pipeline).fit(without_views(inputs, lost, schema, statistics), labels)
         for lost in losses(schema)
@@ -42,7 +42,7 @@ def without_views(
     schema: Schema,
     statistics: Mapping[str, Statistics],
 ) -> pd.DataFrame:
-    """The rows with the features of the `lost` views held at their medians."""
+    """Copy `inputs`, replacing the features of the `lost` views with their medians."""
     features = [
         feature
         for view in schema.views

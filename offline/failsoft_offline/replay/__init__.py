@@ -1,1 +1,1 @@
-"""`replay`: what each kind of failure costs a model, and which policy to run."""
+"""`failsoft replay`: measure what each kind of failure costs a model, and recommend a policy."""

@@ -1,6 +1,6 @@
-"""An arm of the experiment: one failure meets one model under one policy."""
+"""An arm of the experiment: one failure, one model and one policy."""
 
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from failsoft.errors import FailsoftError
 from failsoft_offline.evaluation.train_options import Gaps, Kind
@@ -11,7 +11,7 @@ SCENARIOS: tuple[Scenario, ...] = get_args(Scenario)
 CLEAN, GAPS = "clean", "gaps"
 FILLS = ("nan", "zero", "sentinel", "mean", "median", "indicator")
 USUAL_RATE = 0.2
-"""Where one rate must stand for all, it is the one nearest to this."""
+"""Where only one rate is used or shown, it is the one nearest to this."""
 
 
 class ReplayError(FailsoftError):
@@ -21,9 +21,21 @@ class ReplayError(FailsoftError):
 class Failure(NamedTuple):
     scenario: Scenario
     rate: float
-    """The share of customers that it hits."""
+    """The share of rows that fail."""
     lost: str | None = None
     """The view or the column, where it is not the whole row."""
+
+    @property
+    def fault(self) -> dict[str, Any]:
+        """The fault that makes the service see this failure, without its `ids`."""
+        match self.scenario:
+            case "new":
+                return {"kind": "not_found"}
+            case "view":
+                return {"kind": "timeout", "views": [self.lost]}
+            case "column":
+                return {"kind": "null", "features": [self.lost]}
+        return {"kind": "timeout"}
 
 
 class Training(NamedTuple):
@@ -33,12 +45,12 @@ class Training(NamedTuple):
 
     @property
     def clean(self) -> Training:
-        """The model whose healthy scores this one's losses are counted from."""
+        """The same kind without gaps. Its healthy scores are the baseline for losses."""
         return Training(self.kind)
 
 
 class Setup(NamedTuple):
-    """What could be deployed."""
+    """A model, a policy and a snapshot that could be deployed together."""
 
     training: Training
     policy: str
@@ -49,4 +61,4 @@ class Arm(NamedTuple):
     failure: Failure
     setup: Setup
     trained: str
-    """What `--trained` calls its training."""
+    """The value of `--trained` that selects its training."""

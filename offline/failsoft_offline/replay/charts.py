@@ -13,21 +13,10 @@ from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
 from failsoft_offline.replay.metrics import TOP_SHARE
 from failsoft_offline.replay.results import ArmResult
 from failsoft_offline.replay.selection import by_failure, main_arms
-from failsoft_offline.reports.bars import LINE_INCHES, THICKNESS, Bar, draw_bars, name_lines, note
+from failsoft_offline.reports import plots
+from failsoft_offline.reports.charts import LINE_INCHES, THICKNESS, Bar, draw_bars, name_lines, note
 from failsoft_offline.reports.page import Plot, number
-from failsoft_offline.reports.plots import (
-    BLUE,
-    GREEN,
-    GREY,
-    INK,
-    MUTED,
-    ORANGE,
-    PINK,
-    PURPLE,
-    RED,
-    SKY,
-    plot,
-)
+from failsoft_offline.reports.plots import BLUE, GREEN, ORANGE, PINK, RED, SKY, plot
 
 Panels = dict[Failure, list[ArmResult]]
 
@@ -45,7 +34,7 @@ def loss_by_policy(panels: Panels, loss_name: str, caption: str) -> Plot:
 
 
 def loss_by_rate(arms: Sequence[ArmResult], loss_name: str, caption: str) -> Plot:
-    """`arms` are of at most a few kinds of failure, which get a panel each."""
+    """Plot loss against failure rate, with one panel for each kind of failure."""
     panels: dict[str, dict[str, list[ArmResult]]] = defaultdict(lambda: defaultdict(list))
     for failure, own in by_failure(arms).items():
         for arm in main_arms(own):
@@ -68,7 +57,7 @@ def loss_by_rate(arms: Sequence[ArmResult], loss_name: str, caption: str) -> Plo
     return plot(draw, caption, 4.2)
 
 
-def landings(failure: Failure, arms: list[ArmResult], caption: str) -> Plot:
+def block_ranks(failure: Failure, arms: list[ArmResult], caption: str) -> Plot:
     def draw(figure: Figure) -> None:
         for axes, _ in _stacked(figure, {failure: arms}, "Place in the ranking"):
             axes.axvspan(0, TOP_SHARE, color=SKY, alpha=0.18, linewidth=0)
@@ -98,7 +87,7 @@ def top_fifth(panels: Panels, caption: str) -> Plot:
                     axes.barh(line, sign * good, THICKNESS, color=colour)
                     counts = f"{moved:,.0f} ({good:,.0f})" if round(moved) else "0"
                     note(axes, counts, sign * moved, line, before=sign < 0)
-            axes.axvline(0, color=INK, linewidth=0.8)
+            axes.axvline(0, color=plots.INK, linewidth=0.8)
             axes.use_sticky_edges = False
             axes.margins(x=0.2)
             axes.xaxis.set_major_locator(MaxNLocator(7, integer=True))
@@ -122,7 +111,7 @@ def loss_by_age(lines: Panels, loss_name: str, caption: str) -> Plot:
 
 
 def _stacked(figure: Figure, panels: Panels, label: str) -> list[tuple[Axes, list[ArmResult]]]:
-    """One panel under the other, with a named line for each arm."""
+    """Stack the panels vertically, with a labelled row for each arm."""
     heights = list(map(len, panels.values()))
     column = figure.subplots(len(panels), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     for axes, (failure, arms) in zip(column, panels.items(), strict=True):
@@ -139,7 +128,7 @@ def _height(panels: Panels) -> float:
 def _band(
     axes: Axes, places: Sequence[float], arms: Sequence[ArmResult], style: str, **options: Any
 ) -> Any:
-    """A line through the arms' losses, on a band of their intervals."""
+    """Draw a line through the arms' losses, with their intervals as a band."""
     (line,) = axes.plot(places, [arm.loss for arm in arms], style, **options)
     low, high = zip(*(arm.interval or (arm.loss, arm.loss) for arm in arms), strict=True)
     if len(arms) == 1:
@@ -154,5 +143,5 @@ def _bar(arm: ArmResult) -> Bar:
 
 def _colour(arm: ArmResult) -> str:
     if arm.trained != CLEAN:
-        return PURPLE if arm.trained == GAPS else MUTED
-    return _COLOURS.get(arm.policy, GREY if arm.policy in FILLS else SKY)
+        return plots.PURPLE if arm.trained == GAPS else plots.MUTED
+    return _COLOURS.get(arm.policy, plots.GREY if arm.policy in FILLS else SKY)

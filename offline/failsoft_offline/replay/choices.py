@@ -1,12 +1,10 @@
-"""What the user asks of a replay, and how its words are read."""
+"""The options of `failsoft replay`, and parsers for their values."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 from pydantic import ValidationError
 
 from failsoft.core.policy import Policy
-from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.replay.arms import ReplayError
 
 NAMED_STEPS = {
@@ -14,14 +12,14 @@ NAMED_STEPS = {
     "snapshot": Policy(steps=("snapshot", "median")),
     "stale": Policy(steps=("snapshot", "stale", "median")),
 }
-"""Each step that is no policy alone, in the least policy that puts it to work."""
+"""For each step that cannot be a policy alone, the smallest policy that uses it."""
 
 _OLDEST_DAYS = 3650
 
 
 @dataclass(frozen=True, kw_only=True)
 class Choices:
-    """The options of `failsoft replay`, as they were typed. An empty one was left out."""
+    """The options that choose arms and seeds, as typed. An empty one was not given."""
 
     scenarios: tuple[str, ...] = ()
     rates: tuple[str, ...] = ()
@@ -31,9 +29,6 @@ class Choices:
     seeds: int | None = None
     quick: bool = False
     published: bool = False
-    model: Kind | None = None
-    data: Path | None = None
-    label: str | None = None
 
     @property
     def narrows(self) -> bool:

@@ -1,4 +1,4 @@
-"""What one seed's scores say about an arm, beside the healthy scores of the same seed."""
+"""Compare an arm's scores with the healthy scores of the same seed. Both have shape (n_rows,)."""
 
 from typing import NamedTuple
 
@@ -13,16 +13,16 @@ from failsoft_offline.replay.source import Measure
 TOP_SHARE = 0.2
 
 
-class Verdict(NamedTuple):
+class Measurement(NamedTuple):
     figures: dict[str, float]
     draws: dict[str, Floats]
-    """The figures that get an interval, in each bootstrap draw."""
+    """For each figure that gets an interval, its bootstrap values. Shape (n_draws,)."""
 
 
 class Labels(NamedTuple):
-    """Of the rows of one part."""
+    """The labels, months and bootstrap weights of the test rows, or of the validation rows."""
 
-    labels: Floats
+    values: Floats
     months: NDArray[np.intp]
     weights: Weights
 
@@ -30,28 +30,28 @@ class Labels(NamedTuple):
 class RankingMetrics:
     """For a binary classifier. A row without a score goes to the bottom of the ranking."""
 
-    def __init__(self, truth: Labels, healthy: Floats) -> None:
-        self._truth, self._healthy = truth, healthy
+    def __init__(self, labels: Labels, healthy: Floats) -> None:
+        self._labels, self._healthy = labels, healthy
         ranking = self._rank(healthy)
-        self._draws = ranking.average_precisions(truth.weights)
+        self._draws = ranking.average_precisions(labels.weights)
         self._top = ranking.top(TOP_SHARE)
         self.healthy = {
             "ap": ranking.average_precision(),
             "roc_auc": ranking.roc_auc(),
             "mean_score": _mean(healthy),
-            "buy_rate": _mean(truth.labels),
-            "top_fifth_buyers": float(self._top @ truth.labels),
+            "buy_rate": _mean(labels.values),
+            "top_fifth_buyers": float(self._top @ labels.values),
         }
 
-    def loss(self, scores: Floats) -> Verdict:
+    def loss(self, scores: Floats) -> Measurement:
         return self._loss(self._rank(scores))
 
-    def in_full(self, scores: Floats, failed: Mask) -> Verdict:
-        labels, weights = self._truth.labels, self._truth.weights
+    def all_figures(self, scores: Floats, failed: Mask) -> Measurement:
+        labels, weights = self._labels.values, self._labels.weights
         ranking = self._rank(scores)
         figures, draws = self._loss(ranking)
-        group, true_group = self._rank(scores, failed), self._rank(self._healthy, failed)
-        draws["failed_ap_loss"] = true_group.average_precisions(weights)
+        group, healthy_group = self._rank(scores, failed), self._rank(self._healthy, failed)
+        draws["failed_ap_loss"] = healthy_group.average_precisions(weights)
         draws["failed_ap_loss"] -= group.average_precisions(weights)
         moved = ranking.top(TOP_SHARE) - self._top
         entered, left = np.maximum(moved, 0) * failed, np.maximum(-moved, 0) * failed
@@ -60,7 +60,7 @@ class RankingMetrics:
             "roc_auc": ranking.roc_auc(),
             "mean_score": _mean(scores),
             "failed_ap": group.average_precision(),
-            "failed_true_ap": true_group.average_precision(),
+            "failed_true_ap": healthy_group.average_precision(),
             "failed_mean_score": _mean(scores[failed]),
             "failed_buy_rate": _mean(labels[failed]),
             "block_score": scores[failed][0] if is_block else np.nan,
@@ -73,63 +73,65 @@ class RankingMetrics:
             "top_fifth_buyers_lost": -float(moved @ labels),
             "loss_of_failed_rows_alone": self.healthy["ap"] - self.ap_with(scores[failed], failed),
         }
-        return Verdict(figures, draws)
+        return Measurement(figures, draws)
 
-    def ap_with(self, stand_ins: Floats | float, failed: Mask) -> float:
-        """The AP if these scores stood in for the failed rows, and all others were healthy."""
+    def ap_with(self, replacements: Floats | float, failed: Mask) -> float:
+        """Compute the AP with these scores for the failed rows, and healthy ones for the rest."""
         scores = self._healthy.copy()
-        scores[failed] = stand_ins
+        scores[failed] = replacements
         return self._rank(scores).average_precision()
 
-    def _loss(self, ranking: Ranking) -> Verdict:
-        ap, draws = ranking.average_precision(), ranking.average_precisions(self._truth.weights)
-        return Verdict({"ap": ap, "loss": self.healthy["ap"] - ap}, {"loss": self._draws - draws})
+    def _loss(self, ranking: Ranking) -> Measurement:
+        ap, draws = ranking.average_precision(), ranking.average_precisions(self._labels.weights)
+        return Measurement(
+            {"ap": ap, "loss": self.healthy["ap"] - ap}, {"loss": self._draws - draws}
+        )
 
     def _rank(self, scores: Floats, among: Mask | None = None) -> Ranking:
         known = np.nan_to_num(scores, nan=-np.inf)
-        return Ranking(self._truth.labels, known, self._truth.months, among)
+        return Ranking(self._labels.values, known, self._labels.months, among)
 
 
-class ErrorJudge:
+class ErrorMetrics:
     """For a regressor, or several classes.
 
     A row without a score counts as the wrong class, or as the mean of the healthy predictions.
     """
 
-    def __init__(self, truth: Labels, healthy: Floats, measure: Measure) -> None:
-        self._truth, self._measure, self._healthy = truth, measure, healthy
+    def __init__(self, labels: Labels, healthy: Floats, measure: Measure) -> None:
+        self._labels, self._measure, self._healthy = labels, measure, healthy
         self._power = 0.5 if measure == "rmse" else 1.0
-        self._draws = weighted_means(self._errors(healthy), truth.weights) ** self._power
+        self._draws = weighted_means(self._errors(healthy), labels.weights) ** self._power
         self.healthy: dict[str, float] = {measure: self._error(healthy)}
 
-    def loss(self, scores: Floats) -> Verdict:
+    def loss(self, scores: Floats) -> Measurement:
         error = self._error(scores)
-        draws = weighted_means(self._errors(scores), self._truth.weights) ** self._power
+        draws = weighted_means(self._errors(scores), self._labels.weights) ** self._power
         figures = {self._measure: error, "loss": error - self.healthy[self._measure]}
-        return Verdict(figures, {"loss": draws - self._draws})
+        return Measurement(figures, {"loss": draws - self._draws})
 
-    def in_full(self, scores: Floats, failed: Mask) -> Verdict:
-        verdict = self.loss(scores)
-        verdict.figures[f"failed_{self._measure}"] = self._error(scores, failed)
-        verdict.figures[f"failed_true_{self._measure}"] = self._error(self._healthy, failed)
-        return verdict
+    def all_figures(self, scores: Floats, failed: Mask) -> Measurement:
+        measurement = self.loss(scores)
+        measurement.figures[f"failed_{self._measure}"] = self._error(scores, failed)
+        measurement.figures[f"failed_true_{self._measure}"] = self._error(self._healthy, failed)
+        return measurement
 
     def _error(self, scores: Floats, among: Mask | slice = slice(None)) -> float:
         return float(_mean(self._errors(scores)[among]) ** self._power)
 
     def _errors(self, scores: Floats) -> Floats:
         if self._measure == "rmse":
-            return (np.nan_to_num(scores, nan=_mean(self._healthy)) - self._truth.labels) ** 2
-        return np.asarray(scores != self._truth.labels, dtype=np.float64)
+            return (np.nan_to_num(scores, nan=_mean(self._healthy)) - self._labels.values) ** 2
+        return np.asarray(scores != self._labels.values, dtype=np.float64)
 
 
-Metrics = RankingMetrics | ErrorJudge
+Metrics = RankingMetrics | ErrorMetrics
 
 
-def judge_for(measure: Measure, truth: Labels, healthy: Floats) -> Metrics:
-    return (
-        RankingMetrics(truth, healthy) if measure == "ap" else ErrorJudge(truth, healthy, measure)
-    )
+def metrics_for(measure: Measure, labels: Labels, healthy: Floats) -> Metrics:
+    if measure == "ap":
+        return RankingMetrics(labels, healthy)
+    return ErrorMetrics(labels, healthy, measure)
 
 
 def _mean(values: Floats) -> float:

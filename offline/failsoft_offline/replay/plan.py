@@ -1,9 +1,9 @@
-"""From the user's choices to the arms of an experiment."""
+"""Turn the user's choices into the arms and jobs of an experiment."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from failsoft.core.outcomes import OUTCOMES
 from failsoft.core.policy import AUTO, BUILT_IN, Policy, Step
@@ -21,8 +21,7 @@ from failsoft_offline.replay.arms import (
     Training,
 )
 from failsoft_offline.replay.choices import Choices, read_age, read_policy, read_rate
-from failsoft_offline.replay.source import ReplaySource
-from failsoft_offline.shop.gaps import LOST_VIEWS
+from failsoft_offline.replay.source import Part, ReplaySource
 
 _RATES = (0.01, 0.05, 0.2, 0.5)
 _AGES = (None, 1, 7, 30)
@@ -33,25 +32,34 @@ _MOST_COLUMNS = 30
 """More than this are replayed one at a time only when `--scenario column` asks."""
 
 
+class Job(NamedTuple):
+    """One measurement, which every seed repeats."""
+
+    failure: Failure
+    setup: Setup
+    part: Part
+
+
 @dataclass(frozen=True)
 class Plan:
     arms: list[Arm]
     candidates: list[Setup]
-    """For the recommendation."""
-    proving: list[Failure]
-    """The failures that every candidate meets."""
+    """The setups that could be recommended."""
+    selection_failures: list[Failure]
+    """The failures on which the candidates are compared."""
+    jobs: list[Job]
     seeds: int
     policies: dict[str, Policy]
     steps: dict[str, list[Step]]
-    """All that each policy may take, in any view and on any outcome."""
+    """Every step that each policy can take, in any view and on any outcome."""
 
 
 class Planner:
-    def __init__(self, trial: ReplaySource, named_policies: dict[str, Policy]) -> None:
-        self._trial, self._named = trial, named_policies
-        self._is_shop = trial.kind is not None
-        self._users = tuple(name for name in named_policies if name not in BUILT_IN)
-        ttls = [view.ttl_seconds // _DAY for view in trial.schema.views if view.ttl_seconds]
+    def __init__(self, source: ReplaySource, named_policies: dict[str, Policy]) -> None:
+        self._source, self._named = source, named_policies
+        self._has_history = source.kind is not None
+        self._user_policies = tuple(name for name in named_policies if name not in BUILT_IN)
+        ttls = [view.ttl_seconds // _DAY for view in source.schema.views if view.ttl_seconds]
         self._ttl_days = int(min(ttls, default=10**6))
         self._stale_ages = (int(max(ttls)) + _DAYS_PAST_TTL,) if ttls else ()
 
@@ -63,60 +71,63 @@ class Planner:
                 "These options leave nothing to replay: `indicator` needs --trained gaps, a "
                 "logistic model cannot take `nan`, and only a fill can be trained with."
             )
-        proving = _proving({arm.failure: None for arm in arms})
-        candidates = self._candidates(arm for arm in arms if arm.failure in proving)
-        if not self._is_shop and not choices.policies:
+        selection = _selection_failures(list(dict.fromkeys(arm.failure for arm in arms)))
+        candidates = self._candidates(arm for arm in arms if arm.failure in selection)
+        if not self._has_history and not choices.policies:
             candidates += [Setup(Training(), f"reduced,{fill}") for fill in FILLS[:4]]
         names = [setup.policy for setup in (*(arm.setup for arm in arms), *candidates)]
+        jobs = [Job(arm.failure, arm.setup, "test") for arm in arms]
+        jobs += map(Job._make, product(selection, candidates, self._source.dataset.parts))
         return Plan(
             arms,
             candidates,
-            proving,
+            selection,
+            list(dict.fromkeys(jobs)),
             choices.seeds or (_QUICK_SEEDS if choices.quick else _SEEDS),
             {name: read_policy(name, self._named) for name in names},
             {name: self._steps(name) for name in names},
         )
 
     def _everything(self, choices: Choices) -> Iterator[Choices]:
-        """The published experiment with failsoft's own steps, then what it left untested."""
+        """Yield the default: the published experiment plus failsoft's steps, then other cases."""
         yield choices
-        if self._is_shop:
+        if self._has_history:
             yield replace(choices, scenarios=("outage",), trained=(CLEAN,))
         if choices.quick:
             return
         usual = Choices(rates=(str(USUAL_RATE),), trained=(CLEAN,))
-        oldest = (str(_AGES[-1]),) if self._is_shop else ()
+        oldest = (str(_AGES[-1]),) if self._has_history else ()
         own = replace(usual, policies=(*FILLS, AUTO), snapshot_ages=oldest)
         yield replace(own, scenarios=("outage", "shard", "burst", "best"))
-        if len(self._trial.schema.view_of_column) <= _MOST_COLUMNS:
+        if len(self._source.schema.view_of_column) <= _MOST_COLUMNS:
             yield replace(usual, scenarios=("column",))
-        if self._trial.kind == "boosting":
-            unlike = tuple(f"{GAPS}:{rate}" for rate in _RATES if rate != USUAL_RATE)
-            yield replace(usual, scenarios=("row", "view"), trained=unlike, policies=("nan",))
+        if self._source.kind == "boosting":
+            other_rates = tuple(f"{GAPS}:{rate}" for rate in _RATES if rate != USUAL_RATE)
+            yield replace(usual, scenarios=("row", "view"), trained=other_rates, policies=("nan",))
             linear = replace(own, trained=("logistic",), policies=(*FILLS, "reduced", AUTO))
             yield replace(linear, scenarios=("row", "view"))
 
     def _arms(self, choices: Choices) -> Iterator[Arm]:
-        """Every combination. Where an option is left out, the costly and the idle ones go."""
-        own = () if choices.published else ("reduced", AUTO, *self._users)
-        if own and self._is_shop and not choices.snapshot_ages:
+        """Yield every combination. Defaults skip those that are slow or change nothing."""
+        own = () if choices.published else ("reduced", AUTO, *self._user_policies)
+        if own and self._has_history and not choices.snapshot_ages:
             own += ("stale",)
-        trainings = choices.trained or ((CLEAN, GAPS) if self._is_shop else (CLEAN,))
+        trainings = choices.trained or ((CLEAN, GAPS) if self._has_history else (CLEAN,))
         named = (choices.scenarios, choices.rates, choices.policies, choices.trained)
-        spares_fits = choices.quick and not any(named)
+        fewer_fits = choices.quick and not any(named)
         combinations = product(self._failures(choices), trainings, choices.policies or FILLS + own)
         for failure, trained, policy in combinations:
             needs_fill = failure.scenario == "column" or trained.startswith(GAPS)
             if needs_fill and policy in own and not choices.policies:
                 continue
-            if spares_fits and trained == GAPS and failure.rate != USUAL_RATE:
+            if fewer_fits and trained == GAPS and failure.rate != USUAL_RATE:
                 continue
             if training := self._training(trained, failure, self._steps(policy)):
                 for age in self._ages(choices, policy):
                     yield Arm(failure, Setup(training, policy, age), trained)
 
     def _failures(self, choices: Choices) -> Iterator[Failure]:
-        usual = ("new", "row", "view") if self._is_shop else ("row", "view")
+        usual = ("new", "row", "view") if self._has_history else ("row", "view")
         rates = sorted(map(read_rate, choices.rates)) or _RATES
         for text in choices.scenarios or usual:
             name, _, target = text.partition(":")
@@ -127,7 +138,7 @@ class Planner:
                     "view:NAME or column:NAME."
                 )
             if scenario == "new":
-                new = self._trial.new_customers()[self._trial.evidence.parts["test"]]
+                new = self._source.new_customers()[self._source.dataset.parts["test"]]
                 yield Failure(scenario, float(new.mean()))
             elif scenario == "outage":
                 yield Failure(scenario, 1.0)
@@ -136,7 +147,7 @@ class Planner:
                     yield Failure(scenario, rate, lost)
 
     def _targets(self, scenario: str, target: str) -> Sequence[str | None]:
-        views = self._trial.schema.views
+        views = self._source.schema.views
         if scenario == "view":
             names = [view.name for view in views]
         elif scenario == "column":
@@ -147,13 +158,13 @@ class Planner:
             raise ReplayError(f"There is no {scenario} {target!r}. Use: {', '.join(names)}.")
         if target:
             return [target]
-        return LOST_VIEWS["view"] if scenario == "view" and self._is_shop else names
+        return self._source.usual_views if scenario == "view" else names
 
     def _training(self, trained: str, failure: Failure, steps: list[Step]) -> Training | None:
-        """None where no such model could take these steps."""
-        kind, gaps = self._trial.kind, None
+        """Parse a value of `--trained`. None if that model cannot take these steps."""
+        kind, gaps = self._source.kind, None
         name, _, rate = trained.partition(":")
-        if trained != CLEAN and not self._is_shop:
+        if trained != CLEAN and not self._has_history:
             raise ReplayError(
                 "An adopted model is replayed as it is, so --trained can only be clean. "
                 "To try another model, adopt it into another --dir."
@@ -163,7 +174,7 @@ class Planner:
         elif name == GAPS:
             if steps[-1] not in FILLS:
                 return None
-            gaps = _gaps(failure, read_rate(rate) if rate else None, steps[-1])
+            gaps = self._gaps(failure, read_rate(rate) if rate else None, steps[-1])
         elif trained != CLEAN:
             raise ReplayError(
                 f"--trained takes clean, gaps, gaps:RATE or logistic, not {trained!r}."
@@ -172,11 +183,19 @@ class Planner:
             return None
         return Training(kind, gaps)
 
+    def _gaps(self, failure: Failure, rate: float | None, fill: Step) -> Gaps | None:
+        """Choose gaps like the failure if `train --gaps` can make them, else whole rows."""
+        if failure.scenario == "new":
+            return Gaps.parse("new", fill)
+        like_failure = USUAL_RATE if failure.scenario == "outage" else failure.rate
+        scenario = "view" if failure.lost in self._source.usual_views else "row"
+        return Gaps.parse(f"{scenario}:{min(rate or like_failure, 0.99)}", fill)
+
     def _ages(self, choices: Choices, policy: str) -> Sequence[int | None]:
         given = list(map(read_age, choices.snapshot_ages))
         if not self._uses_snapshot(policy):
             return [None]
-        if given or not self._is_shop:
+        if given or not self._has_history:
             return given or [None]
         return self._stale_ages if policy == "stale" else _AGES
 
@@ -184,38 +203,28 @@ class Planner:
         return not {"snapshot", "stale"}.isdisjoint(self._steps(policy))
 
     def _steps(self, name: str) -> list[Step]:
-        policy, auto = read_policy(name, self._named), self._trial.auto
-        cases = product(self._trial.schema.views, OUTCOMES[1:])
+        policy, auto = read_policy(name, self._named), self._source.auto
+        cases = product(self._source.schema.views, OUTCOMES[1:])
         taken = [step for view, it in cases for step in policy.steps_of(view.name, it) or auto]
         usual = policy.steps or auto
         return [*(step for step in dict.fromkeys(taken) if step not in usual), *usual]
 
     def _candidates(self, arms: Iterable[Arm]) -> list[Setup]:
-        """Each model and policy once. All that use a snapshot get the same one, to be fair."""
+        """List each model and policy once. All that use a snapshot get the same one."""
         setups = [arm.setup for arm in arms]
-        setups = [each for each in setups if each.training.kind == self._trial.kind] or setups
+        setups = [each for each in setups if each.training.kind == self._source.kind] or setups
         aged = [each for each in setups if self._uses_snapshot(each.policy)]
-        age = max((each.snapshot_age_days for each in aged), key=self._fitness, default=None)
+        age = max((each.snapshot_age_days for each in aged), key=self._age_preference, default=None)
         alike = (each._replace(snapshot_age_days=age) if each in aged else each for each in setups)
         return list(dict.fromkeys(alike))
 
-    def _fitness(self, age: int | None) -> int:
-        """The oldest snapshot that has not expired, then none, then the least expired."""
+    def _age_preference(self, age: int | None) -> int:
+        """Prefer the oldest unexpired snapshot, then none, then the least expired."""
         return -1 if age is None else age if age <= self._ttl_days else -age
 
 
-def _gaps(failure: Failure, rate: float | None, fill: Step) -> Gaps:
-    """Like the failure where `train --gaps` can be, and else in whole rows."""
-    if rate is None:
-        rate = USUAL_RATE if failure.scenario == "outage" else failure.rate
-    scenario = "view" if failure.lost in LOST_VIEWS["view"] else "row"
-    gaps = Gaps.parse("new" if failure.scenario == "new" else f"{scenario}:{min(rate, 0.99)}", fill)
-    assert gaps
-    return gaps
-
-
-def _proving(failures: Iterable[Failure]) -> list[Failure]:
-    """Lost rows and lost views if they were asked for, at the most usual rate that was."""
-    usual = [each for each in failures if each.scenario in ("row", "view")] or list(failures)
+def _selection_failures(failures: list[Failure]) -> list[Failure]:
+    """Pick the `row` and `view` failures (or else all) at the rate nearest to `USUAL_RATE`."""
+    usual = [each for each in failures if each.scenario in ("row", "view")] or failures
     rate = min((each.rate for each in usual), key=lambda rate: abs(rate - USUAL_RATE))
     return [each for each in usual if each.rate == rate]

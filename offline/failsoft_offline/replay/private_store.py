@@ -1,7 +1,7 @@
-"""A Feast repo and an online store that exist for one replay.
+"""A temporary Feast repo and online store for one replay.
 
-Each row of the evidence is an entity of its own, under its position, and every cutoff is moved to
-one moment. So all months are in the store at once, and no customer's id is.
+Each row of the dataset is its own entity, keyed by its position, and all rows get one event time.
+The store can then hold every month at once, and it holds no real ids.
 """
 
 import secrets
@@ -21,14 +21,13 @@ from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.features.snapshot import EVENT_TIME
 from failsoft_offline.jobs.private_redis import PrivateRedis, redis_is_installed
 from failsoft_offline.jobs.progress import track
-from failsoft_offline.shop.layout import store_at
 
 ROW = "replayed_row"
 CUTOFF_TIME = datetime(2020, 1, 1, tzinfo=UTC)
 
 
 def keyed_by_row(schema: Schema) -> Schema:
-    """The same model's schema for the private store. Ids that the model takes come as inputs."""
+    """Convert a schema for the private store. Ids that the model reads become request inputs."""
     views = tuple(
         View(
             view.name,
@@ -44,7 +43,7 @@ def keyed_by_row(schema: Schema) -> Schema:
 
 
 def dated(rows: pd.DataFrame, age_days: int = 0) -> pd.DataFrame:
-    """Rows with their key, and the event time of rows that are this old at their cutoff."""
+    """Add the key column, and an event time `age_days` before `CUTOFF_TIME`."""
     time = CUTOFF_TIME - timedelta(days=age_days)
     added: dict[str, Any] = {ROW: rows.index, EVENT_TIME.name: time}
     return rows.assign(**added)
@@ -52,9 +51,9 @@ def dated(rows: pd.DataFrame, age_days: int = 0) -> pd.DataFrame:
 
 @contextmanager
 def private_store(repo: Path, schema: Schema, rows: pd.DataFrame) -> Iterator[None]:
-    """Write the rows through Feast, to a Redis of our own or else SQLite."""
+    """Create `repo` and write the rows through Feast, to a private Redis or else to SQLite."""
     with ExitStack() as stack:
-        online_store = store_at(None)
+        online_store = {"type": "sqlite", "path": "data/online.db"}
         if redis_is_installed():
             password = f"p{secrets.token_hex()}"
             server = stack.enter_context(PrivateRedis(config=[f"requirepass {password}"]))

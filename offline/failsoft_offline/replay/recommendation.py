@@ -1,4 +1,4 @@
-"""Which policy to run: the simplest that cannot be told apart from the best."""
+"""Recommend a policy: the simplest one that is not measurably worse than the best."""
 
 import shlex
 from collections.abc import Mapping, Sequence
@@ -11,9 +11,8 @@ import tomlkit
 from failsoft.core.policy import AUTO, BUILT_IN, Step
 from failsoft_offline.evaluation.bootstrap import interval
 from failsoft_offline.replay.arms import CLEAN, GAPS, Arm, ReplayError, Setup
-from failsoft_offline.replay.plan import Plan
-from failsoft_offline.replay.results import Averages, Recommendation, Rival
-from failsoft_offline.replay.running import Job
+from failsoft_offline.replay.plan import Job, Plan
+from failsoft_offline.replay.results import Averages, CandidateResult, Recommendation
 from failsoft_offline.replay.source import Part, ReplaySource
 
 _NAME = "replayed"
@@ -21,14 +20,14 @@ _TIES_NAMED = 3
 
 
 def recommend(
-    plan: Plan, trial: ReplaySource, averages: Averages, named: set[str], directory: Path
+    plan: Plan, source: ReplaySource, averages: Averages, named: set[str], directory: Path
 ) -> Recommendation:
-    """`named` are the policies that `failsoft.toml` in `directory` already knows."""
-    part: Part = "validation" if "validation" in trial.evidence.parts else "test"
+    """Choose among the candidates. `named` are the policies known in `directory`."""
+    part: Part = "validation" if "validation" in source.dataset.parts else "test"
     jobs = {
-        setup: [Job(failure, setup, part) for failure in plan.proving]
+        setup: [Job(failure, setup, part) for failure in plan.selection_failures]
         for setup in plan.candidates
-        if Job(plan.proving[0], setup, part) in averages
+        if Job(plan.selection_failures[0], setup, part) in averages
     }
     if not jobs:
         raise ReplayError(f"{next(iter(averages.refused.values()))} Choose another --policy.")
@@ -41,10 +40,10 @@ def recommend(
 
     policy, steps = chosen.policy, plan.steps[chosen.policy]
     reason = _reason(chosen, ranked, tied, is_undefined=None in behind.values())
-    is_users = policy in named and policy not in BUILT_IN
+    is_user_policy = policy in named and policy not in BUILT_IN
     had_snapshot = any(setup.snapshot_age_days is not None for setup in ranked)
-    untested: list[Step] = [step for step in trial.auto if step in ("snapshot", "stale")]
-    if not (had_snapshot or is_users or set(untested) <= set(steps)):
+    untested: list[Step] = [step for step in source.auto if step in ("snapshot", "stale")]
+    if not (had_snapshot or is_user_policy or set(untested) <= set(steps)):
         steps = list(dict.fromkeys([*untested, *steps]))
         policy = ",".join(steps)
         reason += (
@@ -55,8 +54,8 @@ def recommend(
     if policy not in named:
         settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"
     kind, gaps = chosen.training
-    trained = GAPS if gaps else CLEAN if kind == trial.kind else str(kind)
-    command = _train_command(chosen, trial)
+    trained = GAPS if gaps else CLEAN if kind == source.kind else str(kind)
+    command = _train_command(chosen, source)
     return Recommendation(
         policy=policy,
         steps=list(steps),
@@ -64,11 +63,11 @@ def recommend(
         train_command=command and f"{command} --dir {shlex.quote(str(directory))}",
         chosen_on=part,
         reason=reason,
-        arms=averages.of_arms(Arm(failure, chosen, trained) for failure in plan.proving),
+        arms=averages.of_arms(Arm(failure, chosen, trained) for failure in plan.selection_failures),
         rivals=[
-            Rival(
+            CandidateResult(
                 policy=setup.policy,
-                train_command=_train_command(setup, trial),
+                train_command=_train_command(setup, source),
                 snapshot_age_days=setup.snapshot_age_days,
                 loss=losses[setup],
                 behind_best=behind[setup],
@@ -83,9 +82,9 @@ def recommend(
 def simplest(
     tied: Sequence[Setup], losses: Mapping[Setup, float], steps: Mapping[str, Sequence[Step]]
 ) -> Setup:
-    """A model that needs no gaps comes first, then the default policy, then fewer steps.
+    """Pick from `tied`: prefer a model without gaps, then the default policy, then fewer steps.
 
-    A tie may be owed to a wide interval, so whatever loses no more than the pick competes too.
+    A wide interval can cause a tie, so a simpler setup that loses no more replaces the pick.
     """
 
     def complexity(setup: Setup) -> tuple[bool, bool, int]:
@@ -96,8 +95,8 @@ def simplest(
     return min([pick, *no_worse], key=complexity)
 
 
-def _train_command(setup: Setup, trial: ReplaySource) -> str | None:
-    if setup.training == trial.published:
+def _train_command(setup: Setup, source: ReplaySource) -> str | None:
+    if setup.training == source.published:
         return None
     kind, gaps = setup.training
     command = "failsoft train" if kind == "boosting" else f"failsoft train --model {kind}"

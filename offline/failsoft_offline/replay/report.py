@@ -1,14 +1,24 @@
-"""`report.html`: the recommendation first, then the evidence."""
+"""A replay's `report.html`: the recommendation first, then the measurements."""
 
 from collections.abc import Iterator
 
 from failsoft.core.policy import AUTO
 from failsoft_offline.replay import charts, tables, wording
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
-from failsoft_offline.replay.results import ArmResult, Results
-from failsoft_offline.replay.selection import at_usual_rate, by_failure, main_arms
-from failsoft_offline.replay.summary import finding, lead
-from failsoft_offline.reports.page import Block, Page, Text, listed, month_range, number, percent
+from failsoft_offline.replay.results import ArmResult, ReplayResults
+from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, main_arms
+from failsoft_offline.reports.page import (
+    Block,
+    Code,
+    Figures,
+    Page,
+    Text,
+    listed,
+    month_range,
+    number,
+    percent,
+    span,
+)
 
 _MOST_PANELS = 3
 _OTHER_FAILURES = {
@@ -21,20 +31,79 @@ _OTHER_FAILURES = {
 }
 
 
-def page_of(results: Results) -> Page:
+def page_of(results: ReplayResults) -> Page:
     sections = {
         "What each failure costs": _costs(results),
-        "Where each fill's block lands": _landings(results),
+        "Where each fill's block lands": _block_ranks(results),
         "Who enters and leaves the top fifth": _top_fifth(results),
         "How old a snapshot may be": _ages(results),
         "What training with gaps costs": _gaps(results),
         "Other failures and models": _others(results),
         "How this was measured": _method(results),
     }
-    return Page("failsoft replay", finding(results), lead(results), sections)
+    return Page("failsoft replay", finding(results), _summary(results), sections)
 
 
-def _costs(results: Results) -> Iterator[Block]:
+def finding(results: ReplayResults) -> str:
+    """State the recommendation and its cost in two sentences."""
+    advice = results.recommendation
+    arm = advice.arms[0]
+    models = {CLEAN: "", GAPS: " on a model trained with gaps"}
+    model = models.get(arm.trained, f" on a {arm.trained} model")
+    failure = wording.failure_clause(arm.failure)
+    if arm.snapshot_age_days is None:
+        failure += " with no snapshot at hand"
+    if results.measure == "ap":
+        lost, held = arm.figures["top_fifth_buyers_lost"] or 0, results.healthy["top_fifth_buyers"]
+        some = number(lost, 0) if lost > 0.5 else "none"
+        cost = f"the top fifth loses {some} of its {number(held, 0)} {wording.positives(results)}"
+    else:
+        change = "rises" if arm.loss >= 0 else "falls"
+        cost = f"the {wording.MEASURES[results.measure]} {change} by {number(abs(arm.loss))}"
+    return f"Run `{advice.policy}`{model}. When {failure}, {cost}."
+
+
+def _summary(results: ReplayResults) -> Iterator[Block]:
+    advice = results.recommendation
+    arm = advice.arms[0]
+    figures = [_cost(results, arm, "under")]
+    fills = fills_by_loss(by_failure(results.arms).get(arm.failure, []), CLEAN)
+    if fills and fills[0].loss != arm.loss:
+        figures.append(_cost(results, fills[0], "under the best fill alone,"))
+    elif fills and fills[-1].loss != arm.loss:
+        figures.append(_cost(results, fills[-1], "under the worst fill,"))
+    yield Figures(figures)
+
+    caption = "Put this at the top of `failsoft.toml`, in place of any earlier choice:"
+    yield Code(advice.toml.strip(), caption)
+    if advice.train_command:
+        yield Code(advice.train_command, "Train its model first:")
+
+    failures = ", ".join(f"“{wording.failure_name(each.failure)}”" for each in advice.arms)
+    where = "the rows that it is reported on"
+    if advice.chosen_on == "validation":
+        months = month_range(results.data["months"]["validation"])
+        where = f"the validation months, {months}"
+    yield Text(
+        f"Its steps are {listed(advice.steps)}. It was chosen on {where}, by its mean loss "
+        f"over these failures: {failures}. {advice.reason}"
+    )
+    yield tables.candidates(results, f"Every choice, on {where}")
+
+
+def _cost(results: ReplayResults, arm: ArmResult, under: str) -> tuple[str, str]:
+    loss, interval = wording.LOSSES[results.measure], span(arm.interval)
+    under += f" `{arm.policy}`{wording.setup_name(arm).removeprefix(arm.policy)}"
+    if results.measure != "ap":
+        return number(arm.loss), f"{loss} {under} ({interval})."
+    return (
+        number(arm.figures["top_fifth_buyers_lost"], 0),
+        f"{wording.positives(results)} lost from the top fifth {under}. "
+        f"{loss}: {number(arm.loss)} ({interval}).",
+    )
+
+
+def _costs(results: ReplayResults) -> Iterator[Block]:
     loss, panels = wording.LOSSES[results.measure], _panels(results)
     yield tables.headline(results)
     yield charts.loss_by_policy(panels, loss, f"{loss} by policy, with 95% intervals.")
@@ -45,7 +114,7 @@ def _costs(results: Results) -> Iterator[Block]:
         yield charts.loss_by_rate(arms, loss, caption)
 
 
-def _landings(results: Results) -> Iterator[Block]:
+def _block_ranks(results: ReplayResults) -> Iterator[Block]:
     blocks = [
         arm
         for arm in at_usual_rate(results.arms)
@@ -67,10 +136,10 @@ def _landings(results: Results) -> Iterator[Block]:
             f"{number(results.healthy_ap - ceiling.ap)} AP. That is a limit on fills, not a policy."
         )
     yield Text(text)
-    yield charts.landings(failure, arms, "The block's mean place in the ranking, and its score.")
+    yield charts.block_ranks(failure, arms, "The block's mean place in the ranking, and its score.")
 
 
-def _top_fifth(results: Results) -> Iterator[Block]:
+def _top_fifth(results: ReplayResults) -> Iterator[Block]:
     if results.measure != "ap":
         return
     positives, panels = wording.positives(results), _panels(results)
@@ -84,7 +153,7 @@ def _top_fifth(results: Results) -> Iterator[Block]:
     yield tables.within_failed_rows(arms, "Ranking and calibration within the failed rows")
 
 
-def _ages(results: Results) -> Iterator[Block]:
+def _ages(results: ReplayResults) -> Iterator[Block]:
     aged = [arm for arm in results.arms if arm.snapshot_age_days is not None]
     aged = [arm for arm in aged if arm.scenario != "new"] or aged
     if not aged:
@@ -107,7 +176,7 @@ def _ages(results: Results) -> Iterator[Block]:
     yield charts.loss_by_age(lines, loss, caption)
 
 
-def _gaps(results: Results) -> Iterator[Block]:
+def _gaps(results: ReplayResults) -> Iterator[Block]:
     arms = [
         arm
         for arm in at_usual_rate(results.arms)
@@ -120,7 +189,7 @@ def _gaps(results: Results) -> Iterator[Block]:
         yield tables.gap_costs(arms, caption)
 
 
-def _others(results: Results) -> Iterator[Block]:
+def _others(results: ReplayResults) -> Iterator[Block]:
     usual = at_usual_rate(results.arms)
     for scenarios, meaning in _OTHER_FAILURES.items():
         table = tables.overview(
@@ -134,7 +203,7 @@ def _others(results: Results) -> Iterator[Block]:
         yield tables.every_arm(results, caption, models, folded=True)
 
 
-def _method(results: Results) -> Iterator[Block]:
+def _method(results: ReplayResults) -> Iterator[Block]:
     data = results.data
     if "months" in data:
         model = (
@@ -163,9 +232,9 @@ def _method(results: Results) -> Iterator[Block]:
     yield tables.every_arm(results, f"All {len(results.arms)} arms", folded=True)
 
 
-def _panels(results: Results) -> dict[Failure, list[ArmResult]]:
-    """The failures that the recommendation was chosen on; of many, the costliest."""
+def _panels(results: ReplayResults) -> dict[Failure, list[ArmResult]]:
+    """Group the main arms by selection failure, keeping only the costliest failures."""
     arms = by_failure(results.arms)
-    proving = [arm for arm in results.recommendation.arms if arm.failure in arms]
-    costliest = sorted(proving, key=lambda arm: -arm.loss)[:_MOST_PANELS]
-    return {arm.failure: main_arms(arms[arm.failure]) for arm in proving if arm in costliest}
+    selection = [arm for arm in results.recommendation.arms if arm.failure in arms]
+    costliest = sorted(selection, key=lambda arm: -arm.loss)[:_MOST_PANELS]
+    return {arm.failure: main_arms(arms[arm.failure]) for arm in selection if arm in costliest}

@@ -1,4 +1,4 @@
-"""The seeds, averaged: what `results.json` holds."""
+"""The contents of `results.json`, averaged over the seeds."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from statistics import fmean
@@ -10,7 +10,8 @@ import numpy as np
 from failsoft_offline.evaluation.bootstrap import DRAWS, Interval, interval
 from failsoft_offline.evaluation.metrics import Floats
 from failsoft_offline.replay.arms import Arm, Failure, Scenario
-from failsoft_offline.replay.running import Job, Seed
+from failsoft_offline.replay.plan import Job
+from failsoft_offline.replay.running import SeedResult
 from failsoft_offline.replay.source import Measure
 
 FORMAT = 1
@@ -24,10 +25,10 @@ class ArmResult(msgspec.Struct, frozen=True, kw_only=True):
     policy: str
     snapshot_age_days: int | None
     loss: float
-    """By the results' measure: AP lost, or error gained."""
+    """AP lost or error added, depending on the measure."""
     ap_loss: float | None
     interval: Interval | None
-    """None is undefined, here and below."""
+    """None means undefined, here and below."""
     measurable: bool | None
     failed_ap_loss_interval: Interval | None
     figures: dict[str, float | None]
@@ -37,12 +38,12 @@ class ArmResult(msgspec.Struct, frozen=True, kw_only=True):
         return Failure(self.scenario, self.rate, self.lost)
 
 
-class Rival(msgspec.Struct, frozen=True, kw_only=True):
+class CandidateResult(msgspec.Struct, frozen=True, kw_only=True):
     policy: str
     train_command: str | None
     snapshot_age_days: int | None
     loss: float
-    """Where the choice was made, averaged over the failures that it was made on."""
+    """The mean over the selection failures, on the rows that the choice was made on."""
     behind_best: Interval | None
     tied: bool
     chosen: bool
@@ -57,7 +58,7 @@ class Recommendation(msgspec.Struct, frozen=True, kw_only=True):
     reason: str
     arms: list[ArmResult]
     """Its cost on the test rows."""
-    rivals: list[Rival]
+    rivals: list[CandidateResult]
 
 
 class Ceiling(msgspec.Struct, frozen=True):
@@ -68,7 +69,7 @@ class Ceiling(msgspec.Struct, frozen=True):
     ap: float
 
 
-class Results(msgspec.Struct, frozen=True, kw_only=True):
+class ReplayResults(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     measure: Measure
     healthy_ap: float | None
@@ -87,7 +88,9 @@ class Results(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Averages:
-    def __init__(self, jobs: Sequence[Job], seeds: Sequence[Seed], measure: Measure) -> None:
+    """Each job's measurements, averaged over the seeds."""
+
+    def __init__(self, jobs: Sequence[Job], seeds: Sequence[SeedResult], measure: Measure) -> None:
         self._seeds, self._measure = seeds, measure
         refused = {position: why for seed in seeds for position, why in seed.refused.items()}
         self._positions = {job: place for place, job in enumerate(jobs) if place not in refused}
@@ -142,7 +145,7 @@ class Averages:
 
 
 def _means(by_seed: Sequence[Mapping[Any, float | None]]) -> dict[Any, float | None]:
-    """Each figure over the seeds that have it."""
+    """Average each figure over the seeds that have it."""
     known = {
         name: [it for each in by_seed if (it := each[name]) is not None] for name in by_seed[0]
     }

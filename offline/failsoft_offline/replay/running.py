@@ -1,13 +1,12 @@
-"""Runs a plan one seed at a time. Each finished seed is saved, so an interrupted run resumes."""
+"""Run a plan one seed at a time. Each finished seed is saved, so an interrupted run resumes."""
 
 import shutil
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib.metadata import version
-from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import joblib
 import msgspec
@@ -20,10 +19,9 @@ from failsoft.files.formats import decode_versioned
 from failsoft_offline.evaluation.bootstrap import draw_weights
 from failsoft_offline.evaluation.metrics import Floats
 from failsoft_offline.jobs.progress import progress
-from failsoft_offline.replay.arms import Failure, ReplayError, Setup, Training
-from failsoft_offline.replay.metrics import Labels, Metrics, RankingMetrics, Verdict, judge_for
-from failsoft_offline.replay.plan import Plan
-from failsoft_offline.replay.scenarios import fault_for, hit_by
+from failsoft_offline.replay.arms import Failure, ReplayError, Training
+from failsoft_offline.replay.metrics import Labels, Metrics, RankingMetrics, metrics_for
+from failsoft_offline.replay.plan import Job, Plan
 from failsoft_offline.replay.scorer import ReplayScorer, staged
 from failsoft_offline.replay.source import Part, ReplaySource
 
@@ -31,14 +29,8 @@ FORMAT = 1
 _CONSTANTS = 121
 
 
-class Job(NamedTuple):
-    failure: Failure
-    setup: Setup
-    part: Part
-
-
-class Seed(msgspec.Struct, kw_only=True):
-    """All that one seed measured, and nothing of any one customer."""
+class SeedResult(msgspec.Struct, kw_only=True):
+    """The measurements of one seed. They hold no ids and no per-row values."""
 
     format: int = FORMAT
     healthy: dict[str, dict[str, float | None]] = {}
@@ -52,19 +44,13 @@ class Seed(msgspec.Struct, kw_only=True):
     """The AP with each constant score in place of the lost rows."""
 
 
-def jobs_of(plan: Plan, trial: ReplaySource) -> list[Job]:
-    arms = [Job(arm.failure, arm.setup, "test") for arm in plan.arms]
-    proofs = map(Job._make, product(plan.proving, plan.candidates, trial.evidence.parts))
-    return list(dict.fromkeys([*arms, *proofs]))
-
-
 def run_seeds(
-    plan: Plan, trial: ReplaySource, saved: Path, on_resume: Callable[[int], None]
-) -> list[Seed]:
-    """`saved` is a folder for finished seeds. Those of any other experiment are dropped."""
-    jobs = jobs_of(plan, trial)
+    plan: Plan, source: ReplaySource, saved: Path, on_resume: Callable[[int], None]
+) -> list[SeedResult]:
+    """Run the seeds that are not yet in the folder `saved`, and delete other plans' seeds."""
+    jobs = plan.jobs
     made_by = [version(name) for name in ("failsoft", "scikit-learn", "numpy")]
-    folder = saved / joblib.hash(repr((trial.fingerprint, jobs, plan.policies, made_by)))
+    folder = saved / joblib.hash(repr((source.fingerprint, jobs, plan.policies, made_by)))
     for other in set(saved.glob("*")) - {folder}:
         shutil.rmtree(other)
     seeds = {seed: _load(folder / f"{seed}.json") for seed in range(plan.seeds)}
@@ -73,119 +59,118 @@ def run_seeds(
         on_resume(plan.seeds - len(missing))
     if missing:
         ages = {job.setup.snapshot_age_days for job in jobs}
-        older_rows = {age: trial.rows_as_they_were(age) for age in ages if age is not None}
-        # On rows this few, threads cost more than they give.
+        older_rows = {age: source.snapshot_rows(age) for age in ages if age is not None}
+        # With so few rows, extra threads are slower.
         with threadpool_limits(1):
-            (first,) = trial.models({Training(trial.kind): False}, 0)
+            (first,) = source.models({Training(source.kind): False}, 0)
             with (
-                staged(first, trial.evidence.rows, older_rows) as stage,
+                staged(first, source.dataset.rows, older_rows) as scorer,
                 progress("Replaying failures", len(missing) * len(jobs)) as advance,
             ):
-                truths = _truths(trial)
+                labels = _labels_by_part(source)
                 for seed in missing:
-                    seeds[seed] = _Round(plan, trial, stage, truths, seed).run(jobs, advance)
+                    seeds[seed] = _SeedRun(plan, source, scorer, labels, seed).run(advance)
                     replace_bytes(folder / f"{seed}.json", msgspec.json.encode(seeds[seed]))
     return [each for each in seeds.values() if each]
 
 
-def _load(path: Path) -> Seed | None:
+def _load(path: Path) -> SeedResult | None:
     try:
-        return decode_versioned(path, Seed, FORMAT, ReplayError)
+        return decode_versioned(path, SeedResult, FORMAT, ReplayError)
     except ReplayError:
         return None
 
 
-def _truths(trial: ReplaySource) -> dict[Part, Labels]:
-    labels, months = trial.evidence.labels, trial.evidence.months
+def _labels_by_part(source: ReplaySource) -> dict[Part, Labels]:
+    labels, months = source.dataset.labels, source.dataset.months
     return {
         part: Labels(labels[rows], months[rows], draw_weights(months[rows]))
-        for part, rows in trial.evidence.parts.items()
+        for part, rows in source.dataset.parts.items()
     }
 
 
 @dataclass
-class _Round:
-    """One seed's way through the jobs, model by model, the clean models first."""
+class _SeedRun:
+    """Runs all jobs for one seed, model by model. The clean models come first."""
 
     plan: Plan
-    trial: ReplaySource
-    stage: ReplayScorer
-    truths: dict[Part, Labels]
+    source: ReplaySource
+    scorer: ReplayScorer
+    labels: dict[Part, Labels]
     seed: int
-    measured: Seed = field(default_factory=Seed)
-    judges: dict[tuple[Training, Part], Metrics] = field(default_factory=dict)
-    hit: dict[Failure, Mask] = field(default_factory=dict)
+    measured: SeedResult = field(default_factory=SeedResult)
+    metrics: dict[tuple[Training, Part], Metrics] = field(default_factory=dict)
+    failed: dict[Failure, Mask] = field(default_factory=dict)
 
-    def run(self, jobs: list[Job], advance: Callable[[float], None]) -> Seed:
+    def run(self, advance: Callable[[float], None]) -> SeedResult:
         by_training: dict[Training, dict[int, Job]] = defaultdict(dict)
-        for job in jobs:
+        for job in self.plan.jobs:
             by_training[job.setup.training.clean] = {}
-        for position, job in enumerate(jobs):
+        for position, job in enumerate(self.plan.jobs):
             by_training[job.setup.training][position] = job
         wanted = {
             training: any("reduced" in self.plan.steps[job.setup.policy] for job in own.values())
             for training, own in by_training.items()
         }
-        for training, model in zip(wanted, self.trial.models(wanted, self.seed), strict=True):
-            self.stage.use(model)
+        for training, model in zip(wanted, self.source.models(wanted, self.seed), strict=True):
+            self.scorer.use(model)
             own = by_training[training]
             if training.gaps:
-                spared = [self._rows(job) & ~self.hit[job.failure] for job in own.values()]
-                healthy = self.stage.scores(np.logical_or.reduce(spared))
+                intact = [self._rows(job) & ~self.failed[job.failure] for job in own.values()]
+                healthy = self.scorer.scores(np.logical_or.reduce(intact))
             else:
-                healthy = self._set_the_standard(training, jobs)
+                healthy = self._measure_baseline(training)
             for position, job in own.items():
                 self._measure(position, job, healthy)
                 advance(1)
-        self._try_constants()
+        self._measure_constants()
         return self.measured
 
-    def _set_the_standard(self, training: Training, jobs: list[Job]) -> Floats:
-        evidence = self.trial.evidence
-        healthy = self.stage.scores(np.ones(len(evidence.rows), dtype=bool))
+    def _measure_baseline(self, training: Training) -> Floats:
+        dataset = self.source.dataset
+        healthy = self.scorer.scores(np.ones(len(dataset.rows), dtype=bool))
         if np.isnan(healthy).all():
             raise ReplayError(
                 "The model gives none of the rows a score, with nothing failed. Check that they "
                 "are like those it was trained on."
             )
-        for part, rows in evidence.parts.items():
-            judge = judge_for(evidence.measure, self.truths[part], healthy[rows])
-            self.judges[training, part] = judge
-        figures = self.judges[training, "test"].healthy
-        self.measured.healthy[training.kind or "adopted"] = _plain(figures)
-        for failure in {job.failure for job in jobs} - self.hit.keys():
-            self.hit[failure] = hit_by(failure, self.trial, self.seed, healthy)
+        for part, rows in dataset.parts.items():
+            labels = self.labels[part]
+            self.metrics[training, part] = metrics_for(dataset.measure, labels, healthy[rows])
+        figures = self.metrics[training, "test"].healthy
+        self.measured.healthy[training.kind or "adopted"] = _nan_to_none(figures)
+        for failure in {job.failure for job in self.plan.jobs} - self.failed.keys():
+            self.failed[failure] = self.source.failed_rows(failure, self.seed, healthy)
         return healthy
 
     def _measure(self, position: int, job: Job, healthy: Floats) -> None:
-        """Only the failed rows are asked for again: no policy touches the others."""
+        """Score only the failed rows again, because no policy changes the others."""
         policy = self.plan.policies[job.setup.policy]
-        if refusal := self.stage.refusal(job.setup.policy, policy):
-            self.measured.refused[position] = refusal
+        if error := self.scorer.refusal(job.setup.policy, policy):
+            self.measured.refused[position] = error
             return
-        rows, hit = self._rows(job), self.hit[job.failure]
-        fault, age = fault_for(job.failure), job.setup.snapshot_age_days
-        scores = np.where(hit, self.stage.scores(hit & rows, policy, fault, age), healthy)[rows]
-        judge = self.judges[job.setup.training.clean, job.part]
-        verdict: Verdict = (
-            judge.in_full(scores, hit[rows]) if job.part == "test" else judge.loss(scores)
-        )
-        counts = {"failed_rows": hit[rows].sum(), "unscored_rows": np.isnan(scores).sum()}
-        self.measured.figures[position] = _plain(verdict.figures | counts)
-        self.measured.draws[position] = {name: it.tobytes() for name, it in verdict.draws.items()}
+        rows, failed = self._rows(job), self.failed[job.failure]
+        fault, age = job.failure.fault, job.setup.snapshot_age_days
+        served = self.scorer.scores(failed & rows, policy, fault, age)
+        scores, failed = np.where(failed, served, healthy)[rows], failed[rows]
+        metrics = self.metrics[job.setup.training.clean, job.part]
+        result = metrics.all_figures(scores, failed) if job.part == "test" else metrics.loss(scores)
+        counts = {"failed_rows": failed.sum(), "unscored_rows": np.isnan(scores).sum()}
+        self.measured.figures[position] = _nan_to_none(result.figures | counts)
+        self.measured.draws[position] = {name: it.tobytes() for name, it in result.draws.items()}
 
-    def _try_constants(self) -> None:
-        judge = self.judges.get((Training(self.trial.kind), "test"))
-        failure = self.plan.proving[0]
-        if isinstance(judge, RankingMetrics) and failure.scenario == "row":
-            failed = self.hit[failure][self.trial.evidence.parts["test"]]
-            highest = 0.6 if judge.healthy["buy_rate"] < 0.3 else 1.0
+    def _measure_constants(self) -> None:
+        metrics = self.metrics.get((Training(self.source.kind), "test"))
+        failure = self.plan.selection_failures[0]
+        if isinstance(metrics, RankingMetrics) and failure.scenario == "row":
+            failed = self.failed[failure][self.source.dataset.parts["test"]]
+            highest = 0.6 if metrics.healthy["buy_rate"] < 0.3 else 1.0
             for constant in np.linspace(0, highest, _CONSTANTS).tolist():
-                self.measured.constants[constant] = judge.ap_with(constant, failed)
+                self.measured.constants[constant] = metrics.ap_with(constant, failed)
 
     def _rows(self, job: Job) -> Mask:
-        return self.trial.evidence.parts[job.part]
+        return self.source.dataset.parts[job.part]
 
 
-def _plain(figures: dict[str, Any]) -> dict[str, float | None]:
+def _nan_to_none(figures: dict[str, Any]) -> dict[str, float | None]:
     return {name: float(value) if value == value else None for name, value in figures.items()}

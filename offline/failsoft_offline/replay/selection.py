@@ -1,4 +1,4 @@
-"""The few arms, out of hundreds, that a table or a plot shows."""
+"""Select the arms that a table or a plot shows."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ def by_failure(arms: Iterable[ArmResult]) -> dict[Failure, list[ArmResult]]:
 
 
 def at_usual_rate(arms: list[ArmResult]) -> list[ArmResult]:
-    """Those of each kind of failure at one rate."""
+    """Keep each scenario's arms at its rate nearest to `USUAL_RATE`."""
     rates: dict[str, float] = {}
     for arm in sorted(arms, key=lambda arm: abs(arm.rate - USUAL_RATE)):
         rates.setdefault(arm.scenario, arm.rate)
@@ -24,21 +24,21 @@ def at_usual_rate(arms: list[ArmResult]) -> list[ArmResult]:
 
 
 def fills_by_loss(arms: Iterable[ArmResult], trained: str) -> list[ArmResult]:
-    """The best first."""
+    """List the arms whose policy is a fill, lowest loss first."""
     fills = [arm for arm in arms if arm.trained == trained and arm.policy in FILLS]
     return sorted(fills, key=lambda arm: arm.loss)
 
 
-def own_steps(arms: Iterable[ArmResult]) -> list[ArmResult]:
-    """Of one failure's arms: each policy that is more than a fill, at its oldest snapshot."""
-    own = [arm for arm in arms if arm.trained == CLEAN and arm.policy not in FILLS]
-    oldest = {arm.policy: arm for arm in sorted(own, key=lambda arm: arm.snapshot_age_days or 0)}
+def non_fills(arms: Iterable[ArmResult]) -> list[ArmResult]:
+    """From one failure's arms, keep each policy that is not a fill, at its oldest snapshot."""
+    clean = [arm for arm in arms if arm.trained == CLEAN and arm.policy not in FILLS]
+    oldest = {arm.policy: arm for arm in sorted(clean, key=lambda arm: arm.snapshot_age_days or 0)}
     if AUTO in oldest:
         oldest.pop("stale", None)  # It shows under loss by snapshot age.
     return list(oldest.values())
 
 
 def main_arms(arms: list[ArmResult]) -> list[ArmResult]:
-    """Of one failure's arms: the clean model's fills, the best one with gaps, and the own steps."""
+    """From one failure's arms, keep the clean fills, the best fill with gaps, and the non-fills."""
     fills = [arm for arm in arms if arm.trained == CLEAN and arm.policy in FILLS]
-    return [*fills, *fills_by_loss(arms, GAPS)[:1], *own_steps(arms)] or arms[:8]
+    return [*fills, *fills_by_loss(arms, GAPS)[:1], *non_fills(arms)] or arms[:8]

@@ -1,8 +1,10 @@
-"""What a replay needs of a workspace: labelled rows, and models that have not seen them."""
+"""What a replay needs from an application: labelled rows, and models that have not seen them."""
 
+from abc import ABC, abstractmethod
+from binascii import crc_hqx
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,47 +14,83 @@ from failsoft.core.outcomes import Mask
 from failsoft.core.policy import Step
 from failsoft.core.schema import Schema
 from failsoft.model.manifest import Model
+from failsoft_offline.evaluation.metrics import Floats, Ranking, rows_by_month
 from failsoft_offline.evaluation.train_options import Kind
-from failsoft_offline.replay.arms import Training
+from failsoft_offline.replay.arms import Failure, Training
 
 Measure = Literal["ap", "rmse", "error_rate"]
 Part = Literal["test", "validation"]
 
+_HASH_SLOTS = 16_384
+
 
 @dataclass(frozen=True, kw_only=True)
-class Evidence:
-    """The rows that are scored. Every array has one entry per row."""
+class Dataset:
+    """The labelled rows that a replay scores. Every array has shape (n_rows,)."""
 
     rows: pd.DataFrame
-    """The schema's columns, with a row's position as its index."""
+    """The schema's columns, indexed by row position."""
     labels: NDArray[np.float64]
     """0 or 1, a regressor's target, or the position of a class."""
     months: NDArray[np.intp]
-    customers: list[str]
+    entity_ids: list[str]
     parts: Mapping[Part, Mask]
     measure: Measure
     about: dict[str, Any]
-    """Where they came from, for the report."""
+    """Where the rows came from. It becomes `data` in `results.json`."""
 
 
-class ReplaySource(Protocol):
+@dataclass(frozen=True, kw_only=True)
+class ReplaySource(ABC):
+    """A method raises `ReplayError` if this source cannot provide what it asks for."""
+
     schema: Schema
-    evidence: Evidence
+    dataset: Dataset
     auto: tuple[Step, ...]
-    kind: Kind | None
-    """None where the model is given, and there is no history to train or age rows from."""
-    published: Training
-    """How the model that is served today was trained."""
     fingerprint: str
     """Changes with anything that could change a score."""
+    usual_views: tuple[str, ...]
+    """The views that the scenario `view` loses, if it names none."""
+    kind: Kind | None
+    """The kind of model to fit. None if there is no history to fit models or build snapshots on."""
+    published: Training
+    """How the model that is served today was trained."""
 
+    @abstractmethod
     def models(self, wanted: Mapping[Training, bool], seed: int) -> Iterator[Model]:
-        """One for each training, in order, with reduced models where `wanted` says True."""
+        """Yield a model for each training, with reduced models where `wanted` says True."""
 
+    @abstractmethod
     def new_customers(self) -> Mask: ...
 
-    def drawn(self, rate: float, seed: int) -> Mask:
-        """`rate` of each month's known customers, at random."""
+    @abstractmethod
+    def random_rows(self, rate: float, seed: int) -> Mask:
+        """Select the share `rate` of each month's known entities."""
 
-    def rows_as_they_were(self, days_earlier: int) -> pd.DataFrame:
-        """Those of the evidence's rows that existed then, under the same index."""
+    @abstractmethod
+    def snapshot_rows(self, age_days: int) -> pd.DataFrame:
+        """Return the dataset's rows as they were earlier, without those that did not exist yet."""
+
+    def failed_rows(self, failure: Failure, seed: int, healthy: Floats) -> Mask:
+        """Select the rows that fail. The scenario `best` takes the highest `healthy` scores."""
+        dataset, rate = self.dataset, failure.rate
+        start = np.random.default_rng(seed).random()
+        match failure.scenario:
+            case "new":
+                return self.new_customers()
+            case "row" | "view" | "column":
+                return self.random_rows(rate, seed)
+            case "outage":
+                return np.ones(len(healthy), dtype=bool)
+            case "shard":  # A range of Redis Cluster hash slots, the same every month.
+                slots = np.array([crc_hqx(each.encode(), 0) for each in dataset.entity_ids])
+                return np.asarray((slots / _HASH_SLOTS - start) % 1 < rate)
+            case "burst":  # Consecutive rows of a job that scores everyone in order.
+                failed = np.zeros(len(healthy), dtype=bool)
+                for rows in rows_by_month(dataset.months):
+                    length = round(rate * len(rows))
+                    failed[rows[round(start * (len(rows) - length)) :][:length]] = True
+                return failed
+            case "best":
+                known = np.nan_to_num(healthy, nan=-np.inf)
+                return Ranking(dataset.labels, known, dataset.months).top(rate) > 0

@@ -4,29 +4,29 @@ from collections.abc import Sequence
 
 from failsoft_offline.replay import wording
 from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
-from failsoft_offline.replay.results import ArmResult, Results
-from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, own_steps
+from failsoft_offline.replay.results import ArmResult, ReplayResults
+from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, non_fills
 from failsoft_offline.reports.page import NOTHING, Table, number, span
 
 _FEW_ARMS = 16
 _MAIN_SCENARIOS = ("row", "view", "outage")
 
 
-def headline(results: Results) -> Table:
-    """Every arm if they are few. Otherwise the main failures, with the best fill for each."""
+def headline(results: ReplayResults) -> Table:
+    """Show every arm if there are few, and otherwise the best fill for each main failure."""
     arms = results.arms
     main = [arm for arm in arms if arm.scenario in _MAIN_SCENARIOS] or arms
     worst = max((arm.rate for arm in main if arm.scenario == "row"), default=None)
     failures = {arm.failure for arm in at_usual_rate(main)} | {Failure("row", worst or 0)}
-    table = overview([arm for arm in main if arm.failure in failures], wording.standard(results))
+    table = overview([arm for arm in main if arm.failure in failures], wording.baseline(results))
     if len(arms) <= _FEW_ARMS or len(table.header) == 1:
-        return every_arm(results, wording.standard(results))
+        return every_arm(results, wording.baseline(results))
     return table
 
 
 def overview(arms: list[ArmResult], caption: str) -> Table:
-    """One line for each failure."""
-    lines = {}
+    """Show one row for each failure."""
+    by_name = {}
     for failure, own in by_failure(arms).items():
         cells = {}
         for heading, trained in (("best fill", CLEAN), ("trained with gaps", GAPS)):
@@ -34,16 +34,19 @@ def overview(arms: list[ArmResult], caption: str) -> Table:
                 all_alike = fills[1:] and fills[0].loss == fills[-1].loss
                 name = "any" if all_alike else fills[0].policy
                 cells[heading] = f"({name}) {number(fills[0].loss)}"
-        for arm in own_steps(own):
+        for arm in non_fills(own):
             cells[wording.setup_name(arm)] = number(arm.loss)
-        lines[wording.failure_name(failure)] = cells
-    headings = list(dict.fromkeys(heading for cells in lines.values() for heading in cells))
-    rows = [[name, *(it.get(each, NOTHING) for each in headings)] for name, it in lines.items()]
+        by_name[wording.failure_name(failure)] = cells
+    headings = list(dict.fromkeys(heading for cells in by_name.values() for heading in cells))
+    rows = [[name, *(it.get(each, NOTHING) for each in headings)] for name, it in by_name.items()]
     return Table(["failure", *headings], rows, caption)
 
 
 def every_arm(
-    results: Results, caption: str, arms: Sequence[ArmResult] | None = None, folded: bool = False
+    results: ReplayResults,
+    caption: str,
+    arms: Sequence[ArmResult] | None = None,
+    folded: bool = False,
 ) -> Table:
     header = ["failure", "policy", wording.LOSSES[results.measure], "95% interval"]
     rows = [
@@ -88,20 +91,20 @@ def gap_costs(arms: Sequence[ArmResult], caption: str) -> Table:
     return Table(header, rows, caption, text_columns=2)
 
 
-def rivals(results: Results, caption: str) -> Table:
+def candidates(results: ReplayResults, caption: str) -> Table:
     listed = results.recommendation.rivals
     rows = [
         [
-            wording.policy_name(rival.policy, rival.snapshot_age_days),
-            (rival.train_command or "as it is").removeprefix("failsoft train "),
-            number(rival.loss),
-            "the best" if rival is listed[0] else span(rival.behind_best),
-            "picked" if rival.chosen else "tied" if rival.tied else "",
+            wording.policy_name(each.policy, each.snapshot_age_days),
+            (each.train_command or "as it is").removeprefix("failsoft train "),
+            number(each.loss),
+            "the best" if each is listed[0] else span(each.behind_best),
+            "picked" if each.chosen else "tied" if each.tied else "",
         ]
-        for rival in listed
+        for each in listed
     ]
     header = ["policy", "training", wording.LOSSES[results.measure], "behind the best, 95%", ""]
-    chosen = [place for place, rival in enumerate(listed) if rival.chosen]
+    chosen = [place for place, each in enumerate(listed) if each.chosen]
     return Table(header, rows, caption, text_columns=2, marked=chosen, folded=True)
 
 

@@ -1,7 +1,7 @@
-"""What the terminal and the report call things."""
+"""The names and phrases that the terminal and the report share."""
 
 from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
-from failsoft_offline.replay.results import ArmResult, Results
+from failsoft_offline.replay.results import ArmResult, ReplayResults
 from failsoft_offline.replay.source import Measure
 from failsoft_offline.reports.page import month_range, number, over_seeds, percent
 
@@ -38,23 +38,23 @@ def policy_name(policy: str, snapshot_age_days: int | None) -> str:
     return policy if snapshot_age_days is None else f"{policy}, {snapshot_age_days}-day snapshot"
 
 
-def positives(results: Results) -> str:
+def positives(results: ReplayResults) -> str:
     return "positives" if results.model == "adopted" else "buyers"
 
 
-def _rows_judged(results: Results) -> str:
+def _test_rows(results: ReplayResults) -> str:
     if "months" not in results.data:
         return f"{results.rows:,} rows of {results.data['file']}"
     months = results.data["months"]["test"]
     return f"{results.rows:,} rows of {month_range(months)}"
 
 
-def standard(results: Results) -> str:
-    """What losses are counted from."""
+def baseline(results: ReplayResults) -> str:
+    """Describe the rows and the healthy score that losses are measured against."""
     healthy = number(results.healthy[results.measure])
     positive = results.data.get("positive")
     return (
-        f"{LOSSES[results.measure]} on {_rows_judged(results)}, {over_seeds(results.seeds)}. "
+        f"{LOSSES[results.measure]} on {_test_rows(results)}, {over_seeds(results.seeds)}. "
         f"Healthy {MEASURES[results.measure]}: {healthy}."
         + (f" The positives are the rows of class {positive}." if positive else "")
     )

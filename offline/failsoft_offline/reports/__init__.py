@@ -1,1 +1,1 @@
-"""What replays and studies leave behind: `report.html` and `results.json`."""
+"""The output of replays and studies: `report.html` and `results.json`."""

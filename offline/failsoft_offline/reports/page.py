@@ -70,7 +70,7 @@ class Page:
     """Such as `failsoft replay`."""
     finding: str
     """The headline. Backticks mark code."""
-    lead: Iterable[Block]
+    summary: Iterable[Block]
     sections: Mapping[str, Iterable[Block]]
     """By heading. One without a block is left out."""
 

@@ -1,4 +1,4 @@
-"""The one style of every plot, drawn as SVG that goes straight into the page."""
+"""Draw plots in one shared style, as SVG for the report page."""
 
 import io
 import warnings
@@ -47,7 +47,7 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 
 
 def plot(draw: Callable[[Figure], None], caption: str, height: float = 3.4) -> Plot:
-    """What `draw` puts on a figure of the page's width and `height` inches."""
+    """Call `draw` on a figure that is as wide as the page and `height` inches high."""
     drawn = io.StringIO()
     with mpl.rc_context(), warnings.catch_warnings():
         # The browser sets the text, in fonts of its own.

@@ -1,1 +1,1 @@
-"""What a shop's features are worth, and what a pipeline's score may claim."""
+"""`failsoft study`: the pipeline study, and what it shares with the shop's feature study."""

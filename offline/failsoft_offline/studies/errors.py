@@ -9,8 +9,10 @@ class StudyError(FailsoftError):
 
 
 @contextmanager
-def owners_code(failure: str, remedy: str = "Correct it, and adopt it again.") -> Iterator[None]:
-    """For a block that runs the user's pipeline or grid, which may raise anything."""
+def user_code_errors(
+    failure: str, remedy: str = "Correct it, and adopt it again."
+) -> Iterator[None]:
+    """Turn any exception from the user's pipeline or grid into a `StudyError`."""
     try:
         yield
     except FailsoftError:

@@ -18,9 +18,8 @@ from failsoft.model.predictor import Predictor
 from failsoft_offline.adopt.inputs import values_of
 from failsoft_offline.adopt.scoring import score_entities
 from failsoft_offline.replay.choices import Choices
-from failsoft_offline.replay.experiment import replay
-from failsoft_offline.studies.pipeline.serving import check_serving
-from failsoft_offline.studies.pipeline.sources import adopted_subject
+from failsoft_offline.studies.pipeline.file_subject import file_subject
+from failsoft_offline.studies.pipeline.serving_checks import check_serving
 from tests.offline.adopt.repos import (
     IDS,
     INPUTS,
@@ -31,6 +30,7 @@ from tests.offline.adopt.repos import (
     sources,
     users,
 )
+from tests.offline.replay.replays import replay
 from tests.running import failsoft
 
 NUMBERS = TRAINING[["spend", "visits"]]
@@ -178,13 +178,13 @@ def test_replay_and_the_study_judge_the_positive_class(owner, tmp_path):
     rows.to_csv(data := tmp_path / "held_out.csv", index=False)
     chances = PIPELINE.predict_proba(rows[INPUTS])[:, 0]
 
-    choices = Choices(data=data, scenarios=("row",), rates=("0.2",), policies=("auto",), seeds=1)
-    results = replay(owner.workspace, choices, tmp_path / "out")
+    choices = Choices(scenarios=("row",), rates=("0.2",), policies=("auto",), seeds=1)
+    results = replay(owner.workspace, choices, tmp_path / "out", data=data)
     assert results.data["positive"] == "fraud"
     expected = average_precision_score(rows["label"] == "fraud", chances)
     assert results.healthy_ap == pytest.approx(expected)
     assert results.recommendation.steps == ["snapshot", "stale", "reduced", "median"]
 
-    subject = adopted_subject(owner.workspace, data, None, most_rows=1000)
+    subject = file_subject(owner.workspace, data, None, most_rows=1000)
     assert check_serving(subject, PIPELINE, subject.all_rows)[0].score == pytest.approx(chances[0])
-    assert subject.judge(PIPELINE, subject.all_rows) > 0.8
+    assert subject.evaluate(PIPELINE, subject.all_rows) > 0.8

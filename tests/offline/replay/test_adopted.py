@@ -21,7 +21,7 @@ from failsoft.workspace.settings import Settings
 from failsoft_offline.adopt.adopt import TrainingData, adopt
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.choices import Choices
-from failsoft_offline.replay.experiment import replay
+from tests.offline.replay.replays import replay
 
 INPUTS = ["tier", "trips", "rating", "busy", "distance", "city_id"]
 
@@ -94,9 +94,9 @@ def adopted(repo, root, label, with_training_data=True):
     return Workspace(root / "workspace"), pipeline
 
 
-def test_a_classifier_is_judged_by_ap_and_keeps_its_snapshot(repo, tmp_path):
+def test_a_classifier_is_evaluated_by_ap_and_keeps_its_snapshot(repo, tmp_path):
     workspace, pipeline = adopted(repo, tmp_path, "tipped")
-    results = replay(workspace, Choices(data=repo / "held_out.csv", seeds=1), tmp_path)
+    results = replay(workspace, Choices(seeds=1), tmp_path, data=repo / "held_out.csv")
     scores = pipeline.predict_proba(HELD_OUT[INPUTS])[:, 1]
     assert results.healthy_ap == pytest.approx(
         average_precision_score(HELD_OUT["tipped"] == "yes", scores)
@@ -110,12 +110,10 @@ def test_a_classifier_is_judged_by_ap_and_keeps_its_snapshot(repo, tmp_path):
     Settings(**tomllib.loads(results.recommendation.toml))
 
 
-def test_a_regressor_is_judged_by_its_error(repo, tmp_path):
+def test_a_regressor_is_evaluated_by_its_error(repo, tmp_path):
     workspace, pipeline = adopted(repo, tmp_path, "fare")
-    choices = Choices(
-        data=repo / "held_out.csv", scenarios=("outage",), policies=("zero",), seeds=1
-    )
-    results = replay(workspace, choices, tmp_path)
+    choices = Choices(scenarios=("outage",), policies=("zero",), seeds=1)
+    results = replay(workspace, choices, tmp_path, data=repo / "held_out.csv")
     zeroed = HELD_OUT.assign(tier=TRAINING["tier"].mode()[0], trips=0, rating=0.0, busy=False)
     healthy, failed = (
         root_mean_squared_error(HELD_OUT["fare"], pipeline.predict(rows[INPUTS]))
@@ -131,8 +129,8 @@ def test_a_regressor_is_judged_by_its_error(repo, tmp_path):
 
 def test_several_classes_without_training_data(repo, tmp_path):
     workspace, pipeline = adopted(repo, tmp_path, "size", with_training_data=False)
-    choices = Choices(data=repo / "held_out.csv", label="size", scenarios=("outage",), seeds=1)
-    results = replay(workspace, choices, tmp_path)
+    choices = Choices(scenarios=("outage",), seeds=1)
+    results = replay(workspace, choices, tmp_path, data=repo / "held_out.csv", label="size")
     wrong = 1 - pipeline.score(HELD_OUT[INPUTS], HELD_OUT["size"])
     assert results.healthy == {"error_rate": pytest.approx(wrong)}
     assert {arm.policy: arm.figures["error_rate"] for arm in results.arms}["auto"] == 1
@@ -154,6 +152,7 @@ def test_what_cannot_be_replayed_is_refused(repo, tmp_path):
         (held_out | {"snapshot_ages": ("7",)}, "Leave out --snapshot-age"),
         (held_out | {"policies": ("nan",), "seeds": 1}, "cannot take `nan`"),
     ]:
+        data = choices.pop("data", None)
         with pytest.raises(ReplayError, match=message):
-            replay(workspace, Choices(**choices), tmp_path / "out")
+            replay(workspace, Choices(**choices), tmp_path / "out", data=data)
     assert not (tmp_path / "out" / "report.html").exists()

@@ -21,9 +21,9 @@ LINES = simulate(250, end=datetime(2025, 11, 1, tzinfo=UTC))
 MARCH = datetime(2025, 3, 1, tzinfo=UTC)
 
 
-def trial_of(root, lines):
+def source_of(root, lines):
     ingest_frame(Shop.at(root), lines)
-    return ShopSource(Shop.at(root))
+    return ShopSource.load(Shop.at(root))
 
 
 def with_another_future(moment):
@@ -43,9 +43,9 @@ def test_every_score_of_a_month_is_the_same_whatever_follows_its_cutoff(tmp_path
     )
     for name, lines in (("one", LINES), ("other", with_another_future(MARCH))):
         answers.append([])
-        trial = trial_of(tmp_path / name, lines)
-        run_seeds(Planner(trial, BUILT_IN).plan(choices), trial, tmp_path / "seeds", print)
-    cutoffs = trial.evidence.rows[CUTOFF]
+        source = source_of(tmp_path / name, lines)
+        run_seeds(Planner(source, BUILT_IN).plan(choices), source, tmp_path / "seeds", print)
+    cutoffs = source.dataset.rows[CUTOFF]
     assert cutoffs.min() == MARCH
     one, other = np.array(answers)
     march = (cutoffs == MARCH).to_numpy()
@@ -56,9 +56,9 @@ def test_every_score_of_a_month_is_the_same_whatever_follows_its_cutoff(tmp_path
 
 def test_a_snapshot_holds_only_what_was_known_on_its_date(tmp_path):
     date = MARCH - timedelta(days=7)
-    trial = trial_of(tmp_path, with_another_future(date))
-    rows = trial.evidence.rows
-    held = trial.rows_as_they_were(7).join(rows[[CUTOFF, KEY]])
+    source = source_of(tmp_path, with_another_future(date))
+    rows = source.dataset.rows
+    held = source.snapshot_rows(7).join(rows[[CUTOFF, KEY]])
     held = held[held[CUTOFF] == MARCH].set_index(KEY)[list(FEATURES)]
     known = LINES[LINES["time"] < date]
     known = known.assign(amount=known["price"] * known["quantity"]).groupby("customer")

@@ -8,17 +8,16 @@ from failsoft_offline.evaluation.train_options import Gaps
 from failsoft_offline.replay.arms import Failure, ReplayError
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.plan import Planner
-from failsoft_offline.replay.scenarios import hit_by
 from failsoft_offline.shop.replay_source import ShopSource
 
 
 @pytest.fixture(scope="module")
-def trial(small_shop):
-    return ShopSource(small_shop)
+def source(small_shop):
+    return ShopSource.load(small_shop)
 
 
-def plan(trial, named=BUILT_IN, **choices):
-    return Planner(trial, named).plan(Choices(**choices))
+def plan(source, named=BUILT_IN, **choices):
+    return Planner(source, named).plan(Choices(**choices))
 
 
 def keys(planned):
@@ -28,16 +27,16 @@ def keys(planned):
     ]
 
 
-def test_the_published_experiment_is_nine_failures_by_eleven_setups(trial):
-    published = plan(trial, published=True)
+def test_the_published_experiment_is_nine_failures_by_eleven_setups(source):
+    published = plan(source, published=True)
     assert published.seeds == 20
     assert list(Counter(arm.failure for arm in published.arms).values()) == [11] * 9
-    assert set(published.arms) < set(plan(trial).arms)
+    assert set(published.arms) < set(plan(source).arms)
 
 
-def test_only_what_was_asked_for_is_planned_and_no_trained_means_both(trial):
+def test_only_what_was_asked_for_is_planned_and_no_trained_means_both(source):
     planned = plan(
-        trial, scenarios=("view",), rates=("20%",), policies=("nan", "auto"), snapshot_ages=("30",)
+        source, scenarios=("view",), rates=("20%",), policies=("nan", "auto"), snapshot_ages=("30",)
     )
     assert keys(planned) == [
         ("view", 0.2, "clean", "nan", None),
@@ -49,12 +48,12 @@ def test_only_what_was_asked_for_is_planned_and_no_trained_means_both(trial):
     assert gaps == [Gaps("view", 0.2, "nan"), Gaps("view", 0.2, "median")]
 
 
-def test_quick_drops_no_combination_of_a_named_policy(trial):
-    assert plan(trial, policies=("nan",), quick=True).arms == plan(trial, policies=("nan",)).arms
+def test_quick_drops_no_combination_of_a_named_policy(source):
+    assert plan(source, policies=("nan",), quick=True).arms == plan(source, policies=("nan",)).arms
 
 
-def test_without_options_it_covers_what_was_left_untested_and_the_users_policies(trial):
-    everything = plan(trial, BUILT_IN | {"mine": Policy(steps=("reduced", "zero"))})
+def test_without_options_it_covers_what_was_left_untested_and_the_users_policies(source):
+    everything = plan(source, BUILT_IN | {"mine": Policy(steps=("reduced", "zero"))})
     assert set(keys(everything)) >= {
         ("outage", 1.0, "clean", "auto", 30),
         ("shard", 0.2, "clean", "nan", None),
@@ -77,8 +76,8 @@ def test_without_options_it_covers_what_was_left_untested_and_the_users_policies
         (("auto",), ("7", "45", "46"), [45]),
     ],
 )
-def test_rivals_for_the_recommendation_meet_the_same_snapshot(trial, policies, ages, met):
-    planned = plan(trial, policies=policies, snapshot_ages=ages, trained=("clean",))
+def test_candidates_for_the_recommendation_get_the_same_snapshot(source, policies, ages, met):
+    planned = plan(source, policies=policies, snapshot_ages=ages, trained=("clean",))
     assert [each.snapshot_age_days for each in planned.candidates] == met
 
 
@@ -95,19 +94,19 @@ def test_rivals_for_the_recommendation_meet_the_same_snapshot(trial, policies, a
         ({"policies": ("indicator",), "trained": ("clean",)}, "needs --trained gaps"),
     ],
 )
-def test_a_mistake_is_named(trial, choices, message):
+def test_a_mistake_is_named(source, choices, message):
     with pytest.raises(ReplayError, match=message):
-        plan(trial, **choices)
+        plan(source, **choices)
 
 
-def test_whom_each_scenario_hits(trial):
-    evidence = trial.evidence
-    scores = np.random.default_rng(0).random(len(evidence.rows))
-    rows = evidence.rows.assign(month=evidence.months, score=scores)
+def test_each_scenario_fails_the_right_rows(source):
+    dataset = source.dataset
+    scores = np.random.default_rng(0).random(len(dataset.rows))
+    rows = dataset.rows.assign(month=dataset.months, score=scores)
     for scenario in ("row", "shard", "burst", "best"):
-        rows[scenario] = hit_by(Failure(scenario, 0.2), trial, 3, scores)
+        rows[scenario] = source.failed_rows(Failure(scenario, 0.2), 3, scores)
         assert rows[scenario].mean() == pytest.approx(0.2, abs=0.05)
-    assert not (rows["row"] & trial.new_customers()).any()
+    assert not (rows["row"] & source.new_customers()).any()
     assert (rows.groupby("customer_id")["shard"].nunique() == 1).all()
     for _, month in rows.groupby("month"):
         assert (np.diff(np.flatnonzero(month["burst"])) == 1).all()

@@ -3,10 +3,10 @@
 import pytest
 
 from failsoft_offline.replay.choices import Choices
-from failsoft_offline.replay.experiment import replay
 from failsoft_offline.shop import ingestion
 from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.layout import Shop
+from tests.offline.replay.replays import replay
 
 
 def test_a_fifth_of_rows_lost(shared_data, tmp_path):

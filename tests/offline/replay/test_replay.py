@@ -19,7 +19,6 @@ from failsoft_offline.evaluation.train_options import Gaps
 from failsoft_offline.replay import private_store, running
 from failsoft_offline.replay.arms import ReplayError, Setup, Training
 from failsoft_offline.replay.choices import Choices
-from failsoft_offline.replay.experiment import replay
 from failsoft_offline.replay.recommendation import simplest
 from failsoft_offline.replay.scorer import ReplayScorer
 from failsoft_offline.shop import replay_source
@@ -29,6 +28,7 @@ from failsoft_offline.shop.gaps import who_fails
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import fit_model, healthy_scores
 from failsoft_offline.shop.training import load_history, train
+from tests.offline.replay.replays import replay
 
 SLICE = {"scenarios": ("row",), "rates": ("0.2",), "trained": ("clean",), "seeds": 2}
 FILLS = Choices(policies=("zero", "sentinel"), **SLICE)
@@ -96,9 +96,9 @@ def test_it_leaves_the_workspace_and_the_users_store_alone(
 
 
 def test_a_run_whose_store_dies_stops_and_then_resumes(small_shop, fills, tmp_path, monkeypatch):
-    servers, run = [], running._Round.run
+    servers, run = [], running._SeedRun.run
 
-    class Reloadable(private_store.PrivateRedis):
+    class Recorded(private_store.PrivateRedis):
         def start(self):
             servers.append(self)
             super().start()
@@ -109,8 +109,8 @@ def test_a_run_whose_store_dies_stops_and_then_resumes(small_shop, fills, tmp_pa
         seeds.append(self.seed)
         return run(self, *arguments)
 
-    monkeypatch.setattr(private_store, "PrivateRedis", Reloadable)
-    monkeypatch.setattr(running._Round, "run", kill_at_second_seed)
+    monkeypatch.setattr(private_store, "PrivateRedis", Recorded)
+    monkeypatch.setattr(running._SeedRun, "run", kill_at_second_seed)
     seeds, resumed = [], []
     with pytest.raises(StoreError, match="resumes"):
         replay(small_shop.workspace, FILLS, tmp_path)
@@ -156,11 +156,11 @@ def test_the_users_own_policy_and_every_other_scenario(small_shop, tmp_path, mon
     workspace.settings_file.write_text('[policies."<b>mine"]\nsteps = ["snapshot", "reject"]\n')
     ask, faults = ReplayScorer.scores, set()
 
-    def noting(stage, rows, policy=None, fault=None, age=None):
+    def recording(scorer, rows, policy=None, fault=None, age=None):
         faults.add(fault and fault["kind"])
-        return ask(stage, rows, policy, fault, age)
+        return ask(scorer, rows, policy, fault, age)
 
-    monkeypatch.setattr(ReplayScorer, "scores", noting)
+    monkeypatch.setattr(ReplayScorer, "scores", recording)
     scenarios = ("outage", "new", "shard", "burst", "best", "column:money")
     choices = Choices(
         **SLICE | {"scenarios": scenarios, "seeds": 1},
@@ -180,4 +180,4 @@ def test_the_users_own_policy_and_every_other_scenario(small_shop, tmp_path, mon
 
 def test_a_shop_takes_no_data_file(small_shop, tmp_path):
     with pytest.raises(ReplayError, match="Leave out --data"):
-        replay(small_shop.workspace, Choices(data=tmp_path / "rows.csv"), tmp_path)
+        replay(small_shop.workspace, Choices(), tmp_path, data=tmp_path / "rows.csv")

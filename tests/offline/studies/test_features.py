@@ -80,7 +80,7 @@ def test_the_validation_months_labels_do(study, history, results):
     assert flipped.test_ap["features_default"] == results.test_ap["features_default"]
 
 
-def test_februarys_labels_do_not_train_a_model_that_march_judges(study, history):
+def test_februarys_labels_do_not_train_a_model_that_is_tested_on_march(study, history):
     cutoffs = history.split.cutoffs
     march = max(place for place, each in enumerate(cutoffs[:-1]) if each.month == 3)
     split = Split(cutoffs[:march], cutoffs[march : march + 1], cutoffs[march + 1 :])

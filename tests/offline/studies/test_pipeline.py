@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pandas as pd
@@ -20,10 +21,10 @@ from failsoft_offline.studies.pipeline.folds import ByTime, Shuffled
 from failsoft_offline.studies.pipeline.grids import read_grid
 from failsoft_offline.studies.pipeline.leaks import find_leaks
 from failsoft_offline.studies.pipeline.report import page_of
-from failsoft_offline.studies.pipeline.searching import search
-from failsoft_offline.studies.pipeline.serving import check_serving
+from failsoft_offline.studies.pipeline.search import search
+from failsoft_offline.studies.pipeline.serving_checks import check_serving
 from failsoft_offline.studies.pipeline.study import QUICK, study_pipeline
-from failsoft_offline.studies.pipeline.subject import Subject, for_study
+from failsoft_offline.studies.pipeline.subject import Subject, seeded_pipeline
 
 RANDOM = np.random.default_rng(0)
 NOISE = pd.DataFrame(RANDOM.normal(size=(200, 300))).add_prefix("x")
@@ -35,8 +36,8 @@ BRIEF = replace(QUICK, other_hold_outs=0)
 
 
 def subject_of(pipeline, inputs=ROWS, labels=LABELS, measure="roc_auc", **more):
-    folding = Shuffled(labels, stratified=measure != "r2")
-    return Subject(for_study(pipeline), inputs, labels, measure, folding, **more)
+    splitter = Shuffled(labels, stratified=measure != "r2")
+    return Subject(seeded_pipeline(pipeline), inputs, labels, measure, splitter, **more)
 
 
 def plain():
@@ -78,7 +79,7 @@ def test_a_search_gives_what_scikit_learn_gives_without_sharing_fits(tmp_path):
         " 'model__C': [0.01, 9]}"
     )
     subject = subject_of(plain(), labels=FLIPS)
-    hold_out = subject.folding.hold_outs(0)["seed 42"]
+    hold_out = subject.splitter.hold_outs(0)["seed 42"]
     ours = search(subject, read_grid(tmp_path / "grid.py", subject.pipeline), hold_out, most=8)
 
     folds = StratifiedKFold(5, shuffle=True, random_state=42)
@@ -189,10 +190,10 @@ def test_each_kind_of_pipeline_is_studied(subject, at_least):
 def test_a_shops_folds_learn_from_all_labels_that_were_known_and_no_other(first, count, others):
     months = np.repeat(np.datetime64("2020-01") + np.arange(first, first + count, dtype="m8[M]"), 2)
     known_on = months + np.timedelta64(30, "D")
-    folding = ByTime(months, max(1, round(count * 0.24)))
-    hold_outs = list(folding.hold_outs(others).values())
-    outer = [*hold_outs, *folding.folds(np.arange(len(months)))]
-    for train, test in [*outer, *(fold for it in outer for fold in folding.folds(it.train))]:
+    splitter = ByTime(months, max(1, round(count * 0.24)), timedelta(days=30))
+    hold_outs = list(splitter.hold_outs(others).values())
+    outer = [*hold_outs, *splitter.folds(np.arange(len(months)))]
+    for train, test in [*outer, *(fold for it in outer for fold in splitter.folds(it.train))]:
         assert len(train)
         assert known_on[train].max() <= months[test].min()
     for train, test in outer:

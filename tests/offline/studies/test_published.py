@@ -3,8 +3,7 @@
 import pytest
 
 from failsoft_offline.shop.exports import ExportOptions
-from failsoft_offline.shop.feature_study.candidates import Candidate, Learner
-from failsoft_offline.shop.feature_study.choices import all_but
+from failsoft_offline.shop.feature_study.candidates import Candidate, Learner, all_but
 from failsoft_offline.shop.feature_study.evaluator import Evaluator
 from failsoft_offline.shop.feature_study.last_lines import RAW_COLUMNS, with_last_lines
 from failsoft_offline.shop.features import CUTOFF, FEATURES
@@ -36,8 +35,8 @@ def test_online_retail(shared_data, tmp_path):
     ingest(shop, shared_data / "online_retail_ii.parquet", ExportOptions(), Choices())
     history = load_history(shop)
     rows, split = with_last_lines(history.rows, Orders(shop.orders_file)), history.split
-    arena = Evaluator(rows[rows[CUTOFF].isin(split.train)], rows[rows[CUTOFF].isin(split.test)])
-    records = arena.records(dict.fromkeys(PUBLISHED, 1), "Testing")
+    evaluator = Evaluator(rows[rows[CUTOFF].isin(split.train)], rows[rows[CUTOFF].isin(split.test)])
+    records = evaluator.seed_scores(dict.fromkeys(PUBLISHED, 1), "Testing")
     assert {each: it.ap for each, it in records.items()} == pytest.approx(PUBLISHED, abs=0.01)
     added = records[Candidate()] - records[TUNED_RAW]
     assert added.interval == pytest.approx((0.140, 0.163), abs=0.01)

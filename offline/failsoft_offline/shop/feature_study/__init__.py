@@ -1,1 +1,1 @@
-"""`study features`: better features against a better model, on a shop's own months."""
+"""`failsoft study features`: compare what a shop gains from features and from tuning."""

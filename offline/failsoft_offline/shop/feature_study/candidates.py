@@ -18,6 +18,7 @@ from failsoft_offline.shop.features import FEATURES, LABEL
 COUNTRY = "country"
 _MOST_CATEGORIES = 255
 
+Columns = tuple[str, ...]
 Kind = Literal["random", "most_recent_first", "logistic", "logistic_on_logs", "boosting", "forest"]
 
 
@@ -27,13 +28,18 @@ class Learner:
     settings: tuple[tuple[str, float], ...] = ()
     """Those that differ from scikit-learn's defaults."""
 
+    @classmethod
+    def grid(cls, kind: Kind, **choices: tuple[float, ...]) -> list[Learner]:
+        combinations = product(*choices.values())
+        return [cls(kind, tuple(zip(choices, values, strict=True))) for values in combinations]
+
 
 @dataclass(frozen=True)
 class Candidate:
-    columns: tuple[str, ...] = FEATURES
+    columns: Columns = FEATURES
     learner: Learner = Learner()
-    filled: tuple[str, ...] = ()
-    """The columns that it learns from, and then meets only as their training medians."""
+    filled: Columns = ()
+    """Columns that are used in training, and replaced by their medians in testing."""
 
     @property
     def is_seeded(self) -> bool:
@@ -46,8 +52,8 @@ class Candidate:
             return -rows["recency_days"].to_numpy(np.float64)
         columns = list(self.columns)
         model = self._model(seed).fit(train[columns], train[LABEL])
-        met = rows[columns].assign(**{name: train[name].median() for name in self.filled})
-        return np.array(model.predict_proba(met)[:, 1])
+        inputs = rows[columns].assign(**{name: train[name].median() for name in self.filled})
+        return np.array(model.predict_proba(inputs)[:, 1])
 
     def _model(self, seed: int) -> Any:
         kind, settings = self.learner.kind, dict(self.learner.settings)
@@ -70,30 +76,10 @@ class Candidate:
         return make_pipeline(country_first, trees)
 
 
+def all_but(lost: Columns) -> Columns:
+    return tuple(name for name in FEATURES if name not in lost)
+
+
 def _signed_log(values: pd.DataFrame) -> Any:
     """Money is negative for a customer who returned more than they bought."""
     return np.sign(values) * np.log1p(np.abs(values))
-
-
-def _grid(kind: Kind, **choices: tuple[float, ...]) -> tuple[Learner, ...]:
-    return tuple(
-        Learner(kind, tuple(zip(choices, values, strict=True)))
-        for values in product(*choices.values())
-    )
-
-
-FULL_GRID = (
-    *_grid(
-        "boosting",
-        learning_rate=(0.03, 0.1, 0.3),
-        max_leaf_nodes=(7, 15, 31, 63),
-        min_samples_leaf=(20, 100, 400),
-        l2_regularization=(0.0, 1.0),
-        max_iter=(500,),
-    ),
-    *_grid("forest", min_samples_leaf=(5, 10, 20, 50, 100, 200)),
-)
-SMALL_GRID = (
-    *_grid("boosting", max_leaf_nodes=(7, 31), min_samples_leaf=(20, 400)),
-    *_grid("forest", min_samples_leaf=(50,), n_estimators=(30,)),
-)

@@ -1,7 +1,7 @@
-"""One customer's lines beside the six numbers that they become.
+"""One customer's order lines, and the six features computed from them.
 
-Reports get passed around and outlive `forget`, so nothing here names the customer, an order or a
-product, or gives a date.
+Reports are shared and `forget` does not erase them, so they hold no customer id, order number,
+product code or date.
 """
 
 from dataclasses import dataclass
@@ -33,18 +33,18 @@ class Example:
 
 
 def example_at(orders: Orders, cutoff: datetime) -> Example:
-    """A customer with few lines, and if there is one, with several orders and a return."""
+    """Pick a customer with few lines, preferably with several orders and a return."""
     moment = pd.Timestamp(cutoff).tz_convert(None)
     groups = map(as_frame, orders.groups("Choosing an example", LINE_COLUMNS))
     lines = next(group for group in groups if (group["time"] < moment).any())
     earlier = lines[lines["time"] < moment]
     rows = features_at(lines, [cutoff], labelled=True).set_index(KEY)
-    dullness = (
+    penalty = (
         (earlier["customer"].value_counts() - _IDEAL_LINES).abs()
         + 3 * (rows["frequency"] < 2)
         + 3 * (rows["return_share"] == 0)
     )
-    customer = dullness.sort_index().idxmin()
+    customer = penalty.sort_index().idxmin()
     own, row = earlier[earlier["customer"] == customer], rows.loc[[customer]].iloc[0]
     shown = map(
         Line,

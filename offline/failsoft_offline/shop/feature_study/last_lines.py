@@ -12,7 +12,7 @@ RAW_COLUMNS = (*_OF_THE_LINE, "hours_since")
 
 
 def with_last_lines(rows: pd.DataFrame, orders: Orders) -> pd.DataFrame:
-    """A history's rows, each with the `RAW_COLUMNS` of the last line strictly before its cutoff."""
+    """Add to each row the `RAW_COLUMNS` of the last order line strictly before its cutoff."""
     asked = pd.DataFrame({"customer": rows[KEY], "time": rows[CUTOFF].dt.tz_convert(None)})
     asked = asked.astype({"customer": "string[pyarrow]", "time": "datetime64[us]"})
     found = []

@@ -1,8 +1,8 @@
-"""`report.html`: what the features add, then the evidence."""
+"""The feature study's `report.html`: what the features add, then the measurements."""
 
 from collections.abc import Iterator
 
-from failsoft_offline.reports.bars import Bar
+from failsoft_offline.reports.charts import Bar, bars
 from failsoft_offline.reports.page import (
     NOTHING,
     Block,
@@ -20,11 +20,10 @@ from failsoft_offline.reports.page import (
 from failsoft_offline.reports.plots import BLUE, GREEN, GREY, ORANGE
 from failsoft_offline.shop.feature_study.candidates import Learner
 from failsoft_offline.shop.feature_study.evaluator import Difference
-from failsoft_offline.shop.feature_study.study import Results, ViewCost
+from failsoft_offline.shop.feature_study.study import FeatureStudyResults, ViewCost
 from failsoft_offline.shop.features import FEATURES, LABEL_WINDOW
-from failsoft_offline.studies.charts import bars
 
-_CONTESTANTS = {
+_CANDIDATES = {
     "random": ("random order", GREY),
     "most_recent_first": ("most recent first, no model", GREY),
     "raw_default": ("raw columns, default boosting", ORANGE),
@@ -54,7 +53,7 @@ _MEANINGS = {
 _MOST_LINES = 20
 
 
-def page_of(results: Results) -> Page:
+def page_of(results: FeatureStudyResults) -> Page:
     sections = {
         "What features add, and what tuning adds": _gains(results),
         "From lines to six numbers": _example(results),
@@ -62,10 +61,10 @@ def page_of(results: Results) -> Page:
         "What losing a feature view costs": _views(results),
         "How this was measured": _method(results),
     }
-    return Page("failsoft study features", finding(results), _lead(results), sections)
+    return Page("failsoft study features", finding(results), _summary(results), sections)
 
 
-def finding(results: Results) -> str:
+def finding(results: FeatureStudyResults) -> str:
     made, tuned = results.adds["features"], results.adds["tuning_raw"]
     return (
         f"Against a customer's last line, the six features {_gain(made)}. "
@@ -73,12 +72,12 @@ def finding(results: Results) -> str:
     )
 
 
-def headline(results: Results) -> Table:
-    rows = [(label, number(results.test_ap[name])) for name, (label, _) in _CONTESTANTS.items()]
+def headline(results: FeatureStudyResults) -> Table:
+    rows = [(label, number(results.test_ap[name])) for name, (label, _) in _CANDIDATES.items()]
     return Table(("Contestant", "Test AP"), rows, _tested_on(results))
 
 
-def cautions(results: Results) -> Iterator[str]:
+def cautions(results: FeatureStudyResults) -> Iterator[str]:
     if names := listed(results.raw_columns_lacking):
         yield f"Left out of the raw columns, because this shop's lines lack them: {names}."
 
@@ -91,7 +90,7 @@ def _gain(difference: Difference) -> str:
     return f"{'add' if difference.ap > 0 else 'lose'} {number(abs(difference.ap), 3)} of AP"
 
 
-def _lead(results: Results) -> Iterator[Block]:
+def _summary(results: FeatureStudyResults) -> Iterator[Block]:
     meanings = {
         "features": "from the features in place of raw columns",
         "tuning_raw": "from tuning on raw columns",
@@ -99,12 +98,12 @@ def _lead(results: Results) -> Iterator[Block]:
     }
     gains = [(results.adds[name], meaning) for name, meaning in meanings.items()]
     yield Figures([(f"{it.ap:+z.4f}", f"AP {text} ({span(it.interval)})") for it, text in gains])
-    ranked = [Bar(label, results.test_ap[name], it) for name, (label, it) in _CONTESTANTS.items()]
+    ranked = [Bar(label, results.test_ap[name], it) for name, (label, it) in _CANDIDATES.items()]
     yield bars({"Average precision (AP)": ranked}, _tested_on(results))
     yield from map(Text, cautions(results))
 
 
-def _gains(results: Results) -> Iterator[Block]:
+def _gains(results: FeatureStudyResults) -> Iterator[Block]:
     rows = [(label, *_cells(results.adds[name])) for name, label in _COMPARISONS.items()]
     yield Table(
         ("Change", "AP added", "95% interval", "Measurable"),
@@ -123,7 +122,7 @@ def _gains(results: Results) -> Iterator[Block]:
     yield Table(header, tried, "Every setting's AP on the validation months", folded=True)
 
 
-def _example(results: Results) -> Iterator[Block]:
+def _example(results: FeatureStudyResults) -> Iterator[Block]:
     example = results.example
     lines = [
         (
@@ -153,7 +152,7 @@ def _example(results: Results) -> Iterator[Block]:
     )
 
 
-def _single_features(results: Results) -> Iterator[Block]:
+def _single_features(results: FeatureStudyResults) -> Iterator[Block]:
     names = sorted(FEATURES, key=lambda name: -results.test_ap[f"only_{name}"])
     losses = [(name, results.left_out_loses[name]) for name in names]
     yield bars(
@@ -166,7 +165,7 @@ def _single_features(results: Results) -> Iterator[Block]:
     )
 
 
-def _views(results: Results) -> Iterator[Block]:
+def _views(results: FeatureStudyResults) -> Iterator[Block]:
     now = max((view.reduced for view in results.views.values()), key=lambda it: it.ap)
     best = max((view.reduced for view in results.cheapest_views), key=lambda it: it.ap)
     one, other = (listed(view.features) for view in results.cheapest_views)
@@ -195,7 +194,7 @@ def _views(results: Results) -> Iterator[Block]:
     )
 
 
-def _method(results: Results) -> Iterator[Block]:
+def _method(results: FeatureStudyResults) -> Iterator[Block]:
     yield Text(
         "On the first of each month, every known customer is ranked by whether they will buy in "
         f"the next {LABEL_WINDOW.days} days. AP is computed within each month, then averaged. The "
@@ -222,8 +221,8 @@ def _view_row(name: str, cost: ViewCost) -> tuple[str, ...]:
 
 
 def _cells(difference: Difference) -> tuple[str, str, str]:
-    verdict = "yes" if difference.is_measurable else "no" if difference.interval else NOTHING
-    return number(difference.ap), span(difference.interval), verdict
+    measurable = "yes" if difference.is_measurable else "no" if difference.interval else NOTHING
+    return number(difference.ap), span(difference.interval), measurable
 
 
 def _learner(learner: Learner, mark: str = "") -> str:
@@ -231,6 +230,6 @@ def _learner(learner: Learner, mark: str = "") -> str:
     return f"{'a forest' if learner.kind == 'forest' else learner.kind} with {settings}"
 
 
-def _tested_on(results: Results) -> str:
+def _tested_on(results: FeatureStudyResults) -> str:
     months = month_range(results.months["test"])
     return f"AP on {results.rows['test']:,} rows of {months}, {over_seeds(results.seeds)}."

@@ -1,30 +1,19 @@
-"""The study from start to finish. It only reads the workspace."""
+"""Run the feature study. Its results are the contents of `results.json`."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from failsoft_offline.evaluation.sampling import labelled_by
-from failsoft_offline.shop.feature_study.candidates import (
-    FULL_GRID,
-    SMALL_GRID,
-    Candidate,
-    Learner,
-)
-from failsoft_offline.shop.feature_study.choices import (
-    Columns,
-    Tuning,
-    ViewSplit,
-    all_but,
-    rank_splits,
-    tune,
-)
-from failsoft_offline.shop.feature_study.evaluator import Difference, Evaluator
+from failsoft_offline.shop.definitions import load_definitions
+from failsoft_offline.shop.feature_study.candidates import Candidate, Columns, Learner, all_but
+from failsoft_offline.shop.feature_study.evaluator import Difference, Evaluator, Tuning, ViewSplit
 from failsoft_offline.shop.feature_study.example import Example, example_at
 from failsoft_offline.shop.feature_study.last_lines import RAW_COLUMNS, with_last_lines
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY, LABEL_WINDOW
+from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.splits import month_names
-from failsoft_offline.shop.training import History, check_enough
+from failsoft_offline.shop.training import History, check_enough, load_history
 
 FORMAT = 1
 
@@ -36,7 +25,7 @@ COMPARISONS = {
     "boosting_over_logistic": ("features_default", "logistic"),
     "raw_beside_features": ("raw_and_features", "features_default"),
 }
-"""The contestant that gains, and the one that it is compared with."""
+"""The candidate that gains, and the one that it is compared with."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +37,21 @@ class Effort:
     most_rows: int
 
 
+FULL_GRID = (
+    *Learner.grid(
+        "boosting",
+        learning_rate=(0.03, 0.1, 0.3),
+        max_leaf_nodes=(7, 15, 31, 63),
+        min_samples_leaf=(20, 100, 400),
+        l2_regularization=(0.0, 1.0),
+        max_iter=(500,),
+    ),
+    *Learner.grid("forest", min_samples_leaf=(5, 10, 20, 50, 100, 200)),
+)
+SMALL_GRID = (
+    *Learner.grid("boosting", max_leaf_nodes=(7, 31), min_samples_leaf=(20, 400)),
+    *Learner.grid("forest", min_samples_leaf=(50,), n_estimators=(30,)),
+)
 FULL = Effort(FULL_GRID, seeds=20, part_seeds=5, most_rows=200_000)
 QUICK = Effort(SMALL_GRID, seeds=1, part_seeds=1, most_rows=130_000)
 
@@ -62,10 +66,10 @@ class ViewCost:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Results:
+class FeatureStudyResults:
     format: int = FORMAT
     test_ap: dict[str, float]
-    """By contestant, averaged over its seeds."""
+    """By candidate, averaged over its seeds."""
     test_ap_by_seed: dict[str, Sequence[float]]
     adds: dict[str, Difference]
     """By the names in `COMPARISONS`."""
@@ -84,9 +88,17 @@ class Results:
     share_of_customers: float
 
 
+def study_shop(shop: Shop, effort: Effort) -> FeatureStudyResults:
+    """Study a shop's orders. Raises `ModelError` or `StudyError` if there are too few."""
+    history = load_history(shop, most_rows=effort.most_rows)
+    schema = load_definitions(shop).schema
+    views = {view.name: tuple(each.name for each in view.features) for view in schema.views}
+    return study_features(history, Orders(shop.orders_file), views, effort)
+
+
 def study_features(
     history: History, orders: Orders, views: Mapping[str, Columns], effort: Effort
-) -> Results:
+) -> FeatureStudyResults:
     split = history.split
     known = labelled_by(split.validation[0], split.train, LABEL_WINDOW)
     split = replace(split, train=tuple(known) or split.train)
@@ -97,27 +109,33 @@ def study_features(
 
     validation = Evaluator(parts["train"], parts["validation"])
     tuning = {
-        "raw": tune(validation, raw, effort.grid, "Tuning on the raw columns"),
-        "features": tune(validation, FEATURES, effort.grid, "Tuning on the features"),
+        "raw": validation.tune(raw, effort.grid, "Tuning on the raw columns"),
+        "features": validation.tune(FEATURES, effort.grid, "Tuning on the features"),
     }
-    splits = rank_splits(validation)
+    splits = validation.rank_splits()
 
-    main = _main_contestants(raw, tuning)
+    main = _main_candidates(raw, tuning)
     single = {f"only_{name}": Candidate((name,)) for name in FEATURES}
     single |= {f"without_{name}": _without((name,)) for name in FEATURES}
     lost_views = [*views.values(), *splits[0].views]
-    partial = [*single.values(), *map(_without, lost_views), *map(_filling, lost_views)]
+    partial = [
+        *single.values(),
+        *map(_without, lost_views),
+        *(Candidate(filled=view) for view in lost_views),
+    ]
     seeds = dict.fromkeys(partial, effort.part_seeds) | dict.fromkeys(main.values(), effort.seeds)
-    records = Evaluator(parts["train"], parts["test"]).records(seeds, "Testing")
-    named = {name: records[each] for name, each in (main | single).items()}
+    tested = Evaluator(parts["train"], parts["test"]).seed_scores(seeds, "Testing")
+    named = {name: tested[each] for name, each in (main | single).items()}
     whole = named["features_default"].first(effort.part_seeds)
 
     def cost(view: Columns) -> ViewCost:
-        return ViewCost(view, whole - records[_without(view)], whole - records[_filling(view)])
+        return ViewCost(
+            view, whole - tested[_without(view)], whole - tested[Candidate(filled=view)]
+        )
 
-    return Results(
-        test_ap={name: record.ap for name, record in named.items()},
-        test_ap_by_seed={name: record.aps for name, record in named.items()},
+    return FeatureStudyResults(
+        test_ap={name: each.ap for name, each in named.items()},
+        test_ap_by_seed={name: each.aps for name, each in named.items()},
         adds={name: named[new] - named[old] for name, (new, old) in COMPARISONS.items()},
         left_out_loses={name: whole - named[f"without_{name}"] for name in FEATURES},
         views={name: cost(view) for name, view in views.items()},
@@ -135,7 +153,7 @@ def study_features(
     )
 
 
-def _main_contestants(raw: Columns, tuning: Mapping[str, Tuning]) -> dict[str, Candidate]:
+def _main_candidates(raw: Columns, tuning: Mapping[str, Tuning]) -> dict[str, Candidate]:
     return {
         "random": Candidate(learner=Learner("random")),
         "most_recent_first": Candidate(learner=Learner("most_recent_first")),
@@ -150,10 +168,6 @@ def _main_contestants(raw: Columns, tuning: Mapping[str, Tuning]) -> dict[str, C
 
 
 def _without(view: Columns) -> Candidate:
-    """With no feature left, no order is better than a random one."""
+    """Make the candidate that lacks `view`. With no feature left, it ranks at random."""
     left = all_but(view)
     return Candidate(left) if left else Candidate(learner=Learner("random"))
-
-
-def _filling(view: Columns) -> Candidate:
-    return Candidate(filled=view)

@@ -1,1 +1,1 @@
-"""`study pipeline`: how far a pipeline's score can be trusted, and what breaks it."""
+"""`failsoft study pipeline`: check whether leakage or tuning inflates a pipeline's score."""

@@ -1,14 +1,14 @@
-"""Which rows a model learns from, and which judge it."""
+"""Split rows for training and testing: shuffled, or by time."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from datetime import timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn import model_selection as splitters
 
 from failsoft_offline.evaluation.sampling import labelled_by
-from failsoft_offline.shop.features import LABEL_WINDOW
 
 Rows = NDArray[np.intp]
 
@@ -22,23 +22,12 @@ class Fold(NamedTuple):
     test: Rows
 
 
-class Folding(Protocol):
-    @property
-    def description(self) -> str: ...
-
-    def folds(self, rows: Rows) -> list[Fold]:
-        """For cross-validation within these rows."""
-
-    def hold_outs(self, others: int) -> dict[str, Fold]:
-        """By name: the main one, then up to `others` more."""
-
-
 @dataclass(frozen=True)
 class Shuffled:
     labels: NDArray[Any]
     stratified: bool = True
     entities: NDArray[np.intp] | None = None
-    """Where ids repeat, the rows of one id stay together: a model could know it by heart."""
+    """Where ids repeat, the rows of one id stay together: a model could memorize it."""
 
     @property
     def description(self) -> str:
@@ -62,6 +51,7 @@ class Shuffled:
         return [Fold(rows[train], rows[test]) for train, test in parts]
 
     def hold_outs(self, others: int) -> dict[str, Fold]:
+        """Return the main hold-out and `others` more, by name."""
         return {f"seed {seed}": self._hold_out(seed) for seed in (SEED, *range(others))}
 
     def _hold_out(self, seed: int) -> Fold:
@@ -78,10 +68,11 @@ class Shuffled:
 
 @dataclass(frozen=True)
 class ByTime:
-    """A model learns only from labels that were known when the months that judge it began."""
+    """A model learns only from labels that were known when its test months began."""
 
     months: NDArray[np.datetime64]
     held_out_months: int
+    label_window: timedelta
 
     @property
     def description(self) -> str:
@@ -108,5 +99,5 @@ class ByTime:
 
     def _fold(self, rows: Rows, run: NDArray[np.datetime64]) -> Fold:
         months = self.months[rows]
-        known = labelled_by(run[0].item(), np.unique(months).tolist(), LABEL_WINDOW)
+        known = labelled_by(run[0].item(), np.unique(months).tolist(), self.label_window)
         return Fold(rows[np.isin(months, np.array(known, run.dtype))], rows[np.isin(months, run)])

@@ -1,4 +1,4 @@
-"""A grid from a file: what `GridSearchCV` takes, as Python, TOML or JSON."""
+"""Read a `GridSearchCV` parameter grid from a Python, TOML or JSON file."""
 
 import json
 import runpy
@@ -11,7 +11,7 @@ from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import Pipeline
 
 from failsoft.files.user_code import allow_user_code
-from failsoft_offline.studies.errors import StudyError, owners_code
+from failsoft_offline.studies.errors import StudyError, user_code_errors
 from failsoft_offline.studies.pipeline.candidates import FEATURES_KEPT, Settings
 
 MOST_CANDIDATES = 1000
@@ -20,7 +20,8 @@ _SHAPE = "Give each parameter a list of values, such as model__C = [0.3, 3]."
 
 
 def read_grid(path: Path, pipeline: Pipeline) -> list[Settings]:
-    with owners_code(f"{path} is not a grid", _SHAPE):
+    """List the grid's combinations. Raises `StudyError` if it does not suit `pipeline`."""
+    with user_code_errors(f"{path} is not a grid", _SHAPE):
         grid = ParameterGrid(_content(path))
     if not any(grid.param_grid):
         raise StudyError(f"{path} names no parameter. {_SHAPE}")

@@ -1,4 +1,4 @@
-"""What each step would add to a score if it were fitted on all rows before cross-validation."""
+"""Measure how much each step inflates the score if it is fitted before cross-validation."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -37,13 +37,13 @@ class _Step(NamedTuple):
 
 
 def find_leaks(subject: Subject) -> list[Leak]:
-    """A step can see all rows only if those that feed it do, so those are fixed on both sides."""
+    """Test each step that learns. The steps before it are fitted on all rows in both runs."""
     fitted = subject.fit(subject.pipeline, subject.all_rows)
     steps = {step.path: step for step in _learning_steps(fitted, "", (), is_model=True)}
 
     @cache
     def score(fixed: tuple[str, ...]) -> Score:
-        return subject.cross_validate(_fixing(subject.pipeline, fixed, steps))
+        return subject.cross_validate(_with_frozen_steps(subject.pipeline, fixed, steps))
 
     return [
         _leak(step, score(step.upstream), score((*step.upstream, step.path)))
@@ -58,7 +58,9 @@ def _leak(step: _Step, inside: Score, outside: Score) -> Leak:
     return Leak(step.path, type(step.fitted).__name__, inside, outside, adds, flagged)
 
 
-def _fixing(pipeline: Pipeline, paths: tuple[str, ...], steps: Mapping[str, _Step]) -> Pipeline:
+def _with_frozen_steps(
+    pipeline: Pipeline, paths: tuple[str, ...], steps: Mapping[str, _Step]
+) -> Pipeline:
     # Unlike FrozenEstimator, this also takes a step that cannot show that it has been fitted.
     fixed = {path: FunctionTransformer(steps[path].fitted.transform) for path in paths}
     return clone(pipeline).set_params(**fixed)

@@ -1,19 +1,18 @@
-"""`report.html`: the score that may be claimed, then the evidence."""
+"""The pipeline study's `report.html`: the score to quote, then the measurements."""
 
 import math
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 from textwrap import shorten
 
-from failsoft_offline.reports.bars import Bar
+from failsoft_offline.reports.charts import Bar, bars, dots
 from failsoft_offline.reports.page import Block, Figures, Page, Table, Text, listed, number, percent
 from failsoft_offline.reports.plots import GREY, RED
-from failsoft_offline.studies.charts import bars, dots
 from failsoft_offline.studies.pipeline.leaks import NEGLIGIBLE
-from failsoft_offline.studies.pipeline.measures import NAMES
-from failsoft_offline.studies.pipeline.serving import Change, Check
-from failsoft_offline.studies.pipeline.study import Results
+from failsoft_offline.studies.pipeline.serving_checks import Change, Check
+from failsoft_offline.studies.pipeline.study import PipelineStudyResults
 
+_MEASURES = {"ap": "AP", "roc_auc": "ROC-AUC", "accuracy": "accuracy", "r2": "R²"}
 _CHANGES: dict[Change, str] = {
     "none": "none",
     "unseen_category": "an unseen category",
@@ -28,7 +27,7 @@ _MOST_NAMED = 3
 _WIDEST_CELL = 52
 
 
-def page_of(results: Results) -> Page:
+def page_of(results: PipelineStudyResults) -> Page:
     sections = {
         "Cross-validation against the hold-out": _hold_outs(results),
         "What fitting a step on all rows would add": _leaks(results),
@@ -37,18 +36,18 @@ def page_of(results: Results) -> Page:
         "Serving checks": _serving(results),
         "How this was measured": _method(results),
     }
-    return Page("failsoft study pipeline", finding(results), _lead(results), sections)
+    return Page("failsoft study pipeline", finding(results), _summary(results), sections)
 
 
-def finding(results: Results) -> str:
-    claim = f"This pipeline may claim {NAMES[results.measure]} "
+def finding(results: PipelineStudyResults) -> str:
+    claim = f"This pipeline may claim {_MEASURES[results.measure]} "
     claim += number(results.cross_validated.mean, 3)
     if math.isnan(results.gap_deviation):
         return f"{claim}. There are too few months to say how far a hold-out strays."
     return f"{claim}. One hold-out strays by about {number(results.typical_gap, 3)}."
 
 
-def headline(results: Results) -> Table:
+def headline(results: PipelineStudyResults) -> Table:
     rows = [
         ("cross-validation on all rows", results.cross_validated.mean),
         ("cross-validation without the hold-out", results.hold_out.cross_validated),
@@ -57,10 +56,10 @@ def headline(results: Results) -> Table:
     if search := results.search:
         rows += [("the grid's winner", search.winner), ("the search, nested", search.nested.mean)]
     cells = [(name, number(score)) for name, score in rows]
-    return Table(("Estimate", NAMES[results.measure]), cells, _studied(results))
+    return Table(("Estimate", _MEASURES[results.measure]), cells, _studied(results))
 
 
-def cautions(results: Results) -> Iterator[str]:
+def cautions(results: PipelineStudyResults) -> Iterator[str]:
     for leak in results.leaks:
         if leak.flagged:
             yield (
@@ -79,8 +78,8 @@ def _change(change: Change, checks: Iterable[Check]) -> str:
     return _CHANGES[change] + f" ({listed(names[:_MOST_NAMED])}{more})" * bool(names)
 
 
-def _lead(results: Results) -> Iterator[Block]:
-    measure, checks = NAMES[results.measure], results.serving[1:]
+def _summary(results: PipelineStudyResults) -> Iterator[Block]:
+    measure, checks = _MEASURES[results.measure], results.serving[1:]
     yield Figures(
         [
             (number(results.cross_validated.mean), f"{measure}, cross-validated"),
@@ -91,7 +90,7 @@ def _lead(results: Results) -> Iterator[Block]:
     yield from map(Text, cautions(results))
 
 
-def _hold_outs(results: Results) -> Iterator[Block]:
+def _hold_outs(results: PipelineStudyResults) -> Iterator[Block]:
     splits = [results.hold_out, *results.other_hold_outs]
     if not math.isnan(results.gap_deviation):
         yield Text(
@@ -106,7 +105,7 @@ def _hold_outs(results: Results) -> Iterator[Block]:
             "held out": [it.held_out for it in splits],
         },
         [it.name.replace(" to ", " to\n") for it in splits],
-        ("Hold-out", NAMES[results.measure]),
+        ("Hold-out", _MEASURES[results.measure]),
         "The same pipeline and rows, held out in different ways. The first is the main one.",
     )
     yield Table(
@@ -117,7 +116,7 @@ def _hold_outs(results: Results) -> Iterator[Block]:
     )
 
 
-def _leaks(results: Results) -> Iterator[Block]:
+def _leaks(results: PipelineStudyResults) -> Iterator[Block]:
     if not results.leaks:
         yield Text("No step before the model learns from the rows, so there is none to try.")
         return
@@ -130,9 +129,9 @@ def _leaks(results: Results) -> Iterator[Block]:
     added = [Bar(_path(it.step), it.adds, RED if it.flagged else GREY) for it in results.leaks]
     flagged = sum(leak.flagged for leak in results.leaks)
     yield bars(
-        {f"{NAMES[results.measure]} added": added},
+        {f"{_MEASURES[results.measure]} added": added},
         "Flagged steps are red." if flagged else "No step is flagged.",
-        least_reach=5 * NEGLIGIBLE,
+        min_limit=5 * NEGLIGIBLE,
     )
     rows = [
         (
@@ -154,7 +153,7 @@ def _leaks(results: Results) -> Iterator[Block]:
     )
 
 
-def _features_kept(results: Results) -> Iterator[Block]:
+def _features_kept(results: PipelineStudyResults) -> Iterator[Block]:
     if error := results.features_kept.error:
         yield Text(f"This pipeline's model cannot be given fewer features: {error}")
         return
@@ -167,13 +166,13 @@ def _features_kept(results: Results) -> Iterator[Block]:
     yield dots(
         {"score": list(scores.values())},
         list(map(str, scores)),
-        ("Features kept", NAMES[results.measure]),
+        ("Features kept", _MEASURES[results.measure]),
         "Within each fold, an F-test picks among the columns that reach the model.",
         joined=True,
     )
 
 
-def _search(results: Results) -> Iterator[Block]:
+def _search(results: PipelineStudyResults) -> Iterator[Block]:
     if not (search := results.search):
         return
     tried = len(search.candidates)
@@ -203,7 +202,7 @@ def _search(results: Results) -> Iterator[Block]:
 
 
 def _brief(values: list[str]) -> list[str]:
-    """Estimators go by their class, where that tells them apart."""
+    """Shorten estimators to their class names, if those are distinct."""
     classes = [value.partition("(")[0] for value in values]
     return classes if len(set(classes)) == len(set(values)) else values
 
@@ -212,7 +211,7 @@ def _path(parameter: str) -> str:
     return parameter.replace("__", " / ")
 
 
-def _serving(results: Results) -> Iterator[Block]:
+def _serving(results: PipelineStudyResults) -> Iterator[Block]:
     yield Text(
         "The bare pipeline, fitted without the main hold-out, scores the first held-out row. A new "
         "value should get a score, a missing column an error, and the other changes the same "
@@ -245,11 +244,11 @@ def _result(check: Check) -> str:
     return number(check.score) + ", the same to the last bit" * is_same
 
 
-def _method(results: Results) -> Iterator[Block]:
+def _method(results: PipelineStudyResults) -> Iterator[Block]:
     yield Text(f"{_studied(results)} {results.folding}")
     yield Text("Steps that have no seed are given one. The published model is left as it is.")
 
 
-def _studied(results: Results) -> str:
+def _studied(results: PipelineStudyResults) -> str:
     sample = f" They are a fixed sample of {percent(results.share)}." * (results.share < 1)
     return f"{results.rows:,} rows of {results.source}.{sample}"

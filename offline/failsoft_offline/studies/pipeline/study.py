@@ -1,34 +1,24 @@
-"""The study from start to finish."""
+"""Run the pipeline study. Its results are the contents of `results.json`."""
 
 import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from failsoft.errors import in_brief
 from failsoft_offline.jobs.progress import progress, track
-from failsoft_offline.studies.errors import StudyError, owners_code
-from failsoft_offline.studies.pipeline.candidates import (
-    FEATURES_KEPT,
-    Settings,
-    cross_validate_all,
-    variant,
-)
+from failsoft_offline.studies.errors import StudyError, user_code_errors
+from failsoft_offline.studies.pipeline.candidates import Selection, Settings, by_features_kept
 from failsoft_offline.studies.pipeline.folds import Fold
 from failsoft_offline.studies.pipeline.grids import MOST_CANDIDATES
 from failsoft_offline.studies.pipeline.leaks import Leak, find_leaks
-from failsoft_offline.studies.pipeline.measures import Measure
-from failsoft_offline.studies.pipeline.searching import Search, search
-from failsoft_offline.studies.pipeline.serving import Check, check_serving
-from failsoft_offline.studies.pipeline.subject import Score, Subject
+from failsoft_offline.studies.pipeline.search import Search, search
+from failsoft_offline.studies.pipeline.serving_checks import Check, check_serving
+from failsoft_offline.studies.pipeline.subject import Measure, Score, Subject
 
 FORMAT = 1
-
-_KEPT = (1, 2, 3, 4, 5, 8, 12, 20, 50, 100, 200, 500)
 
 
 @dataclass(frozen=True)
@@ -58,15 +48,8 @@ class HoldOut:
     gap: float
 
 
-@dataclass(frozen=True)
-class Selection:
-    scores: dict[int, Score]
-    """By the number of features kept. The last is all of them."""
-    error: str | None = None
-
-
 @dataclass(frozen=True, kw_only=True)
-class Results:
+class PipelineStudyResults:
     format: int = FORMAT
     measure: Measure
     cross_validated: Score
@@ -86,13 +69,16 @@ class Results:
     folding: str
 
 
-def study_pipeline(subject: Subject, effort: Effort, grid: Sequence[Settings] = ()) -> Results:
-    # A pipeline that warns once would warn in each of hundreds of fits, and on rows this few,
-    # threads cost more than they give.
+def study_pipeline(
+    subject: Subject, effort: Effort, grid: Sequence[Settings] = ()
+) -> PipelineStudyResults:
+    """Run every check. Raises `StudyError` if the pipeline or a candidate cannot be fitted."""
+    # A pipeline that warns once would warn in each of hundreds of fits, and with so few rows,
+    # extra threads are slower.
     with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        splits = subject.folding.hold_outs(effort.other_hold_outs)
+        splits = subject.splitter.hold_outs(effort.other_hold_outs)
         main = next(iter(splits.values()))
-        with owners_code(
+        with user_code_errors(
             "The pipeline cannot be fitted and scored on a part of these rows",
             "Study more rows, or let it meet new values, as with handle_unknown='ignore'.",
         ):
@@ -100,10 +86,10 @@ def study_pipeline(subject: Subject, effort: Effort, grid: Sequence[Settings] = 
             hold_outs = [_hold_out(subject, *it) for it in track(splits.items(), "Holding out")]
             leaks = find_leaks(subject)
             serving = check_serving(subject, subject.fit(subject.pipeline, main.train), main.test)
-        with owners_code("A candidate of the grid fails", "Correct the grid's values."):
+        with user_code_errors("A candidate of the grid fails", "Correct the grid's values."):
             searched = search(subject, grid, main, effort.most_candidates) if grid else None
         gaps = pd.Series([each.gap for each in hold_outs])
-        return Results(
+        return PipelineStudyResults(
             measure=subject.measure,
             cross_validated=score,
             hold_out=hold_outs[0],
@@ -111,13 +97,13 @@ def study_pipeline(subject: Subject, effort: Effort, grid: Sequence[Settings] = 
             gap_deviation=float(gaps[1:].std(ddof=0)) if gaps[1:].count() > 1 else math.nan,
             typical_gap=math.sqrt((gaps**2).mean()),
             leaks=leaks,
-            features_kept=_by_features_kept(subject, score),
+            features_kept=by_features_kept(subject, score),
             search=searched,
             serving=serving,
             source=subject.source,
             rows=len(subject.labels),
             share=subject.share,
-            folding=subject.folding.description,
+            folding=subject.splitter.description,
         )
 
 
@@ -130,20 +116,6 @@ def _cross_validated(subject: Subject) -> Score:
 
 
 def _hold_out(subject: Subject, name: str, split: Fold) -> HoldOut:
-    within = subject.cross_validate(subject.pipeline, subject.folding.folds(split.train)).mean
-    held_out = subject.judge(subject.fit(subject.pipeline, split.train), split.test)
+    within = subject.cross_validate(subject.pipeline, subject.splitter.folds(split.train)).mean
+    held_out = subject.evaluate(subject.fit(subject.pipeline, split.train), split.test)
     return HoldOut(name, within, held_out, held_out - within)
-
-
-def _by_features_kept(subject: Subject, with_all: Score) -> Selection:
-    try:
-        preparing = variant(subject, {})[:-2]
-        prepared = preparing.fit_transform(subject.at(subject.all_rows), subject.labels)
-        width = np.shape(prepared)[1]
-        counts = [count for count in _KEPT if count < width]
-        with progress("Keeping fewer features", len(counts)) as advance:
-            candidates = [{FEATURES_KEPT: count} for count in counts]
-            scores = cross_validate_all(subject, candidates, subject.folds, advance)
-    except Exception as cause:  # A model may need text, or its columns by name.
-        return Selection({}, in_brief(cause))
-    return Selection(dict(zip(counts, scores, strict=True)) | {width: with_all})

@@ -1,18 +1,16 @@
-"""What a fitted pipeline does with the rows that production sends sooner or later."""
+"""Check how a fitted pipeline handles unseen categories, NaN and changed columns."""
 
 import math
 import pickle
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from failsoft.errors import in_brief
 from failsoft_offline.studies.pipeline.folds import Rows
-from failsoft_offline.studies.pipeline.measures import scores_of
 from failsoft_offline.studies.pipeline.subject import Subject
 
 Change = Literal[
@@ -28,7 +26,7 @@ class Check:
     change: Change
     column: str | None
     result: Literal["same", "differs", "error"]
-    """Against the unchanged rows, to the last bit."""
+    """Compared bit for bit with the scores of the unchanged rows."""
     passed: bool
     score: float | None = None
     """Of the first row."""
@@ -36,16 +34,25 @@ class Check:
 
 
 def check_serving(subject: Subject, model: Any, rows: Rows) -> list[Check]:
-    """Cells change in the first of the `rows`. Columns change in many, lest one be lucky."""
+    """Change cells in the first of `rows`, and columns in many, since one could pass by luck."""
     many = subject.inputs.iloc[rows[:_ROWS_COMPARED]].reset_index(drop=True)
 
     def check(change: Change, changed: pd.DataFrame, column: str | None = None) -> Check:
-        def scores() -> NDArray[np.float64]:
-            met = _saved_and_loaded(model) if change == "saved" else model
-            return scores_of(met, subject.as_taken(changed), subject.positive_index)
-
-        unchanged = scores_of(model, subject.as_taken(many[: len(changed)]), subject.positive_index)
-        return _outcome(change, column, scores, unchanged)
+        """A new cell should get a score, a missing column an error, the rest the same score."""
+        expected = subject.scores(model, subject.to_model_input(many[: len(changed)]))
+        try:
+            # Not joblib: once Feast has imported dill, it saves what it would refuse elsewhere.
+            used = pickle.loads(pickle.dumps(model)) if change == "saved" else model
+            scores = subject.scores(used, subject.to_model_input(changed))
+        except Exception as cause:  # The user's code may raise anything, and that is the result.
+            return Check(change, column, "error", change == "missing_column", error=in_brief(cause))
+        if change in ("unseen_category", "nan"):
+            passed = bool(np.isfinite(scores).all())
+        else:
+            # The last bits of a sum can change when columns move in memory.
+            passed = change != "missing_column" and np.allclose(scores, expected, rtol=1e-9, atol=0)
+        is_same = np.array_equal(scores, expected)
+        return Check(change, column, "same" if is_same else "differs", passed, float(scores[0]))
 
     last = many.columns[-1]
     return [
@@ -71,28 +78,3 @@ def _changed_cells(
         # Categories, text and times keep their dtype, or the pipeline would fail on that instead.
         dtype = float if pd.api.types.is_numeric_dtype(row[name]) else row[name].dtype
         yield "nan", row.assign(**{name: pd.Series([math.nan], dtype=dtype)}), name
-
-
-def _outcome(
-    change: Change,
-    column: str | None,
-    scores: Callable[[], NDArray[np.float64]],
-    unchanged: NDArray[np.float64],
-) -> Check:
-    """A new cell should get a score, a missing column an error, and the rest the same score."""
-    try:
-        given = scores()
-    except Exception as cause:  # The owner's code may raise anything, and that is the finding.
-        return Check(change, column, "error", change == "missing_column", error=in_brief(cause))
-    is_same = np.array_equal(given, unchanged)
-    if change in ("unseen_category", "nan"):
-        passed = bool(np.isfinite(given).all())
-    else:
-        # Sums may come out otherwise in their last bits once columns have moved in memory.
-        passed = change != "missing_column" and np.allclose(given, unchanged, rtol=1e-9, atol=0)
-    return Check(change, column, "same" if is_same else "differs", passed, float(given[0]))
-
-
-def _saved_and_loaded(model: Any) -> Any:
-    """Not by joblib: once Feast has imported dill, it saves what it would refuse elsewhere."""
-    return pickle.loads(pickle.dumps(model))

@@ -1,4 +1,4 @@
-"""A search over a grid, and how much its winner's own score overstates it."""
+"""Search a grid, and measure how much the winner's own score overstates it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,15 +26,15 @@ class Search:
     grid_size: int
     winner: float
     nested: Score
-    """In each fold, a search of its own among the training rows picks what is judged."""
+    """Each fold tests the winner of a separate search on its own training rows."""
     winner_adds: float
     held_out: float
-    """Of the winner of a search that never saw the main hold-out."""
+    """The hold-out score of the winner of a search that excluded the main hold-out."""
     held_out_settings: dict[str, str]
 
 
 def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int) -> Search:
-    """If the grid has more than `most` candidates, a fixed sample of them."""
+    """Cross-validate the grid's candidates, or a fixed sample of `most` of them."""
     tried = [grid[place] for place in fixed_sample(len(grid), most)]
     with progress("Searching the grid", len(tried) * (len(subject.folds) + 2)) as advance:
         on_all = cross_validate_all(subject, tried, subject.folds, advance)
@@ -45,7 +45,7 @@ def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int
         on_rest = _means(subject, tried, hold_out.train, advance)
     chosen = tried[int(np.argmax(on_rest))]
     candidates = map(
-        Candidate, map(_spelled, tried), (each.mean for each in on_all), on_rest, strict=False
+        Candidate, map(_as_text, tried), (each.mean for each in on_all), on_rest, strict=False
     )
     ranked = sorted(candidates, key=lambda each: -each.on_all_rows)
     return Search(
@@ -54,19 +54,19 @@ def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int
         winner=ranked[0].on_all_rows,
         nested=Score.of(nested),
         winner_adds=ranked[0].on_all_rows - Score.of(nested).mean,
-        held_out=subject.judge(
+        held_out=subject.evaluate(
             subject.fit(variant(subject, chosen), hold_out.train), hold_out.test
         ),
-        held_out_settings=_spelled(chosen),
+        held_out_settings=_as_text(chosen),
     )
 
 
 def _means(
     subject: Subject, tried: Sequence[Settings], rows: Rows, advance: Callable[[float], None]
 ) -> list[float]:
-    scores = cross_validate_all(subject, tried, subject.folding.folds(rows), advance)
+    scores = cross_validate_all(subject, tried, subject.splitter.folds(rows), advance)
     return [each.mean for each in scores]
 
 
-def _spelled(settings: Settings) -> dict[str, str]:
+def _as_text(settings: Settings) -> dict[str, str]:
     return {name: " ".join(str(value).split()) for name, value in settings.items()}

@@ -70,7 +70,7 @@ def test_score_on_an_adopted_repo_reads_its_store_and_flags_fallbacks(root, monk
     run(root, "materialize")
     expected = pd.read_csv(io.BytesIO(run(root, "score").stdout_bytes), dtype={"customer_id": str})
     Workspace(root).record(Facts(kind="adopted"))
-    delete_from_sqlite(root / "feature_repo" / "data" / "online.db", ["12349"], scrub=False)
+    delete_from_sqlite(root / "feature_repo" / "data" / "online.db", ["12349"], 3, scrub=False)
     monkeypatch.setenv("FAILSOFT_AS_OF", "2026-01-01")
     printed = run(root, "score")
     rows = pd.read_csv(io.BytesIO(printed.stdout_bytes), dtype={"customer_id": str})

@@ -1,6 +1,6 @@
-"""Matching a pipeline's inputs to what a feature service offers."""
+"""Matches a pipeline's inputs to what a feature service offers."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Sequence
 
 from feast import Field
@@ -21,13 +21,40 @@ _FIELDS_OF_THE_API = (
     *("policy", "explain", "features", "faults"),
     *("score", "scores", "degraded", "model", "views", "supplied", "error"),
 )
+_REQUEST = "the request"
+
+type _Columns = dict[tuple[str, str], Feature]
+"""By the name of the view that supplies it, or `_REQUEST`, and by its own name."""
 
 
 def match(
     service: FeatureService, inputs: Sequence[str], type_of: Callable[[str], FeatureType]
 ) -> Schema:
-    """`type_of` is asked about the inputs that Feast knows nothing of, which requests supply."""
-    return _Matcher(service, inputs, type_of).schema
+    """Build the schema that gives a pipeline its inputs, or raise `AdoptionError`.
+
+    `type_of` gives the type of an input that Feast does not know, which requests must supply.
+    """
+    keys, on_demand = _keys(service), []
+    columns: _Columns = {}
+    for name in inputs:
+        if name not in keys:
+            owner, feature = _find_input(service, name, type_of)
+            columns[owner, name] = feature
+    requested = [field.name for view in service.views for field in _request_fields(view)]
+    for view in service.views:
+        if view.is_on_demand and _features_of(view.name, columns):
+            computed, columns = _on_demand(service, view, columns, {*inputs, *keys, *requested})
+            on_demand.append(computed)
+    stored = {view.name: view for view in service.stored_views}
+    views = tuple(
+        view.as_view(features, service.config)
+        for name, view in stored.items()
+        if (features := _features_of(name, columns))
+    )
+    from_request = _features_of(_REQUEST, columns)
+    schema = Schema(tuple(keys.values()), views, tuple(inputs), from_request, tuple(on_demand))
+    _check_schema(service, schema)
+    return schema
 
 
 def match_again(config: RepoConfig, manifest: Manifest) -> Schema | None:
@@ -39,7 +66,7 @@ def match_again(config: RepoConfig, manifest: Manifest) -> Schema | None:
 
 
 def offered_names(service: FeatureService) -> set[str]:
-    """Every name by which a pipeline can take a key, a feature or a field of the request."""
+    """List every name by which a pipeline can take a key, a feature or a field of the request."""
     names = set(_keys(service))
     for view in (*service.views, *service.stored_views):
         names.update(name for field in view.definition.features for name in _names(view, field))
@@ -47,100 +74,80 @@ def offered_names(service: FeatureService) -> set[str]:
     return names
 
 
-class _Matcher:
-    def __init__(
-        self, service: FeatureService, inputs: Sequence[str], type_of: Callable[[str], FeatureType]
-    ) -> None:
-        self._service, self._inputs, self._type_of = service, inputs, type_of
-        self._keys = _keys(service)
-        self._features: dict[str, list[Feature]] = defaultdict(list)
-        """By view."""
-        self._requested: dict[str, Feature] = {}
-        for name in inputs:
-            if name not in self._keys:
-                self._place(name)
-        on_demand = [view for view in service.views if view.is_on_demand]
-        on_demand_views = [self._on_demand(each) for each in on_demand if self._features[each.name]]
-        stored = {view.name: view for view in service.stored_views if self._features[view.name]}
-        self.schema = Schema(
-            tuple(self._keys.values()),
-            tuple(
-                it.as_view(tuple(self._features[it.name]), service.config) for it in stored.values()
-            ),
-            tuple(inputs),
-            tuple(self._requested.values()),
-            tuple(on_demand_views),
+def _find_input(
+    service: FeatureService, name: str, type_of: Callable[[str], FeatureType]
+) -> tuple[str, Feature]:
+    """Return the name of the view that supplies an input, or `_REQUEST`, and its feature."""
+    offers = {view.name: field for view in service.views for field in _named(name, view)}
+    if len(offers) > 1:
+        full_names = " or ".join(f"{view}__{name}" for view in offers)
+        raise AdoptionError(
+            f"The pipeline's input {name} could be {full_names}. Fit it on those full names, "
+            "or use a feature service that has only one of them."
         )
-        self._check()
-
-    def _place(self, name: str) -> None:
-        offers = {view.name: field for view in self._service.views for field in _named(name, view)}
-        if len(offers) > 1:
-            full_names = " or ".join(f"{view}__{name}" for view in offers)
+    for owner, field in offers.items():
+        return owner, feature_for(field, name, owner)
+    for field in (each for view in service.views for each in _request_fields(view)):
+        if field.name == name:
+            return _REQUEST, feature_for(field, name, _REQUEST)
+    for view in (*service.views, *service.stored_views):
+        if any(name in _names(view, field) for field in view.definition.features):
             raise AdoptionError(
-                f"The pipeline's input {name} could be {full_names}. Fit it on those full names, "
-                "or use a feature service that has only one of them."
+                f"The pipeline takes {name}, which {view.name} has and the feature service "
+                f"{service.name} leaves out. Add it there, or use another service."
             )
-        for view, field in offers.items():
-            self._features[view].append(feature_for(field, name, view))
-        if not offers:
-            self._requested[name] = self._request_input(name)
+    return _REQUEST, Feature(name, type_of(name))
 
-    def _request_input(self, name: str) -> Feature:
-        for view in self._service.views:
-            for field in _request_fields(view):
-                if field.name == name:
-                    return feature_for(field, name, "the request")
-        for view in (*self._service.views, *self._service.stored_views):
-            if any(name in _names(view, field) for field in view.definition.features):
-                raise AdoptionError(
-                    f"The pipeline takes {name}, which {view.name} has and the feature service "
-                    f"{self._service.name} leaves out. Add it there, or use another service."
-                )
-        return Feature(name, self._type_of(name))
 
-    def _on_demand(self, view: Projected) -> OnDemandView:
-        check_computable(view)
-        reads = {name: name for name in self._keys if mentions(view, name)}
-        counts = Counter(field.name for source in view.sources for field in source.fields)
-        for source in view.sources:
-            for field in source.fields:
-                # A source comes whole, with maps and lists that the function may never touch.
-                if is_scalar(field) or mentions(view, field.name):
-                    full_name = f"{source.projection.name}__{field.name}"
-                    known_as = field.name if counts[field.name] == 1 else full_name
-                    reads[known_as] = self._column_for(source, field)
-        for field in _request_fields(view):
-            self._requested[field.name] = feature_for(field, field.name, "the request")
-            reads[field.name] = field.name
-        features, repo = tuple(self._features[view.name]), str(self._service.config.repo_path)
-        return OnDemandView(view.name, features, reads, portable_definition(view), repo)
+def _on_demand(
+    service: FeatureService, view: Projected, known: _Columns, reserved: set[str]
+) -> tuple[OnDemandView, _Columns]:
+    """Return the view, and the `known` columns together with those that its function reads."""
+    check_computable(view)
+    columns = dict(known)
+    reads = {name: name for name in _keys(service) if mentions(view, name)}
+    counts = Counter(field.name for source in view.sources for field in source.fields)
+    for source in view.sources:
+        for field in source.fields:
+            # Feast passes every field of a source, even maps and lists that are never used.
+            if is_scalar(field) or mentions(view, field.name):
+                feature = _source_feature(source, field, columns, reserved)
+                columns[source.name, feature.name] = feature
+                full_name = f"{source.projection.name}__{field.name}"
+                reads[field.name if counts[field.name] == 1 else full_name] = feature.name
+    for field in _request_fields(view):
+        columns[_REQUEST, field.name] = feature_for(field, field.name, _REQUEST)
+        reads[field.name] = field.name
+    features, repo = _features_of(view.name, columns), str(service.config.repo_path)
+    return OnDemandView(view.name, features, reads, portable_definition(view), repo), columns
 
-    def _column_for(self, view: Projected, field: Field) -> str:
-        for feature in self._features[view.name]:
-            if feature.feast_name == field.name:
-                return feature.name
-        taken = {*self._inputs, *self._keys}
-        taken |= {each.name for features in self._features.values() for each in features}
-        taken |= {each.name for other in self._service.views for each in _request_fields(other)}
-        short, full = _names(view, field)
-        name = full if short in taken else short
-        self._features[view.name].append(feature_for(field, name, view.name))
-        return name
 
-    def _check(self) -> None:
-        service, schema = self._service, self.schema
-        if not schema.views:
-            offered = [field.name for view in service.views for field in view.fields]
-            raise AdoptionError(
-                f"The pipeline takes {_some(self._inputs)}, and none of that comes from a stored "
-                f"view of {service.name}, which has {_some(offered)}. Use another feature service."
-            )
-        names = Counter(column.name for column in schema.model_columns)
-        if twice := [name for name, count in names.items() if count > 1]:
-            raise AdoptionError(
-                f"{twice[0]} names two different values in {service.name}. Rename one of them."
-            )
+def _source_feature(view: Projected, field: Field, known: _Columns, reserved: set[str]) -> Feature:
+    """Find the column of a view's field, or make one with a name that is not in use."""
+    for feature in _features_of(view.name, known):
+        if feature.feast_name == field.name:
+            return feature
+    short, full = _names(view, field)
+    is_taken = short in reserved or any(short == name for _, name in known)
+    return feature_for(field, full if is_taken else short, view.name)
+
+
+def _features_of(owner: str, columns: _Columns) -> tuple[Feature, ...]:
+    return tuple(feature for (supplier, _), feature in columns.items() if supplier == owner)
+
+
+def _check_schema(service: FeatureService, schema: Schema) -> None:
+    if not schema.views:
+        offered = [field.name for view in service.views for field in view.fields]
+        raise AdoptionError(
+            f"The pipeline takes {_some(schema.inputs)}, and none of that comes from a stored "
+            f"view of {service.name}, which has {_some(offered)}. Use another feature service."
+        )
+    names = Counter(column.name for column in schema.model_columns)
+    if twice := [name for name, count in names.items() if count > 1]:
+        raise AdoptionError(
+            f"{twice[0]} names two different values in {service.name}. Rename one of them."
+        )
 
 
 def _keys(service: FeatureService) -> dict[str, Key]:
@@ -166,12 +173,12 @@ def _keys(service: FeatureService) -> dict[str, Key]:
 
 
 def _names(view: Projected, field: Field) -> tuple[str, str]:
-    """As Feast gives it without and with `full_feature_names`."""
+    """Return a field's name as Feast gives it without and with `full_feature_names`."""
     return field.name, f"{view.name}__{field.name}"
 
 
 def _named(name: str, view: Projected) -> list[Field]:
-    """By either name, or by Feast's reference, `view:feature`."""
+    """Find a view's fields by short name, full name or Feast's reference `view:feature`."""
     return [it for it in view.fields if name in (*_names(view, it), f"{view.name}:{it.name}")]
 
 

@@ -14,6 +14,7 @@ from failsoft.store.config import CONFIG_FILE, copied_config_file, load_feast_co
 from failsoft.workspace.paths import Facts, Workspace
 from failsoft.workspace.settings import Settings, load_settings, write_default_settings
 from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.jobs.locking import check_vacant
 
 _COPY_HEAD = (
     "# How to reach the store where the Feast repo is absent. `failsoft adopt` writes it.\n"
@@ -40,11 +41,7 @@ def check_room(workspace: Workspace, repo: Path) -> None:
             "Name a folder outside it with --dir."
         )
     if not workspace.exists():
-        if taken := [it for it in (workspace.model_dir, workspace.snapshot_file) if it.exists()]:
-            raise WorkspaceError(
-                f"{taken[0]} is not failsoft's, and would be overwritten. "
-                "Name another folder with --dir."
-            )
+        check_vacant(workspace)
     elif workspace.facts().kind != "adopted":
         raise WorkspaceError(f"{root} is a shop's workspace. Name another folder with --dir.")
     elif (served := _repo_of(workspace, load_settings(workspace))) != repo and served.exists():

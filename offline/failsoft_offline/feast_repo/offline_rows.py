@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from contextlib import chdir
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -22,13 +21,6 @@ Frames = Mapping[str, pd.DataFrame]
 """By view, as `write_snapshot` takes them."""
 
 DAWN = datetime(1970, 1, 1, tzinfo=UTC)
-
-
-def registry_file(config: RepoConfig) -> Path | None:
-    """None unless the registry is a file on this machine."""
-    if config.registry.registry_type != "file" or "://" in config.registry.path:
-        return None
-    return Path(config.repo_path or "", config.registry.path)
 
 
 def latest_rows(

@@ -58,3 +58,14 @@ def unwritable(workspace: Workspace, error: OSError) -> WorkspaceError:
         f"This command writes in {workspace.root}, and cannot: {error.strerror}. "
         "Run it as a user who may write there, or name another folder with --dir."
     )
+
+
+def check_vacant(workspace: Workspace, *paths: Path) -> None:
+    """Refuse to make a workspace in a folder that has a model, a snapshot or one of `paths`."""
+    for path in (*paths, workspace.model_dir, workspace.snapshot_file):
+        # A concurrent first run may have just made it, and then that run has recorded its facts.
+        if path.exists() and not workspace.exists():
+            raise WorkspaceError(
+                f"{path} is not failsoft's, and would be overwritten. "
+                "Name another folder with --dir."
+            )

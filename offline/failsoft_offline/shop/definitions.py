@@ -18,7 +18,6 @@ from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.errors import WorkspaceError
 from failsoft.files.atomic import replacing
 from failsoft.files.user_code import allow_user_code
-from failsoft_offline.feast_repo.offline_rows import registry_file
 from failsoft_offline.feast_repo.online_store import STORE_ERRORS
 from failsoft_offline.shop.features import FEATURES, KEY
 from failsoft_offline.shop.layout import DEFINITIONS, SHIPPED_REPO, Shop
@@ -108,9 +107,10 @@ def _importing_from(repo: Path) -> Iterator[None]:
 @contextmanager
 def _registry_copy(config: RepoConfig) -> Iterator[None]:
     registry, original = config.registry, config.registry.path
-    if (path := registry_file(config)) is None:
+    if registry.registry_type != "file" or "://" in original:
         yield
         return
+    path = Path(config.repo_path or "", original)
     with replacing(path) as draft:
         with suppress(FileNotFoundError, DecodeError):
             content = Registry.FromString(path.read_bytes())

@@ -1,10 +1,9 @@
-"""`forget` in a shop: its order lines and both of Feast's stores."""
+"""`forget` for a shop: erases customers from its files and from Feast's stores."""
 
 from collections.abc import Sequence
 
 from failsoft.errors import FailsoftError
 from failsoft.files.atomic import replacing
-from failsoft.store.config import load_feast_config
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.jobs.forgetting import (
     Erased,
@@ -18,7 +17,7 @@ from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.materializing import snapshot_shop
-from failsoft_offline.shop.online_store import delete_customers, delete_from_sqlite, writing_to
+from failsoft_offline.shop.online_store import delete_customers, delete_from_sqlite, writable_store
 from failsoft_offline.shop.orders import Orders, write_orders
 
 
@@ -58,9 +57,9 @@ def _erase_from_files(shop: Shop, forgotten: Forgotten) -> tuple[int, int]:
 
 
 def _erase_from_store(shop: Shop, ids: Sequence[str]) -> None:
-    config = load_feast_config(shop.workspace, shop.settings)
-    with writing_to(config):
+    with writable_store(shop) as config:
         if config.online_store.type != "sqlite":
-            # One may be left from before the shop moved to Redis.
-            delete_from_sqlite(shop.sqlite_file, ids, scrub=True)
+            # A SQLite file may be left from before the shop moved to Redis.
+            version = config.entity_key_serialization_version
+            delete_from_sqlite(shop.sqlite_file, ids, version, scrub=True)
         delete_customers(config, ids, scrub=True)

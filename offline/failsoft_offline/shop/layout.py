@@ -16,7 +16,7 @@ from failsoft.files.atomic import DRAFT_PATTERN, replace_bytes
 from failsoft.store.redis.url import connection_string
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings, load_settings
-from failsoft_offline.jobs.locking import locked
+from failsoft_offline.jobs.locking import check_vacant, locked
 
 SHIPPED_REPO = Path(__file__).parents[1] / "feature_repo"
 DEFINITIONS = "definitions.py"
@@ -72,7 +72,7 @@ class Shop:
     def changing(self, *, create: bool = False) -> Iterator[Path]:
         """Hold the workspace's lock, and yield a scratch folder. `create` allows a new shop."""
         if create and not self.workspace.exists():
-            self._check_vacant()
+            check_vacant(self.workspace, self.repo, self.orders_file)
         else:
             self.workspace.facts()  # Raises if this is not a workspace.
         with locked(self.workspace) as scratch:
@@ -109,16 +109,6 @@ class Shop:
             return _DEMO_PROJECT
         place = hashlib.sha256(bytes(self.workspace.root.resolve())).hexdigest()
         return f"{_SHIPPED_PROJECT}_{place[:6]}"
-
-    def _check_vacant(self) -> None:
-        workspace = self.workspace
-        for path in (self.repo, self.orders_file, workspace.model_dir, workspace.snapshot_file):
-            # Another first run may have made it just now, and then it has recorded its facts.
-            if path.exists() and not workspace.exists():
-                raise WorkspaceError(
-                    f"{path} is not failsoft's, and would be overwritten. "
-                    "Name another folder with --dir."
-                )
 
 
 def store_at(redis_url: str | None) -> dict[str, str]:

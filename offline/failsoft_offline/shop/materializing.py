@@ -1,4 +1,4 @@
-"""`materialize`: bring the registry, the online store and the snapshot up to the features."""
+"""`materialize`: write the shop's features to the registry, the online store and the snapshot."""
 
 from dataclasses import dataclass, replace
 
@@ -17,7 +17,7 @@ from failsoft_offline.shop.definitions import load_definitions, registering, rep
 from failsoft_offline.shop.forgotten_rows import forgotten_in_store
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.offline_store import departed
-from failsoft_offline.shop.online_store import delete_customers, write_rows, writing_to
+from failsoft_offline.shop.online_store import delete_customers, writable_store, write_rows
 
 
 @dataclass(frozen=True)
@@ -27,19 +27,18 @@ class Materialized:
     customers: int
     removed: int
     added_views: list[str]
-    """The owner's own, which went to the store and not to the snapshot."""
+    """The views that the user added. They are written to the store and not to the snapshot."""
     forgotten_again: int
     """How many forgotten customers had come back into the store, and were deleted."""
 
 
 def materialize(shop: Shop, *, force: bool = False) -> Materialized:
-    """Rows are overwritten in place, so that a running service finds each one throughout."""
+    """Overwrite the rows in place, so that a running service never misses one."""
     with shop.changing():
         as_of, leaving = shop.as_of, departed(shop)
-        config = load_feast_config(shop.workspace, shop.settings)
         own, contents = load_definitions(shop).views, repo_contents(shop)
-        # The files are written first and take over last, so a full disk leaves the store alone.
-        with writing_to(config), replacing(shop.workspace.snapshot_file) as draft:
+        # Files are written first and renamed last, so that a full disk leaves the store unchanged.
+        with writable_store(shop) as config, replacing(shop.workspace.snapshot_file) as draft:
             schema, frames = _rows(shop, force)
             header = write_snapshot(draft, schema, frames)
             with registering(config, contents) as store:
@@ -50,14 +49,14 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
             restored = forgotten_in_store(config, Forgotten.of(shop.workspace))
             delete_customers(config, restored, scrub=True)
         shop.departed_file.unlink(missing_ok=True)
-        _match_key(shop, schema)
+        _update_model_key(shop, schema)
         added = {
             view.name: view
             for view in contents.feature_views
             if view.name not in own and view.online and view.enabled and view.batch_source
         }
         if added:
-            with writing_to(config), registering(config, contents) as store:
+            with writable_store(shop) as config, registering(config, contents) as store:
                 materialize_added(shop, store, added.values())
     customers = max(header.rows.values())
     return Materialized(
@@ -81,8 +80,8 @@ def _rows(shop: Shop, force: bool) -> tuple[Schema, Frames]:
     return definitions.schema, frames
 
 
-def _match_key(shop: Shop, schema: Schema) -> None:
-    """`ingest --replace` may have turned the ids into e-mail addresses, or out of them."""
+def _update_model_key(shop: Shop, schema: Schema) -> None:
+    """Publish the model again if `ingest --replace` changed whether ids are e-mail addresses."""
     directory = shop.workspace.model_dir
     try:
         if repository.current_manifest(directory).schema.keys == schema.keys:

@@ -1,4 +1,4 @@
-"""Writing a shop's rows to its online store, and deleting them, which Feast never does."""
+"""Writes a shop's rows to its online store, and deletes them, which Feast never does."""
 
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,45 +10,50 @@ from typing import Any, Literal
 import pandas as pd
 import redis
 from feast import FeatureStore
-from feast.infra.key_encoding_utils import serialize_entity_key
-from feast.infra.online_stores.helpers import _mmh3, _redis_key
-from feast.infra.online_stores.redis import RedisOnlineStore, _versioned_fv_name
+from feast.infra.online_stores.helpers import compute_versioned_name
 from feast.infra.online_stores.sqlite import SqliteOnlineStore
-from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
 from google.protobuf.timestamp_pb2 import Timestamp
-from redis.backoff import NoBackoff
-from redis.retry import Retry
 
 from failsoft.core.schema import Schema
 from failsoft.errors import CredentialsError, SettingsError, StoreError
 from failsoft.features.snapshot import EVENT_TIME
+from failsoft.store.config import load_feast_config
+from failsoft.store.keys import text_keys
+from failsoft.store.redis.naming import event_time_field, feature_field, key_suffix
 from failsoft.store.sqlite import is_damage, sqlite_file
 from failsoft_offline.feast_repo.offline_rows import Frames
-from failsoft_offline.feast_repo.online_store import STORE_ERRORS
+from failsoft_offline.feast_repo.online_store import (
+    REDIS_TIMEOUTS,
+    STORE_ERRORS,
+    redis_client,
+    sqlite_tables,
+)
 from failsoft_offline.jobs.progress import track
 from failsoft_offline.shop.features import KEY
+from failsoft_offline.shop.layout import Shop
 
 # Small enough that a service reading the same store waits only milliseconds for a batch.
 _BATCH_ROWS = 1000
-_TIMEOUTS = "socket_connect_timeout=5,socket_timeout=10"
-_TABLES_OF_ROWS = "SELECT name FROM sqlite_master WHERE type = 'table' AND sql LIKE '%entity_key%'"
 
 
 @contextmanager
-def writing_to(config: RepoConfig) -> Iterator[None]:
-    """Check that the store answers, and explain its refusals."""
+def writable_store(shop: Shop) -> Iterator[RepoConfig]:
+    """Check that the online store responds, and yield its configuration, with timeouts added.
+
+    The store's errors inside the block become `StoreError` or `CredentialsError`, with a remedy.
+    """
+    config = load_feast_config(shop.workspace, shop.settings)
     store = config.online_store
     place = f"The {store.type} store"
     try:
         if store.type == "redis":
-            # Feast sets no timeout, and would wait for ever on a Redis that hangs.
-            store.connection_string = f"{_TIMEOUTS},{store.connection_string}"
+            store.connection_string = f"{REDIS_TIMEOUTS},{store.connection_string}"
             nodes = (each for each in store.connection_string.split(",") if "=" not in each)
             place = f"Redis at {next(nodes, 'no address')}"
             _ping(config, place)
-        yield
+        yield config
     except redis.AuthenticationError:
         raise CredentialsError(
             f"{place} refused the user name or the password. "
@@ -65,7 +70,7 @@ def writing_to(config: RepoConfig) -> Iterator[None]:
 
 def _ping(config: RepoConfig, place: str) -> None:
     try:
-        with _redis(config) as client:
+        with redis_client(config) as client:
             client.ping()
     except TypeError, ValueError, LookupError, redis.DataError:
         # The cause may quote a piece of the password.
@@ -77,7 +82,7 @@ def _ping(config: RepoConfig, place: str) -> None:
 
 
 def write_rows(store: FeatureStore, schema: Schema, frames: Frames) -> None:
-    """Each customer's views go out together, so that no lookup mixes two nights."""
+    """Write all views of a customer atomically, so that no lookup mixes old and new rows."""
     rows = pd.concat({name: frame.set_index(KEY) for name, frame in frames.items()}, axis=1)
     if store.config.online_store.type == "redis":
         _write_to_redis(store, schema, rows)
@@ -112,7 +117,7 @@ def _transactions(store: FeatureStore) -> Iterator[Callable[[], None]]:
 
 
 def _connect_to_write(path: Path) -> sqlite3.Connection:
-    """It keeps the rollback journal: a read-only mount cannot open a file in WAL mode."""
+    """Connect without WAL mode, because a read-only mount cannot open a WAL file."""
     database = sqlite3.connect(path, timeout=30, factory=_ExplicitCommitConnection)
     # A spill would lock readers out from then until the commit.
     database.execute("PRAGMA cache_spill = OFF")
@@ -120,24 +125,22 @@ def _connect_to_write(path: Path) -> sqlite3.Connection:
 
 
 def _write_to_redis(store: FeatureStore, schema: Schema, rows: pd.DataFrame) -> None:
-    """The bytes that Feast writes, by column and with one HSET a customer, in a third of the time.
+    """Write the same bytes as Feast, with one HSET per customer, in a third of the time.
 
-    It also takes a correction, which Feast would drop for being no newer than the stored row.
+    It also writes corrections. Feast drops a row that is not newer than the stored one.
     """
     config = store.config
-    with _redis(config) as client, client.pipeline(transaction=False) as pipeline:
+    versioned = config.registry.enable_online_feature_view_versioning
+    with redis_client(config) as client, client.pipeline(transaction=False) as pipeline:
         for batch in _batches(len(rows), "Writing to Redis"):
             keys = _redis_keys(config, rows.index[batch].tolist())
             columns: list[Iterable[bytes]] = [keys]
             for view in schema.views:
                 own = rows[view.name].iloc[batch]
-                table = _versioned_fv_name(store.get_feature_view(view.name, True), config)
-                columns += [repeat(f"_ts:{table}".encode()), _timestamps(own[EVENT_TIME.name])]
-                for feature in view.features:
-                    columns += [
-                        repeat(_mmh3(f"{table}:{feature.name}")),
-                        _doubles(own[feature.name]),
-                    ]
+                table = compute_versioned_name(store.get_feature_view(view.name, True), versioned)
+                columns += [repeat(event_time_field(table)), _timestamps(own[EVENT_TIME.name])]
+                for name in (feature.name for feature in view.features):
+                    columns += [repeat(feature_field(table, name)), _doubles(own[name])]
             for words in zip(*columns, strict=False):
                 pipeline.execute_command("HSET", *words)
             if seconds := config.online_store.key_ttl_seconds:
@@ -151,9 +154,11 @@ def delete_customers(config: RepoConfig, ids: Sequence[str], *, scrub: bool = Fa
         return
     store = config.online_store
     if store.type == "sqlite":
-        delete_from_sqlite(sqlite_file(config), ids, scrub=scrub)
+        delete_from_sqlite(
+            sqlite_file(config), ids, config.entity_key_serialization_version, scrub=scrub
+        )
     elif store.type == "redis":
-        with _redis(config) as client, client.pipeline(transaction=False) as pipeline:
+        with redis_client(config) as client, client.pipeline(transaction=False) as pipeline:
             for batch in _batches(len(ids), "Removing customers"):
                 for key in _redis_keys(config, ids[batch]):
                     pipeline.delete(key)
@@ -165,23 +170,23 @@ def delete_customers(config: RepoConfig, ids: Sequence[str], *, scrub: bool = Fa
         )
 
 
-def delete_from_sqlite(path: Path, ids: Sequence[str], *, scrub: bool) -> None:
+def delete_from_sqlite(path: Path, ids: Sequence[str], version: int, *, scrub: bool) -> None:
     """`scrub` rebuilds the file, whose free space would still hold the rows' bytes."""
     if not path.exists():
         return
-    keys = [(serialize_entity_key(_entity_key(each)),) for each in ids]
+    keys = [(key,) for key in text_keys(KEY, ids, version)]
     with closing(_connect_to_write(path)) as database:
-        tables = database.execute(_TABLES_OF_ROWS).fetchall()
+        tables = sqlite_tables(database).values()
         for batch in _batches(len(keys), "Removing customers"):
-            for (table,) in tables:
-                database.executemany(f'DELETE FROM "{table}" WHERE entity_key = ?', keys[batch])
+            for table in tables:
+                database.executemany(f"DELETE FROM {table} WHERE entity_key = ?", keys[batch])
             database.commit()
         if scrub:
             database.execute("VACUUM")
 
 
-def _batches(count: int, doing: str) -> Iterator[slice]:
-    for start in track(range(0, count, _BATCH_ROWS), doing):
+def _batches(count: int, description: str) -> Iterator[slice]:
+    for start in track(range(0, count, _BATCH_ROWS), description):
         yield slice(start, start + _BATCH_ROWS)
 
 
@@ -195,22 +200,10 @@ def _doubles(values: pd.Series[Any]) -> list[bytes]:
 def _timestamps(times: pd.Series[Any]) -> list[bytes]:
     positions, distinct = pd.factorize(pd.to_datetime(times, utc=True))
     stamps = [Timestamp(seconds=each.value // 10**9, nanos=each.value % 10**9) for each in distinct]
-    spelled = [stamp.SerializeToString() for stamp in stamps]
-    return [spelled[position] for position in positions.tolist()]
+    encoded = [stamp.SerializeToString() for stamp in stamps]
+    return [encoded[position] for position in positions.tolist()]
 
 
 def _redis_keys(config: RepoConfig, ids: Sequence[str]) -> list[bytes]:
-    version = config.entity_key_serialization_version
-    return [_redis_key(config.project, _entity_key(each), version) for each in ids]
-
-
-def _entity_key(customer: str) -> EntityKey:
-    return EntityKey(join_keys=[KEY], entity_values=[Value(string_val=customer)])
-
-
-def _redis(config: RepoConfig) -> Any:
-    """Feast's own client, which knows of clusters and sentinels."""
-    client = RedisOnlineStore()._get_client(config.online_store)
-    # With the default retries, a Redis that hangs takes minutes to report.
-    client.set_retry(Retry(NoBackoff(), 1))
-    return client
+    suffix = key_suffix(config)
+    return [key + suffix for key in text_keys(KEY, ids, config.entity_key_serialization_version)]

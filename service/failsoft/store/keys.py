@@ -1,7 +1,12 @@
-"""Entity keys as Feast serializes them, without a protocol buffer for each id."""
+"""Builds and parses entity keys as Feast serializes them, without a protocol buffer for each id.
+
+A key is a prefix made of the sorted join keys, then the type, length and bytes of each id.
+"""
 
 import struct
 from collections.abc import Sequence
+from functools import cache
+from typing import NamedTuple
 
 from feast.infra.key_encoding_utils import serialize_entity_key, serialize_entity_key_prefix
 from feast.protos.feast.types.Value_pb2 import ValueType
@@ -10,12 +15,16 @@ from feast.repo_config import RepoConfig
 from failsoft.core.schema import Id, Ids, KeyGroup, KeyType, Schema
 from failsoft.store.protos import entity_key
 
-_pack_text_head = struct.Struct("<II").pack
+_TYPES = {ValueType.STRING: "string", ValueType.INT32: "int32", ValueType.INT64: "int64"}
+_TYPE_AND_LENGTH = struct.Struct("<II")
+_pack_text_head = _TYPE_AND_LENGTH.pack
 _pack_int32 = struct.Struct("<IIi").pack
 _pack_int64 = struct.Struct("<IIq").pack
 
 
 class EntityKeys:
+    """Builds the entity keys of the views in one key group."""
+
     def __init__(self, schema: Schema, group: KeyGroup, config: RepoConfig) -> None:
         view, version = schema.views[group.views[0]], config.entity_key_serialization_version
         self._keys = [
@@ -23,7 +32,7 @@ class EntityKeys:
             for _, key in sorted(zip(view.join_keys, group.keys, strict=True))
         ]
         self._prefix = (
-            serialize_entity_key_prefix(list(view.join_keys), version)
+            _prefix(tuple(view.join_keys), version)
             if group.keys
             else serialize_entity_key(entity_key(view, (), ()), version)
         )
@@ -33,6 +42,38 @@ class EntityKeys:
         for position, kind in self._keys:
             keys = _extended(keys, ids[position][rows], kind)
         return keys
+
+
+class ParsedKey(NamedTuple):
+    types: tuple[str, ...]
+    ids: list[bytes]
+    suffix: bytes
+
+
+def text_keys(join_key: str, ids: Sequence[str], version: int) -> list[bytes]:
+    """Build the keys of an entity that has one join key, of type string."""
+    return _extended([_prefix((join_key,), version)] * len(ids), ids, "string")
+
+
+def parse_key(key: bytes, join_keys: tuple[str, ...], version: int) -> ParsedKey | None:
+    """Split a stored key. None if it has other join keys or another serialization version."""
+    if not key.startswith(prefix := _prefix(join_keys, version)):
+        return None
+    end, types, ids = len(prefix), [], []
+    try:
+        for _ in join_keys:
+            code, length = _TYPE_AND_LENGTH.unpack_from(key, end)
+            end += _TYPE_AND_LENGTH.size + length
+            types.append(_TYPES[code])
+            ids.append(key[end - length : end])
+    except struct.error, KeyError:
+        return None
+    return ParsedKey(tuple(types), ids, key[end:])
+
+
+@cache
+def _prefix(join_keys: tuple[str, ...], version: int) -> bytes:
+    return serialize_entity_key_prefix(list(join_keys), version)
 
 
 def _extended(keys: Sequence[bytes], ids: Sequence[Id], kind: KeyType) -> list[bytes]:

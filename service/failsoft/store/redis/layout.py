@@ -7,7 +7,6 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from feast.infra.online_stores.helpers import _mmh3
 from feast.repo_config import RepoConfig
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
@@ -17,6 +16,7 @@ from failsoft.core.schema import Ids, KeyGroup, Schema
 from failsoft.store.keys import EntityKeys
 from failsoft.store.protos import CORRUPT, DOUBLE_TAG, cells_from
 from failsoft.store.reader import Rows
+from failsoft.store.redis.naming import event_time_field, feature_field, key_suffix
 from failsoft.store.redis.protocol import pack_command
 
 Reply = Sequence[bytes | None]
@@ -29,7 +29,7 @@ class HashLayout:
         self.views = group.views
         views = [schema.views[position] for position in self.views]
         self._entity_keys = EntityKeys(schema, group, config)
-        self._project = config.project.encode()
+        self._project = key_suffix(config)
         self._cells = [
             (schema.column_index[feature.name], feature.type)
             for view in views
@@ -39,10 +39,10 @@ class HashLayout:
         is_one_run = lines == list(range(self._cells[0][0], self._cells[0][0] + len(self._cells)))
         self._lines_of_doubles = slice(lines[0], lines[-1] + 1) if is_one_run else None
         fields = [
-            _mmh3(f"{view.table}:{feature.feast_name}")
+            feature_field(view.table, feature.feast_name)
             for view in views
             for feature in view.features
-        ] + [f"_ts:{view.table}".encode() for view in views]
+        ] + [event_time_field(view.table) for view in views]
         self.blank_reply: Reply = (None,) * len(fields)
         command = pack_command(b"HMGET", b"", *fields).replace(b"%", b"%%")
         self._command = command.replace(b"$0\r\n", b"$%d\r\n%b", 1)

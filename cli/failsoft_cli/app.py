@@ -28,7 +28,7 @@ app = typer.Typer(
 
 
 def quoted(command: str, directory: Path) -> str:
-    """A command to suggest. Without `--dir`, it would work on another workspace."""
+    """Format a command to suggest, with `--dir` unless the workspace is the default one."""
     place = "" if directory == DEFAULT_DIR else f" --dir {shlex.quote(str(directory))}"
     return f"`{command}{place}`"
 

@@ -1,4 +1,4 @@
-"""What several commands print: how an export was read, and what came of it."""
+"""Prints the reports on exports, ingests and training that several commands share."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
@@ -31,11 +31,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def print_facts(facts: Mapping[str, Iterable[str]]) -> None:
-    """Each label beside its entries, and not at all if it has none."""
+    """Print each label beside its entries. A label without entries is left out."""
     width = max(map(len, facts)) + 2
     for label, entries in facts.items():
         for index, entry in enumerate(filter(None, entries)):
-            # Names and statuses are a file's text, which must not drive the terminal.
+            # Names and statuses come from a file, and may hold terminal escape codes.
             shown = "".join(char if char.isprintable() else " " for char in entry)
             echo(f"  {'' if index else label:<{width}}{shown}")
 

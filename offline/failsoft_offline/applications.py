@@ -22,7 +22,7 @@ from failsoft.workspace.settings import Settings
 from failsoft_offline.adopt.matching import match_again
 from failsoft_offline.adopt.scoring import score_entities
 from failsoft_offline.adopt.snapshots import forget_entities, refresh_snapshot
-from failsoft_offline.adopt.workspace import owners_config
+from failsoft_offline.adopt.workspace import load_repo_config
 from failsoft_offline.doctor.findings import Checkable, Remedies
 from failsoft_offline.evaluation.train_options import Kind
 from failsoft_offline.feast_repo.registry import registered_views
@@ -203,4 +203,4 @@ class AdoptedApplication:
         return []  # `forget` does not cover the user's store.
 
     def _config(self) -> RepoConfig:
-        return owners_config(self.workspace, self.settings)
+        return load_repo_config(self.workspace, self.settings)

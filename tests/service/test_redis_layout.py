@@ -1,18 +1,21 @@
-"""Our quick spelling of Feast's layout, held equal to Feast's own helpers."""
+"""Checks that our version of Feast's Redis layout equals Feast's own helpers."""
 
 import math
 
 import pytest
-from feast.infra.online_stores.helpers import _redis_key
+from feast.infra.online_stores.helpers import _mmh3, _redis_key
+from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
 from hypothesis import given
 from hypothesis import strategies as st
 
 from failsoft.core.schema import Feature, Key, Schema, View
+from failsoft.store.keys import parse_key, text_keys
 from failsoft.store.protos import entity_key
 from failsoft.store.reader import Rows
 from failsoft.store.redis.layout import HashLayout
+from failsoft.store.redis.naming import feature_field, key_suffix
 from tests.service.site import SCHEMA
 
 CONFIG = RepoConfig(project="p", registry="r", provider="local", entity_key_serialization_version=3)
@@ -35,6 +38,20 @@ def test_keys_are_feasts(types, data):
     layout = HashLayout(schema, schema.key_groups[0], CONFIG)
     ours = layout.keys([[each] for each in row], slice(0, 1))
     assert ours == [_redis_key("p", entity_key(view, keys, row))]
+
+
+@given(join_key=st.text(min_size=1), text=st.text(), version=st.sampled_from([2, 3]))
+def test_a_text_key_is_feasts_and_is_parsed_again(join_key, text, version):
+    feasts = EntityKey(join_keys=[join_key], entity_values=[Value(string_val=text)])
+    (key,) = text_keys(join_key, [text], version)
+    assert key + key_suffix(CONFIG) == _redis_key("p", feasts, version)
+    assert parse_key(key + b"p", (join_key,), version) == (("string",), [text.encode()], b"p")
+    assert parse_key(key, (join_key + "x",), version) is None
+
+
+@given(table=st.text(), feature=st.text())
+def test_fields_are_feasts(table, feature):
+    assert feature_field(table, feature) == _mmh3(f"{table}:{feature}")
 
 
 def double(number):

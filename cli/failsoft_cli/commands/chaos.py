@@ -47,14 +47,14 @@ def add(
         "duration_seconds": duration,
     }
     given = {name: value for name, value in fault.items() if value is not None}
-    echo(_line(_call(directory, url, port, "POST", body=given)))
+    echo(_describe(_call(directory, url, port, "POST", body=given)))
 
 
 @chaos.command("list")
 def list_faults(url: Url = None, port: Port = None, directory: Dir = DEFAULT_DIR) -> None:
     """Show the faults in force."""
     faults = _call(directory, url, port, "GET")["faults"]
-    echo("\n".join(map(_line, faults)) or "No fault is in force.")
+    echo("\n".join(map(_describe, faults)) or "No fault is in force.")
 
 
 @chaos.command()
@@ -67,10 +67,10 @@ def clear(
     """End one fault, or all of them."""
     path = "" if fault_id is None else f"/{quote(fault_id, safe='')}"
     faults = _call(directory, url, port, "DELETE", path)["faults"]
-    echo("\n".join(f"Cleared {_line(fault)}" for fault in faults) or "No fault was in force.")
+    echo("\n".join(f"Cleared {_describe(fault)}" for fault in faults) or "No fault was in force.")
 
 
-def _line(fault: dict[str, Any]) -> str:
+def _describe(fault: dict[str, Any]) -> str:
     parts = [fault["id"], fault["kind"]]
     parts += [",".join(fault[name]) for name in ("views", "features") if name in fault]
     if "ids" in fault:
@@ -108,7 +108,7 @@ def _call(
             f"{shown}/v1/chaos{path}",
             content=None if body is None else json.dumps(body),
             headers={b"Authorization": f"Bearer {token}".encode()},
-            trust_env=url is not None,  # A proxy has no business seeing the token on its way here.
+            trust_env=url is not None,  # The token for a local service must not reach a proxy.
         )
         answer = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

@@ -50,15 +50,15 @@ def demo(
     from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
     from failsoft_offline.shop.materializing import materialize
     from failsoft_offline.shop.simulation import simulate
-    from failsoft_offline.shop.traffic import gentle_traffic
+    from failsoft_offline.shop.traffic import demo_traffic
     from failsoft_offline.shop.training import train
 
     options = reading.export_options(
         column, timezone, date_order, decimal, amounts, encoding, status, customer_ids
     )
-    with demo_at(directory, redis) as staged, ExitStack() as stack:
-        shop = staged.shop
-        choices = Choices(as_of=as_of, replace=True, online_store=staged.online_store, kind="demo")
+    with demo_at(directory, redis) as setup, ExitStack() as stack:
+        shop = setup.shop
+        choices = Choices(as_of=as_of, replace=True, online_store=setup.online_store, kind="demo")
         if orders:
             report, ingested = ingest(shop, export_file(orders), options, choices)
             print_report(report)
@@ -68,15 +68,15 @@ def demo(
         print_ingested(ingested)
         print_trained(train(shop, force=True))
         written = materialize(shop, force=True).customers
-        echo(f"Wrote {counted(written, 'customer')} to {staged.store_description}.")
+        echo(f"Wrote {counted(written, 'customer')} to {setup.store_description}.")
 
-        made_up = None if shop.settings.admin_token else secrets.token_hex(12)
-        customer, has_key = staged.example_customer(), shop.settings.api_key is not None
+        new_token = None if shop.settings.admin_token else secrets.token_hex(12)
+        customer, has_key = setup.example_customer(), shop.settings.api_key is not None
 
         def on_ready(url: str) -> None:
-            _print_requests(url, customer, made_up, has_key)
+            _print_requests(url, customer, new_token, has_key)
             if traffic:
-                stack.enter_context(gentle_traffic(url, shop))
+                stack.enter_context(demo_traffic(url, shop))
 
         server.serve(
             shop.workspace,
@@ -84,13 +84,13 @@ def demo(
             http_port=port,
             as_of=ingested.as_of,
             chaos=True,
-            admin_token=made_up,
+            admin_token=new_token,
             redis_url=redis,
         )
 
 
-def _print_requests(url: str, customer: str, made_up: str | None, has_key: bool) -> None:
-    token = f'-H "Authorization: Bearer {made_up or "$FAILSOFT_ADMIN_TOKEN"}"'
+def _print_requests(url: str, customer: str, new_token: str | None, has_key: bool) -> None:
+    token = f'-H "Authorization: Bearer {new_token or "$FAILSOFT_ADMIN_TOKEN"}"'
 
     def post(path: str, body: object, header: str) -> str:
         headers = f"-H 'Content-Type: application/json' {header}".strip()
@@ -100,7 +100,7 @@ def _print_requests(url: str, customer: str, made_up: str | None, has_key: bool)
     lines = [
         "",
         f"Serving on {url}: the status page is there, and the API at /docs. Ctrl-C stops it.",
-        *([f"Admin token: FAILSOFT_ADMIN_TOKEN={made_up}"] if made_up else []),
+        *([f"Admin token: FAILSOFT_ADMIN_TOKEN={new_token}"] if new_token else []),
         "",
         "Score a customer:",
         post("/v1/score", {"customer_id": customer, "explain": True}, key),

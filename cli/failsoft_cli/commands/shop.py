@@ -1,4 +1,4 @@
-"""`failsoft ingest`, `materialize` and `score`: a shop's orders on their way to scores."""
+"""`failsoft ingest`, `materialize` and `score`."""
 
 import shutil
 import sys

@@ -36,7 +36,7 @@ ForceSnapshot = Annotated[
 
 
 def export_file(name: str) -> Path:
-    """The public data set is kept outside any workspace, and downloaded once."""
+    """Return an export's path. `uci` is downloaded once, to a cache outside the workspace."""
     if name != "uci":
         return Path(name)
     from failsoft_offline.shop.exports import uci

@@ -1,1 +1,1 @@
-"""Serving someone's own Feast repo and pipeline, neither of which is ever written to."""
+"""Serves a user's own Feast repo and pipeline, and never writes to them."""

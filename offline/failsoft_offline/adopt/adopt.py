@@ -1,4 +1,4 @@
-"""`adopt`: everything is read and tried first, so that a refusal changes nothing."""
+"""`adopt`: reads and checks everything before it writes, so that a refusal changes nothing."""
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -19,7 +19,6 @@ from failsoft.scoring.policies import Plans
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings, load_settings
 from failsoft_offline.adopt import pipelines
-from failsoft_offline.adopt import workspace as home
 from failsoft_offline.adopt.build import build_model
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.feature_service import FeatureService
@@ -28,6 +27,12 @@ from failsoft_offline.adopt.matching import match, offered_names
 from failsoft_offline.adopt.positive_class import choose_positive_class
 from failsoft_offline.adopt.profiling import Profile
 from failsoft_offline.adopt.snapshots import OfflineRows
+from failsoft_offline.adopt.workspace import (
+    check_folder,
+    find_repo,
+    load_repo_config,
+    set_up_workspace,
+)
 from failsoft_offline.feast_repo.offline_rows import check_losses
 from failsoft_offline.jobs.locking import locked
 from failsoft_offline.jobs.progress import progress
@@ -66,24 +71,32 @@ def adopt(
     positive_class: str | None = None,
     force: bool = False,
 ) -> Adopted:
-    """`features` names the columns of a pipeline that does not. `force` is the snapshot's."""
-    repo = home.find_repo(feast_repo)
-    home.check_room(workspace, repo)
+    """Publish a user's pipeline in a workspace that serves their Feast repo.
+
+    Args:
+        features: The input columns in order, for a pipeline that was fitted without names.
+        force: Replace the snapshot even if it loses most of its rows.
+
+    Raises:
+        FailsoftError: The repo, the pipeline or the folder cannot be used.
+    """
+    repo = find_repo(feast_repo)
+    check_folder(workspace, repo)
     settings = load_settings(workspace, feast_repo=repo)
-    config = home.owners_config(workspace, settings)
+    config = load_repo_config(workspace, settings)
     if config.entity_key_serialization_version < 2:
         raise AdoptionError(
             "failsoft cannot read keys of an entity_key_serialization_version below 2. "
             "Move the store to version 3, as Feast advises."
         )
-    # Reading the registry makes the repo's modules importable, which they are not for `serve`.
+    # Load it first: reading the registry makes the repo's modules importable, unlike in `serve`.
     pipeline = pipelines.load_pipeline(model_file)
     positive = choose_positive_class(pipeline, positive_class, workspace.model_dir)
     service = FeatureService.read(config, feature_service)
     inputs = pipelines.input_names(pipeline, features, offered_names(service))
     schema, training = _match_and_read(service, pipeline, inputs, training_data)
     with ExitStack() as stack:
-        if workspace.exists():  # Or a `forget` could come between reading rows and writing them.
+        if workspace.exists():  # So that no `forget` runs between reading and writing the rows.
             stack.enter_context(locked(workspace))
         offline = OfflineRows.read(workspace, settings, schema, _schema_in_use(workspace))
         if not force:
@@ -92,22 +105,22 @@ def adopt(
             training = training.spelled_like(_texts(schema, offline))
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
         provenance = _provenance(service, model_file, training_data, training)
-        modelled = build_model(pipeline, profile, training, provenance, positive)
-        Plans(modelled.runner, settings.named_policies, settings.policy)
+        built = build_model(pipeline, profile, training, provenance, positive)
+        Plans(built.runner, settings.named_policies, settings.policy)
         with locked(workspace):
-            home.settle_in(workspace, repo)
+            set_up_workspace(workspace, repo)
             header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)
-            manifest = repository.publish(workspace.model_dir, modelled.model)
-    notes = [*positive.notes, *_near_misses(service, schema), *modelled.notes]
-    notes += _gaps(schema, header, settings)
-    classes, reduced = pipelines.classes_of(pipeline), len(modelled.model.reduced)
+            manifest = repository.publish(workspace.model_dir, built.model)
+    notes = [*positive.notes, *_similar_name_notes(service, schema), *built.notes]
+    notes += _snapshot_notes(schema, header, settings)
+    classes, reduced = pipelines.classes_of(pipeline), len(built.model.reduced)
     return Adopted(manifest, classes, reduced, config.online_store.type, header, notes)
 
 
 def _match_and_read(
     service: FeatureService, pipeline: Any, inputs: list[str], data: TrainingData | None
 ) -> tuple[Schema, Labelled | None]:
-    """Only the pipeline and its rows can tell the type of an input that Feast does not know."""
+    """Build the schema and read the training data, which types the inputs unknown to Feast."""
     categories = pipelines.known_categories(pipeline, inputs)
 
     def type_of(name: str) -> FeatureType:
@@ -156,7 +169,7 @@ def _provenance(
     return provenance
 
 
-def _near_misses(service: FeatureService, schema: Schema) -> list[str]:
+def _similar_name_notes(service: FeatureService, schema: Schema) -> list[str]:
     used = {column.feast_name for column in schema.model_columns}
     unused = {each.name.casefold(): each.name for view in service.views for each in view.fields}
     unused = {folded: name for folded, name in unused.items() if name not in used}
@@ -168,7 +181,7 @@ def _near_misses(service: FeatureService, schema: Schema) -> list[str]:
     ]
 
 
-def _gaps(schema: Schema, snapshot: Header, settings: Settings) -> list[str]:
+def _snapshot_notes(schema: Schema, snapshot: Header, settings: Settings) -> list[str]:
     now = (settings.as_of or datetime.now(UTC)).timestamp()
     notes = []
     for view in schema.views:

@@ -1,4 +1,4 @@
-"""From a pipeline and its rows to a model that the service can load."""
+"""Builds a model that the service can load from a user's pipeline and its rows."""
 
 import warnings
 from collections.abc import Iterable, Iterator
@@ -30,11 +30,11 @@ from failsoft_offline.jobs.progress import progress, track
 
 
 @dataclass(frozen=True)
-class Modelled:
+class BuiltModel:
     model: Model
     runner: Runner
     notes: list[str]
-    """What its owner should know."""
+    """For `adopt` to print."""
 
 
 def build_model(
@@ -43,50 +43,51 @@ def build_model(
     training: Labelled | None,
     provenance: dict[str, Any],
     positive: PositiveClass,
-) -> Modelled:
-    drafts = _drafts(pipeline, profile, bool(training), provenance, positive)
-    trials = _first_that_scores(pipeline, drafts)
-    if cause := contradiction(pipeline, trials.manifest):
+) -> BuiltModel:
+    """Find a manifest that the pipeline scores with, check it, and fit the reduced models."""
+    manifests = _candidates(pipeline, profile, bool(training), provenance, positive)
+    checks = _first_that_scores(pipeline, manifests)
+    if cause := contradiction(pipeline, checks.manifest):
         raise AdoptionError(
             f"The model would give wrong scores: {cause}. Give --features in the fitted order."
         )
-    schema = trials.manifest.schema
-    if texts := [it.name for it in schema.columns if trials.takes_only_nan_for_null_text(it)]:
+    schema = checks.manifest.schema
+    if texts := [it.name for it in schema.columns if checks.takes_only_nan_for_null_text(it)]:
         schema = marked(schema, texts, given_as="text_with_nan")
-        trials = PipelineChecks(Model(replace(trials.manifest, schema=schema), pipeline))
-    trials.check_rows_are_independent(profile)
-    candidates = [column.name for column in schema.columns if column.has_nulls or not training]
-    manifest = replace(trials.manifest, nullable=tuple(filter(trials.takes_null, candidates)))
-    notes = list(_about_null_text(pipeline, manifest, trials))
+        checks = PipelineChecks(Model(replace(checks.manifest, schema=schema), pipeline))
+    checks.check_rows_are_independent(profile)
+    maybe_null = [column.name for column in schema.columns if column.has_nulls or not training]
+    manifest = replace(checks.manifest, nullable=tuple(filter(checks.takes_null, maybe_null)))
+    notes = list(_null_text_notes(pipeline, manifest, checks))
     model = Model(manifest, pipeline)
     if training and losses(schema):
         try:
-            reduced = Model(manifest, pipeline, _fit_reduced(model, training, trials))
-            return Modelled(reduced, Runner(reduced), notes)
+            reduced = Model(manifest, pipeline, _fit_reduced(model, training, checks))
+            return BuiltModel(reduced, Runner(reduced), notes)
         except AdoptionError as cause:
             notes.append(f"There are no reduced models. {cause}")
-        except Exception as cause:  # Fitting runs the owner's code, which may raise anything.
-            said = cause.cause if isinstance(cause, UnfitModelError) else in_brief(cause)
+        except Exception as cause:  # Fitting runs the user's code, which may raise anything.
+            reason = cause.cause if isinstance(cause, UnfitModelError) else in_brief(cause)
             notes.append(
                 "There are no reduced models. The pipeline cannot be fitted again with a view "
-                f"held at its medians: {said}"
+                f"held at its medians: {reason}"
             )
-    return Modelled(model, Runner(model), notes)
+    return BuiltModel(model, Runner(model), notes)
 
 
-def _drafts(
+def _candidates(
     pipeline: Any,
     profile: Profile,
     has_training: bool,
     provenance: dict[str, Any],
     positive: PositiveClass,
 ) -> Iterator[Manifest]:
-    """The likeliest manifest, then the others for what a pipeline does not say about itself."""
+    """Yield the manifests to try, most likely first, for what the pipeline does not record."""
     inputs = profile.schema.inputs
     schema = marked(profile.schema, category_inputs(pipeline, inputs), given_as="category")
     profile, categories = Profile(schema, profile.columns), known_categories(pipeline, inputs)
     check_categories(schema, categories)
-    # A first step of the owner's making keeps no record of what it was fitted on.
+    # A custom first step does not record what it was fitted on.
     is_known = has_names(pipeline) or was_fitted_on_array(pipeline)
     for takes_array in [not has_names(pipeline)] if is_known else [False, True]:
         for seen in (False, True):  # An encoder behind such a step knows 2 and 3, but not 2.5.
@@ -105,9 +106,9 @@ def _drafts(
             )
 
 
-def _first_that_scores(pipeline: Any, drafts: Iterable[Manifest]) -> PipelineChecks:
+def _first_that_scores(pipeline: Any, manifests: Iterable[Manifest]) -> PipelineChecks:
     refusals = []
-    for manifest in drafts:
+    for manifest in manifests:
         try:
             return PipelineChecks(Model(manifest, pipeline))
         except AdoptionError as refusal:
@@ -116,7 +117,7 @@ def _first_that_scores(pipeline: Any, drafts: Iterable[Manifest]) -> PipelineChe
 
 
 def _fit_reduced(
-    model: Model, training: Labelled, trials: PipelineChecks
+    model: Model, training: Labelled, checks: PipelineChecks
 ) -> dict[frozenset[str], Any]:
     manifest = model.manifest
     if missing := missing_sources(manifest.schema, training.rows):
@@ -133,16 +134,16 @@ def _fit_reduced(
 
     with progress("Fitting the pipeline again"):
         again = PipelineChecks(Model(manifest, fitted_without(frozenset())))
-        trials.check_agrees_with(again, training)
+        checks.check_agrees_with(again, training)
     every_loss = track(losses(manifest.schema), "Fitting reduced models")
     return {lost: fitted_without(lost) for lost in every_loss}
 
 
-def _about_null_text(pipeline: Any, manifest: Manifest, trials: PipelineChecks) -> Iterator[str]:
+def _null_text_notes(pipeline: Any, manifest: Manifest, checks: PipelineChecks) -> Iterator[str]:
     in_doubt = set(manifest.nullable) - set(inputs_fitted_with_none(pipeline, manifest.inputs))
     for column in manifest.schema.columns:
         is_null_text = column.type == "string" and column.has_nulls
-        if is_null_text and column.name in in_doubt and trials.tells_none_from_nan(column.name):
+        if is_null_text and column.name in in_doubt and checks.tells_none_from_nan(column.name):
             yield (
                 f"A null in {column.name} comes from Feast as None, and the pipeline scores NaN "
                 "differently. If it was fitted with NaN there, make it treat None the same."

@@ -1,4 +1,4 @@
-"""What a feature service offers, in the terms of a schema."""
+"""Reads a Feast feature service, and converts its views and fields to a schema's types."""
 
 from dataclasses import dataclass
 from typing import Any, Self, cast
@@ -39,7 +39,7 @@ class Projected:
     projection: FeatureViewProjection
     definition: Any
     sources: tuple[Projected, ...] = ()
-    """Of an on-demand view."""
+    """The views that an on-demand view reads."""
 
     @property
     def name(self) -> str:
@@ -51,13 +51,13 @@ class Projected:
 
     @property
     def fields(self) -> list[Field]:
-        """With the view's types: a projection keeps those of the day it was applied."""
+        """The projected fields, with the view's current types. A projection's may be outdated."""
         current = {field.name: field for field in self.definition.features}
         return [current[each.name] for each in self.projection.features if each.name in current]
 
     @property
     def keys(self) -> dict[str, Key]:
-        """The id fields that pick its row, by the entities' own join keys."""
+        """The id fields that select a row, by the entities' own join keys."""
         keys = {}
         for column in () if self.is_on_demand else self.definition.entity_columns:
             if column.dtype.to_value_type() not in _KEY_TYPES:
@@ -110,7 +110,7 @@ class FeatureService:
 
     @property
     def stored_views(self) -> list[Projected]:
-        """Those that it names, and those that its on-demand views read."""
+        """The stored views that the service names, and those that its on-demand views read."""
         every = [each for view in self.views for each in (view, *view.sources)]
         return [view for view in every if not view.is_on_demand]
 
@@ -120,7 +120,7 @@ def is_scalar(field: Field) -> bool:
 
 
 def feature_for(field: Field, name: str, owner: str) -> Feature:
-    """`name` is what the model calls it, and `owner` the view that it is in."""
+    """Convert a field of the view `owner` to a feature that the model calls `name`."""
     if not is_scalar(field):
         raise AdoptionError(
             f"{field.name} of {owner} is a {field.dtype}, and failsoft serves only single numbers, "
@@ -146,7 +146,7 @@ def _resolve(
 
 
 def _flaw(definition: Any) -> str | None:
-    """Why the store or the snapshot would not have the view's rows, and the remedy."""
+    """Explain why the store or the snapshot cannot hold the view's rows. None if both can."""
     if not isinstance(definition, FeatureView):
         return f"is a {type(definition).__name__}. Put its features in an ordinary feature view."
     if not definition.online or not definition.enabled:

@@ -1,4 +1,4 @@
-"""A file of labelled rows, read into a schema's columns."""
+"""Reads a file of labelled rows into a schema's columns."""
 
 import hashlib
 import unicodedata
@@ -27,24 +27,24 @@ class Labelled:
     rows: pd.DataFrame
     """The schema's columns and keys that the file has, which are enough for the pipeline."""
     labels: NDArray[Any]
-    """Spelled as the pipeline's classes, or a regressor's floats."""
+    """Shape (n_rows,). Values of the pipeline's classes, or floats for a regressor."""
     fingerprint: str
-    """The same for the same values, in any order and any kind of file."""
+    """A hash of the values, independent of their order and of the file's format."""
 
     def spelled_like(self, known: Mapping[str, Iterable[object]]) -> Self:
-        """To an encoder, the spaces around a text and the form of its accents are part of it."""
+        """Replace each text with the `known` one that differs only in spaces or Unicode form."""
         rows = self.rows.copy()
         for name in known.keys() & set(rows.columns):
             texts = {each for each in known[name] if isinstance(each, str)}
             if unknown := [it for it in set(rows[name]) - texts if isinstance(it, str)]:
-                by_look = {_look(it): it for it in sorted(texts)}
-                meant = {it: by_look.get(_look(it), it) for it in unknown}
+                by_normal_form = {_normalized(it): it for it in sorted(texts)}
+                meant = {it: by_normal_form.get(_normalized(it), it) for it in unknown}
                 rows[name] = _respelled(rows[name], meant)
         return replace(self, rows=rows)
 
 
 def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
-    """A file like the one that an adopted model's training data came in."""
+    """Read a file with the options, and by default the label, of the model's training data."""
     schema, training = model.manifest.schema, model.manifest.training
     if not (label := label or training.get("label")):
         raise TableError(
@@ -59,7 +59,7 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
 
 
 def headers_for(schema: Schema, label: str) -> Spellings:
-    """A feature may be under the model's name for it, or under either of Feast's."""
+    """List each column's accepted headers: the model's name, and Feast's short and full names."""
     names = [label, *(key.name for key in schema.keys), *(it.name for it in schema.model_columns)]
     headers = {name: [name] for name in names}
     views: list[View | OnDemandView] = [*schema.views, *schema.on_demand]
@@ -109,7 +109,7 @@ def _check_complete(cells: Cells, schema: Schema, label: str) -> None:
         raise TableError(f"{cells.name} has no rows under its header. Give a file with rows.")
 
 
-def _look(text: str) -> str:
+def _normalized(text: str) -> str:
     return unicodedata.normalize("NFKC", text).strip()
 
 
@@ -122,6 +122,6 @@ def _fingerprint(table: pd.DataFrame) -> str:
     coarse = table.astype(dict.fromkeys(table.select_dtypes("float").columns, "float32"))
     for name in coarse.select_dtypes("object"):
         texts = [each for each in coarse[name].unique() if isinstance(each, str)]
-        coarse[name] = _respelled(coarse[name], {text: _look(text) or None for text in texts})
+        coarse[name] = _respelled(coarse[name], {text: _normalized(text) or None for text in texts})
     hashes = pd.util.hash_pandas_object(coarse[sorted(coarse.columns)], index=False)
     return hashlib.sha256(np.sort(hashes.to_numpy()).tobytes()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""Taking an on-demand view out of the registry, so that serving can run it without one."""
+"""Copies an on-demand view from the registry, so that the service can run it without one."""
 
 import re
 
@@ -27,13 +27,13 @@ def check_computable(view: Projected) -> None:
 
 
 def mentions(view: Projected, name: str) -> bool:
-    """Whether the view's function spells out a column's name, short or full."""
+    """Whether the view's function contains a column's name, short or full."""
     source = view.definition.feature_transformation.udf_string
     return bool(re.search(rf"(\b|__){re.escape(name)}\b", source))
 
 
 def portable_definition(view: Projected) -> bytes:
-    """Without dates and data sources, which change while the function stays the same."""
+    """Serialize the view without dates and data sources, which change when the code does not."""
     proto = Proto(spec=view.definition.to_proto().spec)
     for source in proto.spec.sources.values():
         if source.HasField("feature_view_projection"):

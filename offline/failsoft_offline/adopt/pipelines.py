@@ -1,4 +1,4 @@
-"""What a fitted pipeline says about itself: its inputs, its categories and its kind."""
+"""Inspects a fitted pipeline: its inputs, its categories and its kind."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
@@ -30,7 +30,7 @@ def load_pipeline(path: Path) -> Any:
 
 
 def classes_of(pipeline: Any) -> list[Any] | None:
-    """None for a regressor."""
+    """Return a classifier's classes, or None for a regressor."""
     classes = getattr(pipeline, "classes_", None)
     return None if classes is None else pd.Index(classes).tolist()
 
@@ -40,9 +40,9 @@ def has_names(pipeline: Any) -> bool:
 
 
 def input_names(pipeline: Any, given: Sequence[str] | None, offered: Set[str]) -> list[str]:
-    """The columns that it reads, in its order.
+    """Return the columns that the pipeline reads, in its order.
 
-    `given` is what the user says they are, and `offered` has every name that Feast knows.
+    `given` is the value of `--features`, and `offered` has every name that Feast knows.
     """
     fitted, first = fitted_names(pipeline), steps_of(pipeline)[0]
     if fitted is None:
@@ -64,12 +64,12 @@ def input_names(pipeline: Any, given: Sequence[str] | None, offered: Set[str]) -
 
 
 def was_fitted_on_array(pipeline: Any) -> bool:
-    """False also where a first step of the owner's making has kept no record."""
+    """Whether it was fitted on an array. False if a custom first step did not record that."""
     return not has_names(pipeline) and hasattr(steps_of(pipeline)[0], "n_features_in_")
 
 
 def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Cell, ...]]:
-    """By input, for those that reach an encoder unchanged or imputed."""
+    """Return the categories of each input that reaches an encoder unchanged or imputed."""
     names = fitted_names(pipeline) or list(inputs)
     known: dict[str, tuple[Cell, ...]] = {}
     for name, categories in _encoded(pipeline, names):
@@ -80,13 +80,13 @@ def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Ce
 
 
 def inputs_fitted_with_none(pipeline: Any, inputs: Sequence[str]) -> list[str]:
-    """Those whose encoder has None among its categories, as after fitting on Feast's values."""
+    """List the inputs whose encoder has the category None, as after fitting on Feast's values."""
     encoded = _encoded(pipeline, fitted_names(pipeline) or list(inputs))
     return [name for name, categories in encoded if None in list(categories)]
 
 
 def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
-    """Those that a boosted model, with no step before it, was given in pandas' category dtype."""
+    """List the inputs that a boosted model with no earlier step got in pandas' category dtype."""
     first, places = steps_of(pipeline)[0], []
     if hasattr(first, "get_booster"):  # XGBoost
         kinds = first.get_booster().feature_types or ()
@@ -100,11 +100,11 @@ def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
 
 
 def refittable(pipeline: Any) -> Any:
-    """An unfitted copy that fits on `input_names` alone. A search gives its winner."""
-    copy, fitted = _thawed(pipeline), steps_of(pipeline)[0]
+    """Make an unfitted copy that needs only `input_names`. A search gives its best estimator."""
+    copy, fitted = _unfrozen_clone(pipeline), steps_of(pipeline)[0]
     for part in (copy, *copy.get_params().values()):
         if isinstance(part, Pipeline):
-            part.memory = None  # The cache is the owner's folder.
+            part.memory = None  # The cache is the user's folder.
     first, names = steps_of(copy)[0], fitted_names(pipeline)
     if isinstance(first, ColumnTransformer) and names:
         # Positions and selectors would pick other columns once the unused ones are gone.
@@ -113,14 +113,14 @@ def refittable(pipeline: Any) -> Any:
     return copy
 
 
-def _thawed(estimator: Any) -> Any:
-    """A plain clone keeps a frozen step fitted, with all that it knows of the rows and views."""
+def _unfrozen_clone(estimator: Any) -> Any:
+    """Clone an estimator and its frozen steps, which a plain clone would keep fitted."""
     if isinstance(estimator, FrozenEstimator):
-        return _thawed(estimator.estimator)
+        return _unfrozen_clone(estimator.estimator)
     copy = clone(winner(estimator))
     parts = copy.get_params().items()
     return copy.set_params(
-        **{name: _thawed(part) for name, part in parts if isinstance(part, FrozenEstimator)}
+        **{name: _unfrozen_clone(part) for name, part in parts if isinstance(part, FrozenEstimator)}
     )
 
 
@@ -148,7 +148,7 @@ def _has_lightgbms_names(step: Any) -> bool:
 
 
 def _with_spaces(name: str, offered: Set[str]) -> str:
-    """The name as it was before LightGBM rewrote it."""
+    """Return a column's name as it was before LightGBM replaced its spaces."""
     meant = sorted(each for each in offered if lightgbm_spelling(each) == name)
     if len(meant) > 1:
         raise AdoptionError(
@@ -181,7 +181,7 @@ def _branches(splitter: Any, names: Sequence[str]) -> Iterator[tuple[Any, list[s
 
 
 def _picked(columns: Any, names: Sequence[str]) -> str | list[str]:
-    """The names for a ColumnTransformer's way to pick columns. One name alone stays alone."""
+    """Convert a ColumnTransformer's column selector to names. A scalar gives one string."""
     every = pd.Index(names).to_series()
     parts = [columns.start, columns.stop] if isinstance(columns, slice) else columns
     by_name = any(isinstance(part, str) for part in pd.Series(parts, dtype=object))

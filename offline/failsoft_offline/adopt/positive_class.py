@@ -1,4 +1,4 @@
-"""Choosing the class that a binary classifier's score is the probability of."""
+"""Chooses the class that a binary classifier's score is the probability of."""
 
 import warnings
 from contextlib import suppress
@@ -26,7 +26,7 @@ class PositiveClass(NamedTuple):
 
 
 def choose_positive_class(pipeline: Any, given: str | None, model_dir: Path) -> PositiveClass:
-    """The first of: `given`, the workspace's class, the model's `pos_label`, and 1, true or yes."""
+    """Use `given`, else the workspace's class, else `pos_label`, else 1, true or yes."""
     classes = classes_of(pipeline) or []
     if len(classes) != 2:
         if given is not None:
@@ -44,7 +44,7 @@ def choose_positive_class(pipeline: Any, given: str | None, model_dir: Path) -> 
 
 
 def _default_class(pipeline: Any, classes: list[Any], in_use: str | None) -> tuple[Any, list[str]]:
-    """The class, and notes for the model's owner."""
+    """Return the class, and notes for the user."""
     pos_label = _pos_label(pipeline)
     own = None if pos_label is None else class_named(classes, pos_label)
     if in_use is not None and (kept := class_named(classes, in_use)) is not None:

@@ -1,4 +1,4 @@
-"""What the rows say about each column: whether it has nulls, and what is typical of it."""
+"""Profiles each column: whether it has nulls, and its typical value."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -37,27 +37,29 @@ class Profile:
         return cls(marked(schema, with_nulls, has_nulls=True), columns)
 
     def statistics(self, categories: Categories, *, seen: bool) -> dict[str, Statistics]:
-        """For every column, even one without a value: an imputer may well take that.
+        """Compute statistics for every column, even an empty one, which an imputer may accept.
 
         With `seen`, the median of an even count is the lower of the middle two.
         """
         return {it.name: self._statistics(it, categories, seen) for it in self.schema.columns}
 
     def example(self, categories: Categories) -> dict[str, Cell]:
-        """A value for each key that is an input. The commonest id would be no more typical."""
+        """Return an example value for each key that is also an input of the model."""
         example = {}
         for key in self.schema.key_inputs.values():
             seen = cells_of(key, self._known(key)[:1]).tolist()
-            example[key.name] = next(iter([*categories.get(key.name, ()), *seen]), _blank(key))
+            example[key.name] = next(
+                iter([*categories.get(key.name, ()), *seen]), _placeholder(key)
+            )
         return example
 
     def _statistics(self, column: Feature, categories: Categories, seen: bool) -> Statistics:
         values = self._known(column)
-        if known := categories.get(column.name):  # Even of numbers: their median may be none.
+        if known := categories.get(column.name):  # A median might not be a known category.
             counts = pd.Series(cells_of(column, values)).value_counts().to_dict()
             return Statistics(max(known, key=lambda category: counts.get(category, 0)))
         computed = column_statistics(values.to_frame(column.name), [column])
-        statistics = computed.get(column.name, Statistics(_blank(column)))
+        statistics = computed.get(column.name, Statistics(_placeholder(column)))
         if column.is_number and len(values):
             cells = pd.Series(cells_of(column, values), dtype=float)
             if column.given_as == "category":
@@ -71,7 +73,7 @@ class Profile:
 
 
 def marked(schema: Schema, names: Collection[str], **marks: Any) -> Schema:
-    """With those fields of the named features set."""
+    """Return the schema with the fields in `marks` set on the named features."""
 
     def mark(features: tuple[Feature, ...]) -> tuple[Feature, ...]:
         return tuple(replace(it, **marks) if it.name in names else it for it in features)
@@ -85,7 +87,7 @@ def marked(schema: Schema, names: Collection[str], **marks: Any) -> Schema:
 
 
 def check_categories(schema: Schema, categories: Categories) -> None:
-    """An encoder that ignores what it does not know would ignore the whole column."""
+    """Refuse categories of another type than their column, which an encoder might ignore."""
     for column in schema.model_columns:
         if known := categories.get(column.name):
             knows_text = any(isinstance(category, str) for category in known)
@@ -96,6 +98,6 @@ def check_categories(schema: Schema, categories: Categories) -> None:
                 )
 
 
-def _blank(column: Feature) -> Cell:
-    """For a column that nothing is known of. A zero might be divided by."""
+def _placeholder(column: Feature) -> Cell:
+    """Return a value for a column without data. It is not zero, in case the model divides by it."""
     return "" if column.type in ("string", "bytes") else 1

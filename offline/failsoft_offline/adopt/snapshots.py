@@ -1,4 +1,4 @@
-"""An adopted workspace's snapshot. It also serves the model that `rollback` would bring back."""
+"""Writes an adopted workspace's snapshot, for the current model and the one before it."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,7 +17,7 @@ from failsoft.model.repository import current_manifest, previous_manifest
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
-from failsoft_offline.adopt.workspace import owners_config
+from failsoft_offline.adopt.workspace import load_repo_config
 from failsoft_offline.feast_repo.offline_rows import Frames, check_losses, latest_rows
 from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.jobs import forgetting
@@ -35,11 +35,11 @@ class OfflineRows:
     def read(
         cls, workspace: Workspace, settings: Settings, schema: Schema, older: Schema | None = None
     ) -> Self:
-        """With the features of an `older` schema too, if the repo still has them."""
-        if older and (both := _joined(schema, older)) != schema:
+        """Read the rows, with the features of an `older` schema if the repo still has them."""
+        if older and (both := _merged_schema(schema, older)) != schema:
             with suppress(FailsoftError):
                 return cls.read(workspace, settings, both)
-        config = owners_config(workspace, settings)
+        config = load_repo_config(workspace, settings)
         clock = settings.as_of or datetime.now(UTC)
         views, forgotten = registered_views(config, schema), Forgotten.of(workspace)
         frames = latest_rows(config, views, schema, clock, forgotten)
@@ -48,7 +48,7 @@ class OfflineRows:
 
 
 def check_types(schema: Schema, frames: Frames) -> None:
-    """Nothing holds a source to the types that its view declares."""
+    """Check that each source has the types that its view declares. Feast does not check this."""
     for view in schema.views:
         for feature in (each for each in view.features if each.type != "string"):
             try:
@@ -63,7 +63,7 @@ def check_types(schema: Schema, frames: Frames) -> None:
 def refresh_snapshot(
     workspace: Workspace, settings: Settings, *, force: bool = False, leaving: int = 0
 ) -> Header:
-    """Without `force`, it refuses to lose most rows, not counting those known to be `leaving`."""
+    """Write the snapshot from the offline store. `force` skips `check_losses`."""
     with locked(workspace):
         manifest = current_manifest(workspace.model_dir)
         previous = previous_manifest(workspace.model_dir, manifest)
@@ -88,19 +88,19 @@ def forget_entities(
     return forgetting.Erased(count)
 
 
-def _joined(schema: Schema, older: Schema) -> Schema:
-    """`schema`, with whatever of the older one does not contradict it."""
+def _merged_schema(schema: Schema, older: Schema) -> Schema:
+    """Add the older schema's keys, views and features to `schema`, unless they conflict."""
     keys = {key.name: key for key in (*older.keys, *schema.keys)}
     if not set(older.keys) <= set(keys.values()):
         return schema
     views = {view.name: view for view in schema.views}
     for view in older.views:
-        views[view.name] = _widened(views.get(view.name, view), view)
+        views[view.name] = _merged_view(views.get(view.name, view), view)
     every_key = tuple(dict.fromkeys((*schema.keys, *older.keys)))
     return replace(schema, keys=every_key, views=tuple(views.values()))
 
 
-def _widened(view: View, older: View) -> View:
+def _merged_view(view: View, older: View) -> View:
     if (view.table, view.keys) != (older.table, older.keys):
         return view
     taken = {name for each in view.features for name in (each.name, each.feast_name)}

@@ -1,4 +1,4 @@
-"""How an adopted workspace refers to the Feast repo that it serves."""
+"""Links an adopted workspace to the Feast repo that it serves."""
 
 import os
 import re
@@ -19,21 +19,21 @@ from failsoft_offline.jobs.locking import check_vacant
 _COPY_HEAD = (
     "# How to reach the store where the Feast repo is absent. `failsoft adopt` writes it.\n"
 )
-_ABOUT_THE_STORE = ("type", "redis_type", "sentinel_master", "connection_string")
+_STORE_OPTIONS = ("type", "redis_type", "sentinel_master", "connection_string")
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 _MASKED = re.compile(r"\$<(\w+)>")
-"""YAML would take a variable's braces for its own."""
+"""A variable without braces, which YAML would parse as a mapping."""
 
 
 def find_repo(given: Path) -> Path:
-    """`feast init` puts the repo in a folder under the one that it names."""
+    """Find the repo in `given`, or in the subfolder where `feast init` puts it."""
     for folder in (given, given / "feature_repo"):
         if (folder / CONFIG_FILE).is_file():
             return folder.resolve()
     raise AdoptionError(f"There is no {CONFIG_FILE} in {given}. Give --feast-repo its folder.")
 
 
-def check_room(workspace: Workspace, repo: Path) -> None:
+def check_folder(workspace: Workspace, repo: Path) -> None:
     root = workspace.root
     if root.resolve().is_relative_to(repo):
         raise WorkspaceError(
@@ -51,8 +51,8 @@ def check_room(workspace: Workspace, repo: Path) -> None:
         )
 
 
-def owners_config(workspace: Workspace, settings: Settings) -> RepoConfig:
-    """The repo's own configuration, for the commands that need its registry or offline store."""
+def load_repo_config(workspace: Workspace, settings: Settings) -> RepoConfig:
+    """Load the repo's own configuration, which has its registry and its offline store."""
     if not (repo := _repo_of(workspace, settings)).exists():
         raise AdoptionError(
             f"The Feast repo is not at {repo}. Set feast_repo in {workspace.settings_file}, "
@@ -61,7 +61,7 @@ def owners_config(workspace: Workspace, settings: Settings) -> RepoConfig:
     return load_feast_config(workspace, settings)
 
 
-def settle_in(workspace: Workspace, repo: Path) -> None:
+def set_up_workspace(workspace: Workspace, repo: Path) -> None:
     """Make the folder an adopted workspace of that repo, keeping any settings that it has."""
     workspace.record(Facts(kind="adopted"))
     write_default_settings(workspace)
@@ -88,7 +88,7 @@ def _copy_address(workspace: Workspace, repo: Path) -> None:
     if not isinstance(store, dict) or _expanded(str(store.get("type"))) != "redis":
         copied_config_file(workspace).unlink(missing_ok=True)
         return
-    store = {name: store[name] for name in _ABOUT_THE_STORE if name in store}
+    store = {name: store[name] for name in _STORE_OPTIONS if name in store}
     if "connection_string" in store:
         parts = store["connection_string"].split(",")
         store["connection_string"] = ",".join(map(_without_secret, parts))

@@ -1,4 +1,4 @@
-"""How the schema that a model was published with differs from what Feast has today."""
+"""Compares a published model's schema with Feast's current definitions."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,7 @@ from failsoft_offline.adopt.on_demand import source_code
 
 
 def differences(published: Schema, current: Schema) -> Iterator[str]:
-    """As "X is A in the model and B in Feast"."""
+    """Describe each difference as "X is A in the model and B in Feast"."""
     ours, theirs = _facts(published), _facts(current)
     for what in ours | theirs:
         if ours.get(what) != theirs.get(what):

@@ -1,1 +1,1 @@
-"""Reads any Feast repo's registry and offline store."""
+"""Reads any Feast repo's registry and stores."""

@@ -1,4 +1,4 @@
-"""Building the snapshot from Feast's offline store, for any repo. The repo is only read."""
+"""Reads the snapshot's rows from the offline store of any Feast repo."""
 
 from collections.abc import Mapping
 from contextlib import chdir
@@ -20,7 +20,7 @@ from failsoft_offline.jobs.progress import track
 Frames = Mapping[str, pd.DataFrame]
 """By view, as `write_snapshot` takes them."""
 
-DAWN = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def latest_rows(
@@ -30,7 +30,7 @@ def latest_rows(
     clock: datetime,
     forgotten: Forgotten,
 ) -> Frames:
-    """Each entity's latest row that is not after `clock`. Expired rows stay, for `stale`."""
+    """Read each entity's latest row that is not after `clock`. Expired rows stay, for `stale`."""
     keys = {key.name: key for key in schema.keys}
     frames = {}
     for view in track(schema.views, "Reading the offline store"):
@@ -42,7 +42,7 @@ def latest_rows(
                 rows = rows[~forgotten.among(join_key, rows[name])].copy()
         except FailsoftError:
             raise
-        except Exception as cause:  # As does each offline store.
+        except Exception as cause:  # Each offline store has its own error types.
             raise SnapshotError(
                 f"Feast's offline store cannot give the rows of {view.name}: {cause!r}. "
                 f"Check that view's source in {config.repo_path}."
@@ -52,7 +52,7 @@ def latest_rows(
 
 
 def check_losses(workspace: Workspace, frames: Frames, *, leaving: int = 0) -> None:
-    """Refuse rows that are under half of a good snapshot's, less those known to be `leaving`."""
+    """Raise `SnapshotError` if a view loses over half of its rows, apart from `leaving` rows."""
     try:
         held = Snapshot(workspace.snapshot_file).header.rows
     except SnapshotError:
@@ -68,7 +68,7 @@ def check_losses(workspace: Workspace, frames: Frames, *, leaving: int = 0) -> N
 def pull_latest(
     config: RepoConfig, definition: FeatureView, view: View, clock: datetime
 ) -> pd.DataFrame:
-    """The rows under the schema's names, which a field mapping and a projection may both change."""
+    """Read one view's latest rows, and rename the source's columns to the schema's names."""
     source = definition.batch_source
     if source is None:
         raise SnapshotError(
@@ -93,7 +93,7 @@ def pull_latest(
             feature_name_columns=[column for column in features.values() if column not in others],
             timestamp_field=time,
             created_timestamp_column=created or None,
-            start_date=DAWN,
+            start_date=EPOCH,
             end_date=clock,
         )
         # As objects, whole numbers with nulls among them stay exact.

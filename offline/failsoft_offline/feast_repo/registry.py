@@ -1,4 +1,4 @@
-"""Reading a Feast registry. Feast's own classes complete or create one as they open it."""
+"""Reads a Feast registry without writing to it, which Feast's own classes do on opening."""
 
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
@@ -39,7 +39,7 @@ class _SqlRegistry(SqlRegistry):
 
 @contextmanager
 def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
-    """The registry, which is known to hold the configured project."""
+    """Open the registry, and check that it has the configured project. Raises `RegistryError`."""
     repo = Path(config.repo_path or "")
     allow_user_code(repo)
     try:
@@ -65,7 +65,7 @@ def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
 
 
 def registered_views(config: RepoConfig, schema: Schema) -> dict[str, Any]:
-    """The registry's definition of each of the schema's views."""
+    """Return the registry's definition of each of the schema's views."""
     with reading_registry(config) as registry:
         return {
             view.name: registered_view(registry, config, view.feast_name, _pinned_to(view))

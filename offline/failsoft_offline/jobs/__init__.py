@@ -1,1 +1,1 @@
-"""What every command needs: a lock, progress bars and a private Redis."""
+"""What the commands share: a lock, progress bars, a private Redis and `forget`'s steps."""

@@ -1,4 +1,4 @@
-"""One command at a time changes a workspace. The service and other readers never wait."""
+"""Lets one command at a time change a workspace. The service and other readers never wait."""
 
 import errno
 import os
@@ -20,7 +20,7 @@ def locked(workspace: Workspace) -> Iterator[Path]:
     """Wait for other commands, and yield a scratch folder that lasts as long as the lock.
 
     The same thread may take it again. The system frees it when its holder is killed, and the
-    next holder clears away what that one left half written.
+    next holder deletes the partly written files.
     """
     scratch = workspace.root / ".failsoft-scratch"
     lock = FileLock(workspace.root.resolve() / ".lock", is_singleton=True)

@@ -1,4 +1,4 @@
-"""A `redis-server` of our own on loopback, for the demo, replays, tests and drills."""
+"""Runs a private `redis-server` on loopback, for the demo, replays, tests and drills."""
 
 import shutil
 import socket
@@ -13,7 +13,7 @@ from failsoft.errors import StoreError
 
 _START_SECONDS = 20
 _WATCHDOG = 'read -r _; kill -9 "$0"; rm -r "$1"'
-"""Its input ends when we do, even by SIGKILL."""
+"""Stops Redis when its input closes, which happens even if this process gets SIGKILL."""
 
 
 def free_port() -> int:
@@ -57,8 +57,8 @@ class PrivateRedis:
         self._watchdog = subprocess.Popen(
             ["sh", "-c", _WATCHDOG, str(self.process.pid), self.directory], stdin=subprocess.PIPE
         )
-        give_up = time.monotonic() + _START_SECONDS
-        while self.process.poll() is None and time.monotonic() < give_up:
+        deadline = time.monotonic() + _START_SECONDS
+        while self.process.poll() is None and time.monotonic() < deadline:
             with socket.socket() as probe:
                 if probe.connect_ex(("127.0.0.1", self.port)) == 0:
                     return

@@ -1,4 +1,4 @@
-"""`score`: scored rows as a ranking, and that as a CSV."""
+"""`score`: ranks scored rows, and writes the ranking as a CSV."""
 
 import re
 from typing import IO
@@ -11,7 +11,7 @@ _FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"
 
 
 def ranked(scored: pd.DataFrame, top: str | None = None) -> pd.DataFrame:
-    """Highest score first, with a `rank`. `top` is a number of rows, or a share such as `20%`.
+    """Sort by descending score, and add `rank`. `top` is a row count or a share such as `20%`.
 
     Rows without a score are left out, and a share is of the rows that have one.
     """
@@ -22,7 +22,7 @@ def ranked(scored: pd.DataFrame, top: str | None = None) -> pd.DataFrame:
 
 
 def describe_unscored(scored: pd.DataFrame) -> str | None:
-    """How many rows have no score, and the most frequent cause. None if all have one."""
+    """Say how many rows have no score, and the most frequent cause. None if all have one."""
     unscored = scored[scored["score"].isna()]
     if unscored.empty:
         return None
@@ -33,12 +33,12 @@ def describe_unscored(scored: pd.DataFrame) -> str | None:
 
 
 def write_csv(rows: pd.DataFrame, out: IO[bytes]) -> None:
-    """A spreadsheet runs no cell of it, and reads its accents right."""
+    """Write a CSV in which a spreadsheet runs no formula and shows accents correctly."""
     texts = {
         str(name): rows[name].astype("string[python]").str.replace(_FORMULA, "'", regex=True)
         for name in rows.select_dtypes(["object", "string"])
     }
-    # Excel needs the byte order mark to see UTF-8; other readers are spared it where they can be.
+    # Excel needs a byte order mark to detect UTF-8. Other readers dislike it, so ASCII gets none.
     plain = all("".join(cells.dropna()).isascii() for cells in texts.values())
     encoding = "utf-8" if plain else "utf-8-sig"
     rows.assign(**texts).to_csv(out, index=False, encoding=encoding, lineterminator="\r\n")

@@ -1,1 +1,1 @@
-"""A shop's way from order lines to features, a model and a filled store."""
+"""The shop application: turns order lines into features, a model and a filled store."""

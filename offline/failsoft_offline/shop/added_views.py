@@ -1,4 +1,4 @@
-"""Materializing the feature views that a shop's owner has added to its Feast repo."""
+"""Materializes the feature views that a shop's owner has added to its Feast repo."""
 
 import io
 from collections.abc import Iterable
@@ -10,7 +10,7 @@ from feast import FeatureStore, FeatureView
 from failsoft.core.schema import View
 from failsoft.errors import SnapshotError
 from failsoft.workspace.forgotten import Forgotten
-from failsoft_offline.feast_repo.offline_rows import DAWN, pull_latest
+from failsoft_offline.feast_repo.offline_rows import EPOCH, pull_latest
 from failsoft_offline.feast_repo.online_store import STORE_ERRORS
 from failsoft_offline.shop.features import KEY
 from failsoft_offline.shop.layout import Shop
@@ -18,7 +18,7 @@ from failsoft_offline.shop.online_store import delete_customers
 
 
 def materialize_added(shop: Shop, store: FeatureStore, views: Iterable[FeatureView]) -> None:
-    """They may hold any type and entity, so Feast writes them."""
+    """Let Feast materialize the views, because they may have any types and entities."""
     for view in views:
         try:
             _materialize(shop, store, view)
@@ -39,7 +39,7 @@ def _materialize(shop: Shop, store: FeatureStore, view: FeatureView) -> None:
         # A correction is no newer than the stored row. Other sources' rows may have been pushed.
         config.online_store.skip_dedup = from_ingest
     with redirect_stdout(io.StringIO()):
-        store.materialize(DAWN, until, [view.name])
+        store.materialize(EPOCH, until, [view.name])
 
     forgotten = Forgotten.of(shop.workspace)
     if forgotten.hashes and view.join_keys == [KEY] and not from_ingest:

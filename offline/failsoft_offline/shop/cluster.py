@@ -1,4 +1,4 @@
-"""Computing features on a Dask cluster. Lines are sent to it, so it needs no shared disk."""
+"""Computes features on a Dask cluster. Lines are sent to it, so it needs no shared disk."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -17,7 +17,7 @@ _CONNECT_SECONDS = 10
 
 @contextmanager
 def mapper_at(scheduler: str | None) -> Iterator[Mapper]:
-    """`map` on the cluster of that scheduler, or in this process if there is none."""
+    """Yield a `map` that runs on that scheduler's cluster, or in this process without one."""
     if scheduler is None:
         yield map
         return
@@ -50,7 +50,7 @@ def mapper_at(scheduler: str | None) -> Iterator[Mapper]:
 def _map(
     client: Any, work: Callable[[pa.Table], pd.DataFrame], groups: Iterable[pa.Table]
 ) -> Iterator[pd.DataFrame]:
-    """Results in order. Only enough groups are sent ahead to keep every thread busy."""
+    """Yield results in order. Only enough groups are sent ahead to keep every thread busy."""
     ahead = 2 * sum(client.nthreads().values())
     running: deque[Any] = deque()
     for group in groups:

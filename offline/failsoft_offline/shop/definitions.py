@@ -1,4 +1,4 @@
-"""What a shop's Feast definitions say, and putting them in the registry."""
+"""Loads a shop's Feast definitions, and applies them to the registry."""
 
 import runpy
 import sys
@@ -31,7 +31,7 @@ class Definitions:
 
 
 def load_definitions(shop: Shop | None = None) -> Definitions:
-    """Those of a shop, whose owner may have changed a ttl, or else those that ship."""
+    """Load a shop's definitions, which its owner may have edited, or else the default ones."""
     path = (shop.repo if shop else SHIPPED_REPO) / DEFINITIONS
     email_ids = bool(shop and Orders(shop.orders_file).summary.reading.email_ids)
     try:
@@ -57,7 +57,7 @@ def load_definitions(shop: Shop | None = None) -> Definitions:
 
 
 def repo_contents(shop: Shop) -> RepoContents:
-    """All that `feast apply` would find, in any file, with what the owner has added."""
+    """Load every object that `feast apply` would find, including those that the owner added."""
     repo = shop.repo.resolve()
     try:
         with _importing_from(repo), chdir(repo):
@@ -71,10 +71,10 @@ def repo_contents(shop: Shop) -> RepoContents:
 
 @contextmanager
 def registering(config: RepoConfig, contents: RepoContents) -> Iterator[FeatureStore]:
-    """`feast apply`, and yield the store. A damaged registry is built again.
+    """Do what `feast apply` does, and yield the store. A damaged registry is built again.
 
     Feast rewrites a registry file in place, so it is given a copy, which replaces the registry
-    when the block ends well. Readers never meet a torn file, or a view in mid-materialization.
+    if the block succeeds. Readers never see a partial file, or a view that is being materialized.
     """
     with _registry_copy(config):
         store = FeatureStore(repo_path=str(config.repo_path), config=config)
@@ -91,7 +91,7 @@ def registering(config: RepoConfig, contents: RepoContents) -> Iterator[FeatureS
 
 @contextmanager
 def _importing_from(repo: Path) -> Iterator[None]:
-    """A repo's files may import each other. Another repo's files may have the same names."""
+    """Let a repo's files import each other, then unload them: other repos use the same names."""
     allow_user_code()
     known = set(sys.modules)
     sys.path.insert(0, str(repo))

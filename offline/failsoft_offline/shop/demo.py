@@ -1,4 +1,4 @@
-"""The demo's workspace and store, which it keeps apart from any real shop's."""
+"""Sets up the demo's workspace and store, separate from any real shop's."""
 
 import signal
 import sys
@@ -26,14 +26,14 @@ class Demo:
     store_description: str
 
     def example_customer(self) -> str:
-        """The one that the README asks for, or else the most frequent buyer."""
+        """Return the customer that the README uses, or else the most frequent buyer."""
         frequency = read_features(self.shop).set_index(KEY)["frequency"]
         return str(REGULAR if str(REGULAR) in frequency else frequency.idxmax())
 
 
 @contextmanager
 def demo_at(root: Path, redis_url: str | None) -> Iterator[Demo]:
-    """Claim a workspace and provide a store, until the block ends or the process is told to."""
+    """Lock a workspace and provide a store, until the block ends or a signal stops the process."""
     shop = Shop.at(root, redis_url=redis_url)
     if shop.workspace.exists() and shop.workspace.facts().kind != "demo":
         raise WorkspaceError(
@@ -64,7 +64,7 @@ def demo_at(root: Path, redis_url: str | None) -> Iterator[Demo]:
 
 
 def _back_to_sqlite(shop: Shop) -> None:
-    """The private Redis is about to go, and anything may take its port."""
+    """Switch to SQLite before the private Redis stops, as another program may get its port."""
     shop.sqlite_file.unlink(missing_ok=True)  # Any rows there are an earlier demo's.
     if shop.features_file.exists():
         shop.use_store(store_at(None))

@@ -1,4 +1,4 @@
-"""The six features and the label at any cutoff, for training, serving, replays and studies."""
+"""Computes the six features and the label at any cutoff, from order lines."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -15,7 +15,7 @@ LABEL = "label"
 LABEL_WINDOW = timedelta(days=30)
 
 LINE_COLUMNS = ("customer", "time", "order", "product", "amount", "is_return")
-"""What the features need of a line."""
+"""The columns of an order line that the features need."""
 
 _DAY = np.timedelta64(1, "D")
 # Whole millionths add up exactly, so money does not depend on the order of the lines.
@@ -25,7 +25,7 @@ _MILLIONTHS = 1e6
 def features_at(
     lines: pd.DataFrame, cutoffs: Sequence[datetime], *, labelled: bool = False
 ) -> pd.DataFrame:
-    """A row for each cutoff and each customer with a line strictly before it.
+    """Return a row for each cutoff and each customer with a line strictly before it.
 
     The columns are `CUTOFF`, `KEY` and `FEATURES`. `labelled` adds `LABEL`: whether the customer
     bought within `LABEL_WINDOW` from the cutoff.
@@ -43,7 +43,7 @@ def features_at(
 
 
 class _Histories:
-    """Lines in order of customer and time, so that those before a cutoff lead each history."""
+    """Order lines sorted by customer and time, in arrays of shape (n_lines,)."""
 
     def __init__(self, lines: pd.DataFrame) -> None:
         owners, self._customers = pd.factorize(lines["customer"], sort=True)
@@ -57,7 +57,7 @@ class _Histories:
         self._new_products = self._first_purchases(pd.factorize(lines["product"])[0][in_order])
 
     def features(self, cutoff: np.datetime64) -> pd.DataFrame:
-        """Indexed by each customer's position."""
+        """Compute the features at a cutoff, indexed by each customer's position."""
         before = self._times < cutoff
         counts = self._sum(before)
         known = np.flatnonzero(counts)
@@ -83,7 +83,7 @@ class _Histories:
         return totals
 
     def _first_purchases(self, codes: NDArray[np.intp]) -> NDArray[np.bool_]:
-        """The lines that are their customer's first purchase with that code. -1 is no code."""
+        """Mark the lines that are their customer's first purchase with that code. -1 is no code."""
         bought = np.flatnonzero(~self._returns & (codes >= 0))
         pairs = self._owners[bought] * len(codes) + codes[bought]
         firsts = np.zeros(len(codes), dtype=bool)

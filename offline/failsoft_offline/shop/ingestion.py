@@ -1,6 +1,6 @@
 """`ingest`: add order lines to a shop, and compute its features.
 
-All is made in the scratch folder first, so that a mistake or a full disk changes nothing.
+Files are written in the scratch folder first, so that a mistake or a full disk changes nothing.
 """
 
 import hashlib
@@ -57,16 +57,17 @@ class Choices:
 class Ingested:
     as_of: datetime
     lines: int
-    """All that the shop now holds."""
+    """The shop's total, including earlier exports."""
     customers: int
-    """Those with features."""
+    """The customers who have features."""
     departed: int
-    """Those who will leave the store when it is next materialized."""
+    """The customers who will be deleted from the store when it is next materialized."""
 
 
 def ingest(
     shop: Shop, export: Path, options: ExportOptions, choices: Choices
 ) -> tuple[ExportReport, Ingested]:
+    """Merge an export into the shop's order lines. An `ExportError` leaves the shop unchanged."""
     with shop.changing(create=True) as scratch, mapper_at(choices.scheduler) as mapper:
         earlier = _earlier_reading(shop, choices)
         remembered = None

@@ -1,4 +1,4 @@
-"""What a shop's workspace holds beyond any other, and the making of its Feast repo."""
+"""Locates the files that only a shop's workspace has, and creates its Feast repo."""
 
 import hashlib
 import re
@@ -32,7 +32,7 @@ class Shop:
 
     @classmethod
     def at(cls, root: Path, **flags: Any) -> Self:
-        """The shop in a folder, which need not exist yet. `flags` are fields of `Settings`."""
+        """Open the shop in a folder, which need not exist yet. `flags` are fields of `Settings`."""
         if root.is_file():
             raise WorkspaceError(f"{root} is a file. Name the workspace's folder with --dir.")
         return cls(Workspace(root), load_settings(Workspace(root), **flags))
@@ -43,7 +43,7 @@ class Shop:
 
     @property
     def departed_file(self) -> Path:
-        """The customers who have no features any more, until they have left the online store."""
+        """Lists the customers who lost their features and are still in the online store."""
         return self.workspace.root / "departed_customers.parquet"
 
     @property
@@ -81,7 +81,7 @@ class Shop:
             yield scratch
 
     def complete_repo(self) -> None:
-        """Add what the Feast repo lacks."""
+        """Create the Feast repo's files that are missing."""
         if not (self.repo / DEFINITIONS).exists():
             replace_bytes(self.repo / DEFINITIONS, (SHIPPED_REPO / DEFINITIONS).read_bytes())
         if not (self.repo / _CONFIGURATION).exists():
@@ -90,7 +90,7 @@ class Shop:
             replace_bytes(self.repo / _CONFIGURATION, own.encode())
 
     def use_store(self, online_store: dict[str, str]) -> None:
-        """A store of the same type keeps its other options, such as `key_ttl_seconds`."""
+        """Set the online store. One of the same type keeps options such as `key_ttl_seconds`."""
         configuration = _configuration(self.repo)
         earlier = configuration.get("online_store")
         if isinstance(earlier, dict) and earlier.get("type") == online_store["type"]:
@@ -101,7 +101,7 @@ class Shop:
             replace_bytes(self.repo / _CONFIGURATION, text.encode())
 
     def _new_project(self) -> str:
-        """Redis keys end in the project, so shops that share a Redis must not share that.
+        """Name the project after the folder, so that shops in one Redis get different keys.
 
         A workspace that is made again in the same place finds its own rows again.
         """
@@ -112,7 +112,7 @@ class Shop:
 
 
 def store_at(redis_url: str | None) -> dict[str, str]:
-    """Feast's `online_store` for a Redis, or for SQLite. Passwords become variables."""
+    """Build Feast's `online_store` for a Redis, or for SQLite. Passwords become variables."""
     if redis_url is None:
         return dict(_configuration(SHIPPED_REPO)["online_store"])
     address = re.sub(
@@ -124,7 +124,7 @@ def store_at(redis_url: str | None) -> dict[str, str]:
 
 
 def _configuration(repo: Path) -> dict[str, Any]:
-    """As written, with its variables unexpanded."""
+    """Read feature_store.yaml without expanding its variables."""
     try:
         return dict(yaml.safe_load((repo / _CONFIGURATION).read_bytes()))
     except yaml.YAMLError, TypeError, ValueError:

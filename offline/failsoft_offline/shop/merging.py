@@ -1,4 +1,4 @@
-"""Adding an export's lines to the stored ones. DuckDB sorts them, on disk if need be."""
+"""Adds an export's lines to the stored ones. DuckDB sorts them, on disk if necessary."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -49,16 +49,16 @@ ORDER BY customer, time, "order", is_return, position
 def merged(
     stored: Path | None, export: Path, scratch: Path, *, numbering: bool = False
 ) -> Iterator[pa.Table]:
-    """The lines that count after the export, in order of customer and time.
+    """Yield the stored and the new lines without duplicates, sorted by customer and time.
 
     With `numbering`, an order also replaces its customer's unnumbered lines of the same time.
     """
     kept = _STORED.format(_NOT_NUMBERED_SINCE if numbering else "read_parquet($stored)")
     sources = [path for path in (stored, export) if path]
     # With nothing stored, the first part has no copies to replace.
-    parameters = {"export": literally(export), "replacing": 0 if stored else 1}
+    parameters = {"export": escape_glob(export), "replacing": 0 if stored else 1}
     if stored:
-        parameters["stored"] = literally(stored)
+        parameters["stored"] = escape_glob(stored)
     total = sum(pq.read_metadata(path).num_rows for path in sources)
     with database_in(scratch) as database, progress("Sorting", total) as advance:
         query = database.sql(_MERGE.format(stored=kept if stored else ""), params=parameters)
@@ -81,6 +81,6 @@ def database_in(scratch: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         ) from cause
 
 
-def literally(path: Path) -> str:
-    """DuckDB takes a path as a pattern."""
+def escape_glob(path: Path) -> str:
+    """Escape a path, which DuckDB would read as a glob pattern."""
     return "".join(f"[{char}]" if char in "*?[" else char for char in str(path.absolute()))

@@ -1,4 +1,4 @@
-"""From training rows to a model that the service can load."""
+"""Fits a shop's model on training rows, in the form that the service loads."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -26,7 +26,7 @@ AUTO_STEPS: tuple[Step, ...] = ("snapshot", "stale", "reduced", "median")
 
 
 def make_pipeline(kind: Kind, inputs: Sequence[str], seed: int = 0) -> Pipeline:
-    """An unfitted pipeline that picks `inputs` by name, made of scikit-learn's own parts only."""
+    """Make an unfitted pipeline that selects `inputs` by name, using only scikit-learn classes."""
     columns = ("columns", ColumnTransformer([("inputs", "passthrough", list(inputs))]))
     if kind == "logistic":
         return Pipeline(
@@ -70,13 +70,13 @@ def fit_model(
     pipeline = make_pipeline(kind, manifest.inputs, seed).fit(inputs, rows[LABEL].astype(int))
     if not reduced:
         return Model(manifest, pipeline)
-    # Reduced models stand in for gaps, so they learn from whole rows.
-    stand_ins = fit_reduced(pipeline, schema, statistics, whole, rows[LABEL].astype(int))
-    return Model(manifest, pipeline, stand_ins)
+    # Reduced models replace the fill, so they learn from rows without gaps.
+    reduced_models = fit_reduced(pipeline, schema, statistics, whole, rows[LABEL].astype(int))
+    return Model(manifest, pipeline, reduced_models)
 
 
 def healthy_scores(model: Model, rows: pd.DataFrame) -> NDArray[Any]:
-    """The scores of rows that have all their features."""
+    """Score rows that have all their features. Shape (n_rows,)."""
     inputs = _inputs(rows, model.manifest.schema, model.manifest.indicator)
     scores: NDArray[Any] = model.pipeline.predict_proba(inputs)[:, 1]
     return scores

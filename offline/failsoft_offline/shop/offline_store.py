@@ -35,15 +35,15 @@ def read_features(shop: Shop) -> pd.DataFrame:
 
 
 def departed(shop: Shop) -> list[str]:
-    """The customers that the online store may still hold, though they have no features."""
+    """List the customers that the online store may still hold, though they have no features."""
     return _absent_from(_ids(shop.features_file), _ids(shop.departed_file))
 
 
 def note_departures(shop: Shop, next_features: Path) -> int:
-    """Remember who leaves when `next_features` takes over, and return how many are waiting to."""
+    """Record the customers that `next_features` lacks, and return how many await deletion."""
     leaving = _absent_from(_ids(next_features), _ids(shop.features_file) + departed(shop))
     if leaving:
-        # Those noted earlier stay noted, in case the new features never take over.
+        # Keep the earlier ids, in case the new features file is never moved into place.
         noted = sorted({*leaving, *_ids(shop.departed_file)})
         with replacing(shop.departed_file) as draft:
             pq.write_table(pa.table({KEY: noted}), draft)
@@ -62,7 +62,7 @@ def erase(shop: Shop, forgotten: Forgotten) -> None:
 
 
 def _ids(path: Path) -> list[str]:
-    """None if the file is missing or damaged, which must not stand in the way of its repair."""
+    """Read a file's ids. A missing or damaged file has none, so that `ingest` can replace it."""
     try:
         ids: list[str] = pq.read_table(path, columns=[KEY])[KEY].to_pylist()
     except OSError, ValueError:

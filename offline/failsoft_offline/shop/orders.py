@@ -73,7 +73,7 @@ class Summary(msgspec.Struct, kw_only=True):
 
 
 class Orders:
-    """The file as it was when this was made, even if a command has replaced it since."""
+    """An open file of order lines. It keeps reading that version if the file is replaced."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -89,9 +89,9 @@ class Orders:
         except (OSError, ValueError, KeyError, TypeError) as cause:
             raise self._damaged(cause) from cause
 
-    def groups(self, doing: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        """All the lines, some customers at a time, under a progress bar that says `doing`."""
-        for group in track(range(self._file.num_row_groups), doing):
+    def groups(self, description: str, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
+        """Yield all lines, one row group at a time, under a progress bar with that description."""
+        for group in track(range(self._file.num_row_groups), description):
             try:
                 lines = self._file.read_row_group(group, columns)
             except (OSError, ValueError) as cause:
@@ -111,7 +111,7 @@ class Orders:
         share: float = 1.0,
         mapper: Mapper = map,
     ) -> pd.DataFrame:
-        """`features_at` in order of cutoff and customer, for a fixed `share` of the customers."""
+        """Run `features_at` on a fixed `share` of the customers. Sorted by cutoff and customer."""
         work = partial(_group_features, cutoffs=cutoffs, labelled=labelled, share=share)
         rows = pd.concat(mapper(work, self.groups("Computing features", LINE_COLUMNS)))
         return rows.sort_values(CUTOFF, kind="stable", ignore_index=True)
@@ -126,7 +126,7 @@ class Orders:
 def write_orders(
     path: Path, lines: Iterable[pa.Table], reading: Reading, forgotten: Forgotten
 ) -> None:
-    """Write lines that come in order of customer, without those of the forgotten."""
+    """Write lines that come in order of customer, without those of forgotten customers."""
     summary = Summary(reading=reading)
     months: set[datetime] = set()
     with pq.ParquetWriter(path, COLUMNS, compression="zstd", write_page_checksum=True) as writer:
@@ -145,13 +145,13 @@ def write_orders(
 
 
 def as_frame(lines: pa.Table) -> pd.DataFrame:
-    """Text stays in Arrow's memory: a Python string for each cell would take most of the time."""
+    """Convert to pandas, and keep text in Arrow: making Python strings is slow."""
     frame: pd.DataFrame = lines.to_pandas(types_mapper=_TEXT.get)
     return frame
 
 
 def _whole_customers(tables: Iterable[pa.Table]) -> Iterator[pa.Table]:
-    """The same lines, with each table's last customer carried over to the next."""
+    """Regroup the lines, so that no customer spans two tables."""
     carried = COLUMNS.empty_table()
     for table in filter(len, tables):
         lines = pa.concat_tables([carried, table.cast(COLUMNS)])

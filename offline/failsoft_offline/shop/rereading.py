@@ -1,4 +1,4 @@
-"""Refusing an export that is read so differently that stored orders would count twice."""
+"""Refuses an export that is read so differently that stored orders would count twice."""
 
 from pathlib import Path
 
@@ -6,7 +6,7 @@ import msgspec
 
 from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.exports.headers import spelled
-from failsoft_offline.shop.merging import database_in, literally
+from failsoft_offline.shop.merging import database_in, escape_glob
 from failsoft_offline.shop.orders import Reading
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables.encoding import WINDOWS
@@ -49,12 +49,12 @@ _NUMBERED_SINCE = [_SAME_CUSTOMER, _SAME_TIME, _SAME_AMOUNT, 'kept."order" = kep
 
 
 def remembered_options(stored: Path, earlier: Reading, scratch: Path) -> ExportOptions:
-    """What the workspace remembers, with what version 1 left unrecorded."""
+    """Return the stored options, and infer the encoding that version 1 did not record."""
     options = msgspec.convert(earlier.options, ExportOptions)
     encoding = options.encoding
     if not encoding and earlier.version == 1:
         with database_in(scratch) as database:
-            texts = database.execute(_ACCENTED, [literally(stored)]).fetchall()
+            texts = database.execute(_ACCENTED, [escape_glob(stored)]).fetchall()
         letters = "".join(text for (text,) in texts)
         if letters and letters.encode(WINDOWS, "replace").decode(WINDOWS) == letters:
             encoding = WINDOWS
@@ -74,7 +74,7 @@ def check_same_spelling(stored: Path, export: Path, before: str | None, now: str
         return
     with database_in(export.parent) as database:
         old, new = (
-            {id for (id,) in database.execute(_ACCENTED_IDS, [literally(path)]).fetchall()}
+            {id for (id,) in database.execute(_ACCENTED_IDS, [escape_glob(path)]).fetchall()}
             for path in (stored, export)
         )
     misread = {id.encode(now, "replace").decode(before, "replace") for id in new - old}
@@ -86,8 +86,8 @@ def check_same_spelling(stored: Path, export: Path, before: str | None, now: str
 
 
 def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Reading) -> None:
-    """`export` holds the clean lines. An order is known by its customer, number and day."""
-    files = {"stored": literally(stored), "export": literally(export)}
+    """Refuse clean lines that repeat stored orders under another customer, number or day."""
+    files = {"stored": escape_glob(stored), "export": escape_glob(export)}
     with database_in(export.parent) as database:
         suspects = _after_changes(earlier, reading)
         # The numbers may have come with an earlier file, which held none of the stored orders.
@@ -107,7 +107,7 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
 
 
 def _after_changes(earlier: Reading, reading: Reading) -> dict[str, list[str]]:
-    """What the two copies of a line would share, by each thing that has changed."""
+    """For each changed option, list the SQL conditions that match two copies of a line."""
     before, now = _identifying(earlier), _identifying(reading)
     is_same_file = reading.checksum == earlier.checksum
     return {

@@ -1,4 +1,4 @@
-"""Every customer's score, from the features at the shop's as-of date."""
+"""Scores every customer, from the features at the shop's as-of date."""
 
 import pandas as pd
 

@@ -23,7 +23,7 @@ def simulate(
     basket: float = 6.0,
     first_id: int = FIRST_ID,
 ) -> pd.DataFrame:
-    """Order lines of the `days` before `end`, in time order, under the order store's names.
+    """Generate the lines of the `days` before `end`, in time order, under the order store's names.
 
     Ids are consecutive from `first_id`, and each customer has an order. A customer has about five
     orders, with about `basket` lines each.
@@ -31,17 +31,17 @@ def simulate(
     random = np.random.default_rng([seed, first_id])
     ids = np.arange(first_id, first_id + customers)
     buyer, day = _orders(random, ids == REGULAR, days)
-    lavishness = random.lognormal(0, 0.6, customers)[buyer]
-    order = np.repeat(np.arange(len(buyer)), 1 + random.poisson((basket - 1) * lavishness / 1.2))
+    spending = random.lognormal(0, 0.6, customers)[buyer]
+    order = np.repeat(np.arange(len(buyer)), 1 + random.poisson((basket - 1) * spending / 1.2))
     product = (_PRODUCTS * random.random(len(order)) ** 3).astype(int)
-    quantity = np.ceil(random.lognormal(0.5, 0.9, len(order)) * lavishness[order])
+    quantity = np.ceil(random.lognormal(0.5, 0.9, len(order)) * spending[order])
     catalogue = np.random.default_rng(seed).lognormal(1.5, 0.9, _PRODUCTS).round(2)
     purchases = pd.DataFrame(
         {"buyer": buyer[order], "day": day[order], "number": 2 * order, "product": product}
     ).assign(quantity=quantity, price=catalogue[product])
 
-    fussiness = random.beta(0.4, 10, customers)[buyer[order]]
-    sent_back = random.random(len(order)) < fussiness
+    return_rate = random.beta(0.4, 10, customers)[buyer[order]]
+    sent_back = random.random(len(order)) < return_rate
     returns = purchases.assign(
         day=(day + random.uniform(2, 20, len(day)))[order], number=2 * order + 1, quantity=-quantity
     )[sent_back]
@@ -66,7 +66,7 @@ def simulate(
 def _orders(
     random: np.random.Generator, regular: np.ndarray, days: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each order's customer and day. Customers buy at their own pace until they drift away."""
+    """Draw each order's customer and day. Customers buy at their own rate until they churn."""
     count = len(regular)
     joined = np.where(random.random(count) < 0.3, days / 12, days) * random.random(count)
     pace = random.lognormal(np.log(1 / 110), 1.0, count)

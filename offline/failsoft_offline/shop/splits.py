@@ -1,4 +1,4 @@
-"""Which months a shop can learn from, and which of them train, validate and test."""
+"""Splits a shop's months into training, validation and test cutoffs."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ class Split:
 
 
 def split_months(months: Sequence[datetime], known_until: datetime) -> Split:
-    """Split the months that have orders, less the warm-up and those whose labels are not known."""
+    """Split the months that have orders, except the warm-up and those with unknown labels."""
     cutoffs = [each for each in months[WARM_UP_MONTHS:] if each + LABEL_WINDOW <= known_until]
     if len(cutoffs) < _PARTS:
         raise ModelError(_too_short([each for each in months if each < known_until], known_until))

@@ -1,4 +1,4 @@
-"""`train`: judge a model on months it has not seen, then refit on all months and publish."""
+"""`train`: evaluate a model on held-out months, then refit on all months and publish."""
 
 import math
 from collections.abc import Sequence
@@ -26,9 +26,9 @@ from failsoft_offline.shop.orders import Orders
 from failsoft_offline.shop.splits import Split, month_names, split_months
 
 MOST_ROWS = 2_000_000
-"""Past this many customers times months, a sample of the customers stands for all."""
+"""Above this many customers times months, training uses a sample of the customers."""
 
-_FEWEST_OF_A_KIND = 5
+_MIN_ROWS_PER_CLASS = 5
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class History:
     rows: pd.DataFrame
     split: Split
     share: float
-    """Of the shop's customers."""
+    """The share of the shop's customers that the rows cover."""
 
     def at(self, cutoffs: Sequence[datetime]) -> pd.DataFrame:
         """The rows of some cutoffs, such as `split.train`."""
@@ -65,7 +65,10 @@ def train(
     force: bool = False,
     scheduler: str | None = None,
 ) -> Manifest:
-    """Return the published manifest, whose `held_out` has the figures."""
+    """Train and publish a model. Returns its manifest, whose `held_out` has the metrics.
+
+    Raises `ModelError` if there are too few orders or, without `force`, if the model is weak.
+    """
     with shop.changing():
         history = load_history(shop, scheduler=scheduler)
         split = history.split
@@ -74,10 +77,10 @@ def train(
         fit = partial(fit_model, schema=load_definitions(shop).schema, kind=kind, seed=seed)
         with progress("Testing on held-out months"):
             scores = healthy_scores(fit(early, gaps=gaps, reduced=False), late)
-        held_out = _judge(late, scores) | _judge(late, -late["recency_days"], "baseline_")
-        if not force and (weakness := _weakness(held_out, late, scores)):
+        held_out = _metrics(late, scores) | _metrics(late, -late["recency_days"], "baseline_")
+        if not force and (reason := _reason_to_reject(held_out, late, scores)):
             raise ModelError(
-                f"{weakness}, so it was not published. Ingest more orders, try another --model, "
+                f"{reason}, so it was not published. Ingest more orders, try another --model, "
                 "or pass --force."
             )
         with progress("Fitting on all months"):
@@ -92,11 +95,12 @@ def train(
 
 
 def check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:
+    """Raise `ModelError` unless the training and the test rows both have enough of each class."""
     buyers = int(early[LABEL].sum())
-    if min(buyers, len(early) - buyers) < _FEWEST_OF_A_KIND:
+    if min(buyers, len(early) - buyers) < _MIN_ROWS_PER_CLASS:
         raise ModelError(
             f"In the training months, known customers bought again {buyers:,} times and did not "
-            f"{len(early) - buyers:,} times, and training needs at least {_FEWEST_OF_A_KIND} of "
+            f"{len(early) - buyers:,} times, and training needs at least {_MIN_ROWS_PER_CLASS} of "
             "each. Ingest more orders, and check that a customer keeps one id from order to order."
         )
     if math.isnan(average_precision(late[LABEL], late["recency_days"], late[CUTOFF])):
@@ -106,7 +110,9 @@ def check_enough(early: pd.DataFrame, late: pd.DataFrame) -> None:
         )
 
 
-def _weakness(held_out: dict[str, float], rows: pd.DataFrame, scores: ArrayLike) -> str | None:
+def _reason_to_reject(
+    held_out: dict[str, float], rows: pd.DataFrame, scores: ArrayLike
+) -> str | None:
     """Why the model should not be published, if there is a reason."""
     if held_out["ap"] < held_out["baseline_ap"]:
         return (
@@ -122,7 +128,7 @@ def _weakness(held_out: dict[str, float], rows: pd.DataFrame, scores: ArrayLike)
     return None
 
 
-def _judge(rows: pd.DataFrame, scores: ArrayLike, prefix: str = "") -> dict[str, float]:
+def _metrics(rows: pd.DataFrame, scores: ArrayLike, prefix: str = "") -> dict[str, float]:
     measures = {"ap": average_precision, "roc_auc": roc_auc}
     return {
         prefix + name: measure(rows[LABEL], scores, rows[CUTOFF])

@@ -170,7 +170,7 @@ def test_the_workspace_may_not_be_in_the_repo(owner):
         adopt(Workspace(owner.repo / "ws"), owner.repo, "scoring", owner.root / "model.joblib")
 
 
-def test_a_new_model_comes_in_under_a_running_service_and_rolls_back(owner):
+def test_a_new_model_is_loaded_by_a_running_service_and_rolls_back(owner):
     first, second = plain_pipeline(), linear(rows=TRAINING[["spend"]])
     old = owner.adopt(first, TRAINING).manifest.id
     settings = owner.workspace.settings_file
@@ -236,7 +236,7 @@ def test_a_first_step_that_keeps_no_names_gets_what_it_was_fitted_on(owner, key,
         assert scores(batch(client, IDS)) == pytest.approx(pipeline.predict_proba(rows)[:, 1])
 
 
-def test_a_column_that_was_always_null_in_training_is_no_obstacle(owner):
+def test_a_column_that_was_always_null_in_training_is_accepted(owner):
     rows = TRAINING.assign(spend=np.nan)
     pipeline = linear(SimpleImputer(keep_empty_features=True), rows=rows[["spend", "visits"]])
     assert owner.adopt(pipeline, rows).manifest.nullable == ("spend",)
@@ -284,7 +284,7 @@ def test_a_workspace_serves_from_redis_without_its_repo_and_holds_no_password(
             assert sources(batch(client, IDS)) == {"store"}
 
 
-def test_variables_stay_unexpanded_wherever_they_stand(owner, monkeypatch):
+def test_variables_stay_unexpanded_in_any_option(owner, monkeypatch):
     for name, value in {"KIND": "redis", "ADDRESS": "127.0.0.1:1", "SECRET": "hunter2"}.items():
         monkeypatch.setenv(name, value)
     (owner.repo / "feature_store.yaml").write_text(

@@ -56,7 +56,7 @@ def served(owner):
         TransformedTargetRegressor(encoding(LinearRegression())),
     ],
 )
-def test_a_wrapper_is_seen_through(owner, wrapper):
+def test_the_pipeline_inside_a_wrapper_is_inspected(owner, wrapper):
     rows = USERS.assign(notes="x")
     adopted = owner.adopt(wrapper.fit(rows, LABELS), ROWS)
     assert (adopted.manifest.schema.inputs, adopted.reduced_models) == (tuple(INPUTS), 2)

@@ -81,7 +81,7 @@ def test_a_short_history_is_told_how_much_it_needs(count, until):
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_the_simulated_shop_is_seeded_and_lifelike(seed):
+def test_the_simulated_shop_is_seeded_and_realistic(seed):
     lines = simulate(1000, seed=seed)
     pd.testing.assert_frame_equal(lines, simulate(1000, seed=seed))
     lines = lines.assign(amount=lines.quantity * lines.price, is_return=lines.quantity < 0)

@@ -13,13 +13,13 @@ from hypothesis import strategies as st
 from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Facts
+from failsoft_offline.applications import shop_for
 from failsoft_offline.shop import merging
 from failsoft_offline.shop.exports import ExportOptions
 from failsoft_offline.shop.ingestion import Choices, ingest, ingest_frame
 from failsoft_offline.shop.layout import Shop, store_at
-from failsoft_offline.shop.materializing import materialize
 from failsoft_offline.shop.orders import Orders, write_orders
-from failsoft_offline.shop.training import load_history, train
+from failsoft_offline.shop.training import load_history
 from failsoft_offline.tabular.errors import TableError
 from tests.offline.shop.shops import features_of, files_of, lines_of, utc
 
@@ -162,15 +162,15 @@ def test_somebody_elses_feast_repo_is_not_overwritten(shop):
 @pytest.mark.parametrize(
     ("command", "instead"),
     [
-        (lambda shop: ingest_frame(shop, ONE), "failsoft snapshot"),
-        (train, "failsoft adopt"),
-        (materialize, "feast materialize"),
+        ("ingest", "failsoft snapshot"),
+        ("train", "failsoft adopt"),
+        ("materialize", "feast materialize"),
     ],
 )
 def test_an_adopted_workspace_says_what_to_run_instead(shop, command, instead):
     shop.workspace.record(Facts(kind="adopted"))
     with pytest.raises(WorkspaceError, match=instead):
-        command(shop)
+        shop_for(command, shop.workspace.root)
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def small(shop, store_url):
     return make_shop(shop.workspace.root, LINES, redis_url=store_url, model=None)
 
 
-def assert_in_step(shop, ever=tuple("abcde")):
+def assert_consistent(shop, ever=tuple("abcde")):
     features = features_of(shop)
     assert online(shop, ever).dropna(how="all").equals(features)
     assert in_snapshot(shop, ever).equals(features)
@@ -68,7 +68,7 @@ def test_a_correction_reaches_the_store_at_the_same_date_and_at_an_earlier_one(s
     assert online(small, ["a"])["money"].tolist() == [7]
     ingest_frame(small, LINES[1:], Choices(as_of=utc("2024-01-05T22:00")))
     materialize(small)
-    assert_in_step(small)
+    assert_consistent(small)
 
 
 def test_customers_without_orders_leave_the_store_and_the_snapshot(small):
@@ -77,7 +77,7 @@ def test_customers_without_orders_leave_the_store_and_the_snapshot(small):
     assert ingest_frame(small, LINES[2:3]).departed == 3
     assert materialize(small).removed == 3
     assert list(features_of(small).index) == ["b", "c"]
-    assert_in_step(small)
+    assert_consistent(small)
     assert materialize(small).removed == 0
 
 
@@ -97,14 +97,14 @@ def test_a_damaged_registry_is_built_again(small, damage):
     registry = small.repo / "data" / "registry.db"
     registry.write_bytes(registry.read_bytes()[:-30] if damage is None else damage)
     materialize(small)
-    assert_in_step(small)
+    assert_consistent(small)
 
 
 def test_a_workspace_can_be_moved(small, tmp_path):
     moved = Shop.at(shutil.move(small.workspace.root, tmp_path / "elsewhere"))
     ingest_frame(moved, lines_of(("a", "2024-01-09", "2", 1.0)))
     materialize(moved)
-    assert_in_step(moved)
+    assert_consistent(moved)
     assert not small.workspace.root.exists()
 
 
@@ -156,7 +156,7 @@ def test_clusters_and_sentinels_are_written_to_and_deleted_from(shop, topology):
         for lines in (LINES, LINES[:3]):
             ingest_frame(shop, lines, Choices(replace=True, online_store=store))
             materialize(shop)
-            assert_in_step(shop)
+            assert_consistent(shop)
 
 
 def test_the_password_comes_from_the_environment(shop, monkeypatch):
@@ -168,7 +168,7 @@ def test_the_password_comes_from_the_environment(shop, monkeypatch):
         assert materialize(Shop.at(shop.workspace.root, redis_url=url)).customers == 5
         monkeypatch.setenv("FAILSOFT_REDIS_PASSWORD", "hunter2")
         materialize(shop)
-        assert_in_step(shop)
+        assert_consistent(shop)
 
 
 def test_a_redis_that_is_down_is_named(shop, redis_server):
@@ -214,7 +214,7 @@ def test_shops_that_share_a_redis_keep_their_own_rows(tmp_path, redis_server):
         for name, amount in (("one", 1.0), ("two", 2.0))
     ]
     for each in shops:
-        assert_in_step(each)
+        assert_consistent(each)
 
 
 def test_feast_apply_in_a_copy_leaves_the_original_alone(shop, tmp_path):
@@ -226,8 +226,8 @@ def test_feast_apply_in_a_copy_leaves_the_original_alone(shop, tmp_path):
     apply(shop.repo)
     copy = Shop.at(shutil.copytree(shop.workspace.root, tmp_path / "copy"))
     apply(copy.repo)
-    assert_in_step(shop)
-    assert_in_step(copy)
+    assert_consistent(shop)
+    assert_consistent(copy)
 
 
 @pytest.mark.parametrize("address", ["127.0.0.1:{},hunter=2", "127.0.0.1:{},password=true", "db=1"])

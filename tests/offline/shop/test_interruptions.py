@@ -30,7 +30,7 @@ KILLS = 6
 # Children start with Feast imported, so that a kill lands in the work and not in an import.
 PROCESSES = multiprocessing.get_context("forkserver")
 PROCESSES.set_forkserver_preload(
-    ["loadtest.harness.shop_builder", "tests.offline.shop.test_mishaps"]
+    ["loadtest.harness.shop_builder", "tests.offline.shop.test_interruptions"]
 )
 
 
@@ -95,7 +95,7 @@ def asking(client, ids):
         assert asker.result() > 20
 
 
-def test_kills_cost_no_answer_and_a_rerun_gives_what_an_unbroken_run_does(night, tmp_path):
+def test_kills_cost_no_answer_and_a_rerun_matches_an_uninterrupted_run(night, tmp_path):
     shop, export = night
     root, chance = shop.workspace.root, random.Random(0)
     unbroken = Shop.at(shutil.copytree(root, tmp_path / "unbroken"))
@@ -138,7 +138,7 @@ def test_a_full_disk_leaves_the_previous_state(night):
         assert finish(start(command, root, export)) == 0
 
 
-def test_a_damaged_sqlite_store_is_named_and_made_anew(shop, simulated):
+def test_a_damaged_sqlite_store_is_named_and_rebuilt(shop, simulated):
     ingest_frame(shop, simulated)
     materialize(shop)
     shop.sqlite_file.write_bytes(shop.sqlite_file.read_bytes()[:50_000])
@@ -149,7 +149,7 @@ def test_a_damaged_sqlite_store_is_named_and_made_anew(shop, simulated):
     assert online(shop, features_of(shop).index).equals(features_of(shop))
 
 
-def test_runs_at_once_take_turns(shop, simulated, tmp_path):
+def test_concurrent_runs_wait_for_each_other(shop, simulated, tmp_path):
     exports = []
     for year, lines in simulated.groupby(simulated["time"].dt.year):
         exports.append(tmp_path / f"{year}.csv")

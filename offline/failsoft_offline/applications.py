@@ -1,6 +1,7 @@
 """The two kinds of workspace, a shop and an adopted Feast repo, behind one protocol.
 
 Only `application_of` asks which kind a workspace is. No generic code imports this module.
+The methods import their work when they run, so that `ingest` does not wait for Feast to load.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,35 +9,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-import pandas as pd
-from feast import FeatureView
-from feast.repo_config import RepoConfig
-
-from failsoft.core.schema import Schema
 from failsoft.errors import WorkspaceError
-from failsoft.features.snapshot import Header
-from failsoft.model.manifest import Manifest
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
-from failsoft_offline.adopt.matching import match_again
-from failsoft_offline.adopt.scoring import score_entities
-from failsoft_offline.adopt.snapshots import forget_entities, refresh_snapshot
-from failsoft_offline.adopt.workspace import load_repo_config
 from failsoft_offline.doctor.findings import Checkable, Remedies
-from failsoft_offline.evaluation.train_options import Kind
-from failsoft_offline.feast_repo.registry import registered_views
-from failsoft_offline.jobs.forgetting import Erased
 from failsoft_offline.replay.arms import ReplayError
-from failsoft_offline.shop.definitions import load_definitions
-from failsoft_offline.shop.erasing import forget_customers
-from failsoft_offline.shop.forgotten_rows import forgotten_in_store
 from failsoft_offline.shop.layout import Shop
-from failsoft_offline.shop.materializing import snapshot_shop
-from failsoft_offline.shop.scoring import score_customers
 from failsoft_offline.studies.errors import StudyError
 
-if TYPE_CHECKING:  # These are slow to import, and most commands do not need them.
+if TYPE_CHECKING:
+    import pandas as pd
+    from feast import FeatureView
+    from feast.repo_config import RepoConfig
+
+    from failsoft.core.schema import Schema
+    from failsoft.features.snapshot import Header
+    from failsoft.model.manifest import Manifest
+    from failsoft_offline.evaluation.train_options import Kind
+    from failsoft_offline.jobs.forgetting import Erased
     from failsoft_offline.replay.source import ReplaySource
     from failsoft_offline.studies.pipeline.study import Effort
     from failsoft_offline.studies.pipeline.subject import Subject
@@ -96,12 +87,18 @@ class ShopApplication(Shop):
     remedies = Remedies("`failsoft materialize`", "`failsoft train`")
 
     def write_snapshot(self, *, force: bool = False) -> Header:
+        from failsoft_offline.shop.materializing import snapshot_shop
+
         return snapshot_shop(self, force=force)
 
     def forget(self, ids: Sequence[str], *, force: bool = False) -> Erased:
+        from failsoft_offline.shop.erasing import forget_customers
+
         return forget_customers(self, ids)
 
     def score_all(self) -> pd.DataFrame:
+        from failsoft_offline.shop.scoring import score_customers
+
         return score_customers(self)
 
     def as_shop(self, command: str) -> Shop:
@@ -133,12 +130,18 @@ class ShopApplication(Shop):
         return self
 
     def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
+        from failsoft_offline.shop.definitions import load_definitions
+
         return load_definitions(self).views
 
     def current_schema(self, manifest: Manifest | None) -> Schema | None:
+        from failsoft_offline.shop.definitions import load_definitions
+
         return load_definitions(self).schema
 
     def forgotten_in_store(self, config: RepoConfig) -> list[str]:
+        from failsoft_offline.shop.forgotten_rows import forgotten_in_store
+
         return forgotten_in_store(config, Forgotten.of(self.workspace))
 
 
@@ -151,12 +154,18 @@ class AdoptedApplication:
     remedies = Remedies("`feast materialize` in the Feast repo", "`failsoft adopt` again")
 
     def write_snapshot(self, *, force: bool = False) -> Header:
+        from failsoft_offline.adopt.snapshots import refresh_snapshot
+
         return refresh_snapshot(self.workspace, self.settings, force=force)
 
     def forget(self, ids: Sequence[str], *, force: bool = False) -> Erased:
+        from failsoft_offline.adopt.snapshots import forget_entities
+
         return forget_entities(self.workspace, self.settings, ids, force=force)
 
     def score_all(self) -> pd.DataFrame:
+        from failsoft_offline.adopt.scoring import score_entities
+
         return score_entities(self.workspace)
 
     def as_shop(self, command: str) -> Shop:
@@ -194,13 +203,19 @@ class AdoptedApplication:
         )
 
     def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
+        from failsoft_offline.feast_repo.registry import registered_views
+
         return registered_views(self._config(), manifest.schema) if manifest else {}
 
     def current_schema(self, manifest: Manifest | None) -> Schema | None:
+        from failsoft_offline.adopt.matching import match_again
+
         return match_again(self._config(), manifest) if manifest else None
 
     def forgotten_in_store(self, config: RepoConfig) -> list[str]:
         return []  # `forget` does not cover the user's store.
 
     def _config(self) -> RepoConfig:
+        from failsoft_offline.adopt.workspace import load_repo_config
+
         return load_repo_config(self.workspace, self.settings)

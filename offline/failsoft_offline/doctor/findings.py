@@ -3,15 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal, Protocol
-
-from feast import FeatureView
-from feast.repo_config import RepoConfig
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from failsoft.core.schema import Schema
 from failsoft.model.manifest import Manifest
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
+
+if TYPE_CHECKING:  # `ingest` imports this module, and does not need Feast.
+    from feast import FeatureView
+    from feast.repo_config import RepoConfig
 
 
 @dataclass(frozen=True)

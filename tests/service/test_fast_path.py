@@ -1,4 +1,4 @@
-"""However a request is spelled on the wire, and whichever way it goes, it gets one answer."""
+"""A request gets the same answer in every HTTP framing, on the fast path and through ASGI."""
 
 import json
 import logging
@@ -12,7 +12,7 @@ from itertools import pairwise
 
 import pytest
 
-from failsoft.http.uvicorn import server as runner
+from failsoft.http.uvicorn import server
 from tests.service.site import ROWS, expected_scores
 
 SCORES = dict(zip(ROWS.index, expected_scores(ROWS), strict=True))
@@ -54,7 +54,7 @@ def connection(client):
 
 
 HTTP2_OFFER = ("Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", "HTTP2-Settings: AAEAAEAA")
-SPELLINGS = [
+FRAMINGS = [
     message,
     lambda user_id: message(user_id, *HTTP2_OFFER),
     lambda user_id: message(user_id, *HTTP2_OFFER, "Transfer-Encoding: chunked"),
@@ -66,15 +66,15 @@ SPELLINGS = [
 
 
 @pytest.mark.parametrize("user_id", ["7", None])
-def test_every_spelling_gets_the_same_response(connection, user_id):
+def test_every_framing_gets_the_same_response(connection, user_id):
     answers = []
-    for spell in SPELLINGS:
-        connection.socket.sendall(spell(user_id))
+    for frame in FRAMINGS:
+        connection.socket.sendall(frame(user_id))
         answers.append(connection.answer())
         sent = parsedate_to_datetime(answers[-1][1].pop("date"))
         assert abs(sent.timestamp() - time.time()) < 60
     assert answers[0][0] == (200 if user_id else 422)
-    assert answers == [answers[0]] * len(SPELLINGS)
+    assert answers == [answers[0]] * len(FRAMINGS)
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -109,7 +109,7 @@ def test_a_body_that_looks_like_a_known_request_is_only_a_body(connection):
     "last", [b"", b"\r\n", message("7")[:20], message("7")[:-2], (message("7") * 2)[:-2]]
 )
 def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, monkeypatch, last):
-    monkeypatch.setattr(runner, "_KEEP_ALIVE_SECONDS", 0.5)
+    monkeypatch.setitem(server._OPTIONS, "timeout_keep_alive", 0.5)
     with shared_site.serving_chaos() as client, closing(Connection(client)) as connection:
         for _ in range(30):
             connection.socket.sendall(message("7"))
@@ -126,8 +126,8 @@ def test_a_connection_stays_while_it_is_used_and_closes_when_idle(shared_site, m
 def test_pipelined_requests_cut_anywhere_are_answered_in_order(connection, seed):
     draw = random.Random(seed)
     asked = [draw.choice([None, *draw.sample(list(SCORES), 3)]) for _ in range(30)]
-    spellings = draw.choices(SPELLINGS[:-1], [8, 1, 1, 1, 1, 1], k=len(asked))
-    stream = b"".join(spell(user_id) for spell, user_id in zip(spellings, asked, strict=True))
+    framings = draw.choices(FRAMINGS[:-1], [8, 1, 1, 1, 1, 1], k=len(asked))
+    stream = b"".join(frame(user_id) for frame, user_id in zip(framings, asked, strict=True))
     cuts = [0, *sorted(draw.sample(range(len(stream)), 40)), None]
     for start, end in pairwise(cuts):
         connection.socket.sendall(stream[start:end])
@@ -163,7 +163,7 @@ def test_a_last_request_is_answered_and_the_connection_closed(connection, last):
     ],
     ids=["garbage", "tunnel", "endless header", "endless trailer"],
 )
-def test_what_is_no_request_gets_a_problem_document(connection, sent, status):
+def test_invalid_http_gets_a_problem_document(connection, sent, status):
     with suppress(ConnectionError):  # The answer does not wait for the end.
         connection.socket.sendall(sent)
     answered, headers, body = connection.answer()
@@ -182,9 +182,9 @@ def test_the_limit_on_headers_is_for_each_request(connection):
 def test_a_client_that_leaves_costs_the_others_nothing(client, caplog, pipelined):
     slow = client.fault(kind="latency", delay_ms=50)
     try:
-        leaver = Connection(client)
-        leaver.socket.sendall(message("7") * pipelined)
-        leaver.close()
+        leaving = Connection(client)
+        leaving.socket.sendall(message("7") * pipelined)
+        leaving.close()
         for _ in range(pipelined):
             assert client.score("8")["score"] == pytest.approx(SCORES["8"], abs=1e-9)
     finally:
@@ -193,28 +193,28 @@ def test_a_client_that_leaves_costs_the_others_nothing(client, caplog, pipelined
 
 
 @pytest.mark.parametrize("pipelined", [1, 50])
-@pytest.mark.parametrize("spell", SPELLINGS)
+@pytest.mark.parametrize("frame", FRAMINGS)
 @pytest.mark.parametrize("unfinished", [b"", b"POST /v1/sc"])
-def test_a_client_that_half_closes_gets_its_answers(connection, spell, pipelined, unfinished):
-    connection.socket.sendall(message("8") * (pipelined - 1) + spell("7") + unfinished)
+def test_a_client_that_half_closes_gets_its_answers(connection, frame, pipelined, unfinished):
+    connection.socket.sendall(message("8") * (pipelined - 1) + frame("7") + unfinished)
     connection.socket.shutdown(socket.SHUT_WR)
     scores = [connection.answer()[2]["score"] for _ in range(pipelined)]
     assert scores == pytest.approx([SCORES["8"]] * (pipelined - 1) + [SCORES["7"]])
     assert connection.incoming.read() == b""
 
 
-@pytest.mark.parametrize("spell", SPELLINGS)
-def test_a_half_close_within_a_body_ends_the_connection(connection, spell):
-    connection.socket.sendall(spell("7")[:-3])
+@pytest.mark.parametrize("frame", FRAMINGS)
+def test_a_half_close_within_a_body_ends_the_connection(connection, frame):
+    connection.socket.sendall(frame("7")[:-3])
     connection.socket.shutdown(socket.SHUT_WR)
     assert b"200 OK" not in connection.incoming.read()
 
 
 @pytest.mark.parametrize("hosts", [b"", b"Host: localhost\r\n" * 2], ids=["missing", "doubled"])
-@pytest.mark.parametrize("spell", SPELLINGS[:-1])
+@pytest.mark.parametrize("frame", FRAMINGS[:-1])
 @pytest.mark.parametrize("before", [0, 1, 3])
-def test_a_request_needs_one_host_and_is_refused_in_its_turn(connection, spell, hosts, before):
-    bad = spell("7").replace(b"Host: localhost\r\n", hosts)
+def test_a_request_needs_one_host_and_is_refused_in_its_turn(connection, frame, hosts, before):
+    bad = frame("7").replace(b"Host: localhost\r\n", hosts)
     connection.socket.sendall(message("7") * before + bad)
     assert [connection.answer()[0] for _ in range(before)] == [200] * before
     status, headers, body = connection.answer()

@@ -1,19 +1,26 @@
 """Runs the service under uvicorn: in this process, in several, or on a thread."""
 
+import gc
+import multiprocessing
+import os
+import signal
 import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NoReturn
+from multiprocessing.connection import Connection
+from typing import Any
 
-from failsoft.errors import SettingsError
+import uvicorn
+
+from failsoft.errors import FailsoftError, SettingsError
 from failsoft.http.app import App
 from failsoft.http.shutdown import on_stop_signal, send_signals_to_watchdog
 from failsoft.http.supervisor import supervise
-from failsoft.http.uvicorn.server import BACKLOG, Runner
-from failsoft.http.worker import run_worker, tune_interpreter
+from failsoft.http.uvicorn.server import BACKLOG, HttpServer, uvicorn_config
 from failsoft.log import log, log_to_stdout
 from failsoft.runtime.access import check_safe_to_serve
 from failsoft.runtime.service import Service
@@ -31,48 +38,91 @@ def serve(
 ) -> None:
     """Serve until SIGINT or SIGTERM, after which the process has 21 s to exit.
 
-    `flags` are settings, and `on_ready` is given the URL.
+    `flags` override the settings, and `on_ready` is called with the URL. It raises a
+    `FailsoftError` if the workspace does not load or the port is in use.
     """
     log_to_stdout()
     send_signals_to_watchdog()
-    # uvicorn raises the signal again once it has shut down, and there is more to tidy.
-    on_stop_signal(_interrupt)
-    with suppress(KeyboardInterrupt), _prepared(workspace, flags) as (service, state, listener):
+    # uvicorn raises the signal again once it has shut down, and the clean-up must still run.
+    on_stop_signal(signal.default_int_handler)
+    with (
+        suppress(KeyboardInterrupt),
+        load_and_listen(workspace, flags) as (service, state, listener),
+    ):
         workers = service.settings.workers
-        log.info("listening", url=_url(listener), workers=workers)
+        log.info("listening", url=url_of(listener), workers=workers)
         if on_ready:
-            on_ready(_url(listener))
+            on_ready(url_of(listener))
         if workers == 1:
-            tune_interpreter()
-            Runner(App(service), has_watchdog=True).run([listener])
+            _run(service, listener)
         else:
             # `service` has shown that the workspace loads. Each worker loads its own.
-            supervise(partial(run_worker, workspace, flags, state, listener), workers)
+            supervise(partial(_run_worker, workspace, flags, state, listener), workers)
 
 
-def _interrupt() -> NoReturn:
-    raise KeyboardInterrupt
+def _run_worker(
+    workspace: Workspace,
+    flags: dict[str, Any],
+    state: State,
+    listener: socket.socket,
+    heartbeats: Connection,
+) -> None:
+    async def send_heartbeat() -> None:
+        with suppress(OSError):  # The supervisor is gone, or has not read the earlier ones.
+            heartbeats.send_bytes(b"")
+
+    log_to_stdout()
+    os.set_blocking(heartbeats.fileno(), False)
+    threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
+    with suppress(KeyboardInterrupt):
+        try:
+            service = Service(workspace, flags, state)
+        except FailsoftError as error:
+            log.error("worker_not_started", cause=str(error))
+            sys.exit(1)
+        _run(service, listener, callback_notify=send_heartbeat, timeout_notify=0)
+
+
+def _stop_with_the_supervisor() -> None:
+    """Stop this worker if the supervisor is killed, so that a new server can have the port."""
+    if supervisor := multiprocessing.parent_process():
+        supervisor.join()
+        os.kill(os.getpid(), signal.SIGTERM)
+
+
+def _run(service: Service, listener: socket.socket, **options: Any) -> None:
+    server = HttpServer(uvicorn_config(App(service), **options))
+    # A full collection over Feast's and pandas' objects would pause every request for 200 ms.
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 100)
+    # A reload runs on a thread, and the event loop then waits this long each time for the GIL.
+    sys.setswitchinterval(0.0005)
+    server.run([listener])
 
 
 @contextmanager
 def embedded(workspace: Workspace, **flags: Any) -> Iterator[tuple[Service, str]]:
     """The service and its URL, on a thread and a free port, for the length of a block."""
-    with _prepared(workspace, {"host": "127.0.0.1", "http_port": 0} | flags) as prepared:
-        service, _, listener = prepared
-        server = Runner(App(service), timeout_lame_duck=0)
+    flags = {"host": "127.0.0.1", "http_port": 0} | flags
+    with load_and_listen(workspace, flags) as (service, _, listener):
+        with ThreadPoolExecutor(1) as pool:  # The caller's thread may be running an event loop.
+            config = pool.submit(uvicorn_config, App(service), timeout_lame_duck=0).result()
+        server = uvicorn.Server(config)
         thread = threading.Thread(target=server.run, args=([listener.dup()],), daemon=True)
         thread.start()
         try:
-            yield service, _url(listener)
+            yield service, url_of(listener)
         finally:
             server.should_exit = True
             thread.join()
 
 
 @contextmanager
-def _prepared(
+def load_and_listen(
     workspace: Workspace, flags: dict[str, Any]
 ) -> Iterator[tuple[Service, State, socket.socket]]:
+    """Check the settings, claim a state directory, load the service and bind the port."""
     workspace.facts()
     settings = load_settings(workspace, **flags)
     check_safe_to_serve(settings)
@@ -93,11 +143,11 @@ def _listen(settings: Settings) -> socket.socket:
             f"Cannot listen on {settings.host}:{settings.http_port}: {error.strerror}. "
             "Choose another --port or --host."
         ) from None
-    if sys.platform == "linux":  # Or it keeps megabytes for each client that does not read.
+    if sys.platform == "linux":  # Otherwise it keeps megabytes for each client that does not read.
         listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     return listener
 
 
-def _url(listener: socket.socket) -> str:
+def url_of(listener: socket.socket) -> str:
     host, port, *_ = listener.getsockname()
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

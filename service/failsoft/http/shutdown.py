@@ -1,8 +1,8 @@
 """Ends the process within 21 s of SIGTERM or SIGINT, whatever hangs.
 
 The first signal sets a timer that prints every thread's stack and exits. Python cannot set it while
-a thread holds the GIL for good, so a small second process also hears of the signal, and kills this
-one a little later. That alone would not do: nothing in a container can kill its first process.
+a thread holds the GIL, so a small watchdog process also gets the signal, and kills this one a
+little later. The timer is still needed: nothing in a container can kill its first process.
 """
 
 import faulthandler
@@ -16,7 +16,7 @@ STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 LAME_DUCK_SECONDS = 1
 GRACE_SECONDS = 18
-"""For the requests in flight. What is left is for saving the counts and exiting."""
+"""For the requests in flight. The rest of the 21 s is for saving the counts and exiting."""
 EXIT_SECONDS = 20.3
 """From the signal to a forced exit."""
 _KILL_SECONDS = 20.8
@@ -35,24 +35,32 @@ os.kill(int(sys.argv[1]), {int(signal.SIGKILL)})
 """It reads signal numbers from its standard input, which closes when the server exits."""
 
 
-def on_stop_signal(stop: Callable[[], None]) -> None:
-    """From now on, both signals start the countdown and call `stop`. For the main thread only."""
+def on_stop_signal(handler: Callable[..., object]) -> None:
+    """Make both signals start the countdown and then call `handler`. For the main thread only."""
 
-    def handle(*_: object) -> None:
-        start_countdown()
-        stop()
+    def handle(*arguments: object) -> None:
+        _start_countdown()
+        handler(*arguments)
 
     for number in STOP_SIGNALS:
         signal.signal(number, handle)
 
 
-@cache  # A second signal must not put it off.
-def start_countdown() -> None:
+def enforce_stop_deadline() -> None:
+    """Restore the countdown and the watchdog after an event loop has taken over the signals."""
+    if _watchdog_pipe.cache_info().currsize:  # A worker has none: its supervisor kills it.
+        send_signals_to_watchdog()
+    if callable(handler := signal.getsignal(signal.SIGTERM)):
+        on_stop_signal(handler)
+
+
+@cache  # A second signal must not restart it.
+def _start_countdown() -> None:
     faulthandler.dump_traceback_later(EXIT_SECONDS, exit=True, file=2)
 
 
 def send_signals_to_watchdog() -> None:
-    """Call it again in a new event loop, which takes the wakeup file for itself."""
+    """Start the watchdog process if necessary, and pass every signal on to it."""
     signal.set_wakeup_fd(_watchdog_pipe(), warn_on_full_buffer=False)
 
 

@@ -28,10 +28,10 @@ class _Worker:
         sending.close()
         self._has_loaded = False
         self._silent_checks = 0
-        """Checks and not seconds, so that a machine that stood still kills no worker."""
+        """Counts checks, not seconds, so that no worker is killed after the machine was paused."""
 
     def failure(self) -> str | None:
-        """Why it needs replacing. Loading may take any time: a new worker would be no quicker."""
+        """Return why it must be replaced, or None. Slow loading is logged, but is no failure."""
         if (code := self.process.exitcode) is not None:
             return f"It was ended by signal {-code}." if code < 0 else f"It exited with {code}."
         self._silent_checks += 1
@@ -53,17 +53,17 @@ class _Worker:
 
 
 def supervise(work: Work, count: int) -> None:
-    """Returns after SIGINT or SIGTERM."""
+    """Run `work` in `count` processes, and replace any that fails, until SIGINT or SIGTERM."""
     signalled_at: list[float] = []
-    on_stop_signal(lambda: signalled_at.append(time.monotonic()))
+    on_stop_signal(lambda *_: signalled_at.append(time.monotonic()))
     workers = [_Worker(work) for _ in range(count)]
     try:
         while not signalled_at:
-            for place, worker in enumerate(workers):
+            for index, worker in enumerate(workers):
                 if (cause := worker.failure()) and not signalled_at:
                     log.error("worker_replaced", pid=worker.process.pid, cause=cause)
                     worker.kill()
-                    workers[place] = _Worker(work)
+                    workers[index] = _Worker(work)
             time.sleep(_CHECK_SECONDS)
     finally:
         _stop(workers, min(signalled_at, default=time.monotonic()) + _STOP_SECONDS)

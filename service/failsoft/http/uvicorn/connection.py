@@ -1,4 +1,4 @@
-"""uvicorn's HTTP connection, mended where it would lose a request, fill memory or never close."""
+"""uvicorn's HTTP protocol, fixed where it would lose a request, fill memory or never close."""
 
 import asyncio
 from functools import partial
@@ -22,18 +22,18 @@ _QUEUED_REQUEST_BYTES = 4096
 """About what uvicorn's objects for one pipelined request take."""
 
 
-class _Flow(FlowControl):
+class _PipelineFlowControl(FlowControl):
     def __init__(self, transport: asyncio.Transport) -> None:
         super().__init__(transport)
         self.has_queued_requests = False
 
     def resume_reading(self) -> None:
-        """uvicorn would read on after each answer, however many requests are still queued."""
+        """Stay paused while requests are queued. uvicorn would resume after each response."""
         if not self.has_queued_requests:
             super().resume_reading()
 
     async def drain(self) -> None:
-        """An answer that is made goes to the transport at once, where `Buffers` counts it."""
+        """Do not wait: a response goes to the transport at once, where `Buffers` counts it."""
 
     async def run_when_writable(self, app: Any, *arguments: Any) -> None:
         await super().drain()
@@ -41,32 +41,32 @@ class _Flow(FlowControl):
             await app(*arguments)
 
 
-class Connection(HttpToolsProtocol):
-    flow: _Flow
+class BoundedProtocol(HttpToolsProtocol):
+    flow: _PipelineFlowControl
     _unparsed = b""
-    """What has come after the requests that are queued in `pipeline`."""
+    """The bytes received after the requests that are queued in `pipeline`."""
     _header_bytes = 0
-    """What has come since the last piece of a body, or the end of a request."""
+    """The bytes received since the last piece of a body, or the end of a request."""
     _running: RequestResponseCycle | None = None
     _is_mid_request = _was_used = False
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self.flow = _Flow(transport)
+        self.flow = _PipelineFlowControl(transport)
         self._buffers: Buffers = cast(Any, self.app).buffers
-        self._check_later()
+        self._start_idle_timer()
 
     def timeout_keep_alive_handler(self) -> None:
-        """The timer runs on between requests. Setting it for each costs a tenth of the rate."""
-        is_answering = self.pipeline or self._owes_answer()
+        """Close the connection if idle. A timer for each request would cost 10% of throughput."""
+        is_answering = self.pipeline or self._is_response_due()
         if (self._was_used or is_answering) and not self.transport.is_closing():
-            self._check_later()
+            self._start_idle_timer()
         else:
             super().timeout_keep_alive_handler()
             self._buffers.update(self)  # Closing waits until the client has read everything.
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
-        """Parses in pieces, and stops when a request has to wait for an earlier one."""
+        """Parse in pieces, and stop when a request has to wait for an earlier one."""
         self._was_used = True
         start = 0
         while start < len(data) and not (self.pipeline or self.transport.is_closing()):
@@ -80,10 +80,10 @@ class Connection(HttpToolsProtocol):
                 data, start = self._decline_upgrade(piece[stop.args[0] :] + data[start:]), 0
                 self._header_bytes = 0
             except HttpParserError as error:
-                self._refuse(400, f"This is not valid HTTP/1.1: {error.__context__ or error}.")
+                self._reject(400, f"This is not valid HTTP/1.1: {error.__context__ or error}.")
             else:
                 if self._header_bytes > _MAX_HEADER_BYTES:
-                    self._refuse(431, "The headers are over 64 KB.")
+                    self._reject(431, "The headers are over 64 KB.")
         if self.pipeline:
             self._unparsed += data[start:]
             self.flow.has_queued_requests = True
@@ -91,8 +91,8 @@ class Connection(HttpToolsProtocol):
             self._buffers.update(self)
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        """A client that has stopped sending may still be reading. True keeps the socket open."""
-        if self._owes_answer():
+        """Keep the socket open if a response is due: the client may still be reading."""
+        if self._is_response_due():
             self.cycle.keep_alive = False
             return True
         return False
@@ -117,9 +117,9 @@ class Connection(HttpToolsProtocol):
         if self.flow.has_queued_requests and not (self.pipeline or self.transport.is_closing()):
             data, self._unparsed, self.flow.has_queued_requests = self._unparsed, b"", False
             self.flow.resume_reading()
-            Connection.data_received(self, data)
+            BoundedProtocol.data_received(self, data)
         if not self.timeout_keep_alive_task:  # The next request's body may never come.
-            self._check_later()
+            self._start_idle_timer()
         self._buffers.update(self)
 
     def on_headers_complete(self) -> None:
@@ -143,7 +143,7 @@ class Connection(HttpToolsProtocol):
         if self._running:  # uvicorn tells only the last of several pipelined requests.
             self._running.disconnected = True
         super().connection_lost(error)
-        # The collector seldom runs, so what is in a reference cycle would stay for long.
+        # The garbage collector seldom runs, so buffers in a reference cycle are freed here.
         self._unparsed, self._running = b"", None
         self.pipeline.clear()
         if self.cycle:
@@ -160,7 +160,7 @@ class Connection(HttpToolsProtocol):
         if not keep_alive:
             self.transport.close()
 
-    def _check_later(self) -> None:
+    def _start_idle_timer(self) -> None:
         self._was_used = False
         self.timeout_keep_alive_task = self.loop.call_later(
             self.timeout_keep_alive, self.timeout_keep_alive_handler
@@ -169,12 +169,12 @@ class Connection(HttpToolsProtocol):
     def _has_one_host(self) -> bool:
         return [name for name, _ in self.headers].count(b"host") == 1
 
-    def _owes_answer(self) -> bool:
-        """Whether the latest request has come whole, and has not been answered."""
+    def _is_response_due(self) -> bool:
+        """Whether the latest request is complete and has not been answered."""
         return bool(self.cycle) and not (self.cycle.response_complete or self.cycle.more_body)
 
     def _start_asgi_task(self, cycle: RequestResponseCycle, app: Any) -> None:
-        if isinstance(app, Response):  # From `_refuse`.
+        if isinstance(app, Response):  # From `_reject`.
             self.write_response(app, keep_alive=False)
             return
         self._running = cycle
@@ -183,29 +183,29 @@ class Connection(HttpToolsProtocol):
         super()._start_asgi_task(cycle, app)
 
     def _should_upgrade(self) -> bool:
-        """So that uvicorn starts nothing for a request that `_decline_upgrade` will read again."""
+        """Make uvicorn skip an upgrade request, which `_decline_upgrade` will parse again."""
         return True
 
     def _decline_upgrade(self, rest: bytes) -> bytes:
-        """The request without its offer, for a new parser.
+        """Start a new parser, and return the request without its Upgrade header.
 
         Java's client and `curl --http2` offer HTTP/2, and httptools then skips the body.
         """
         lines = [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
         if len(lines) == len(self.headers):  # CONNECT stops the parser too, and would again.
-            self._refuse(400, "This service is no proxy.")
+            self._reject(400, "This service is no proxy.")
             return b""
         method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         self.parser = HttpRequestParser(self)
         self.parser.set_dangerous_leniencies(lenient_data_after_close=True)  # As uvicorn does.
         return b"\r\n".join([b"%b %b HTTP/%b" % (method, self.url, version), *lines, b"", rest])
 
-    def _refuse(self, status: int, detail: str) -> None:
-        """Answers and closes, after the answers to the requests that came whole before."""
-        refusal: Any = problem(status, detail)
-        if not (self.pipeline or self._owes_answer()):
-            self.write_response(refusal, keep_alive=False)
+    def _reject(self, status: int, detail: str) -> None:
+        """Send an error and close, after the responses to the earlier complete requests."""
+        response: Any = problem(status, detail)
+        if not (self.pipeline or self._is_response_due()):
+            self.write_response(response, keep_alive=False)
             return
-        if self.cycle.more_body:  # The fault is in the body of the last queued request.
+        if self.cycle.more_body:  # The error is in the body of the last queued request.
             self.pipeline.popleft()
-        self.pipeline.appendleft((self.cycle, refusal))
+        self.pipeline.appendleft((self.cycle, response))

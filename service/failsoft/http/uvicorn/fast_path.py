@@ -1,7 +1,7 @@
-"""A connection with a short way for plain scoring requests.
+"""The fast path: plain scoring requests go to their route without an ASGI call.
 
 An ASGI call costs a task, an event, three messages and two writes, which is more than the scoring
-does. Anything unusual still goes that way: a body that is long, chunked or waiting for
+does. Anything unusual still goes through ASGI: a body that is long, chunked or waiting for
 `100 Continue`, a pipelined request, a client that is behind with its reading.
 """
 
@@ -14,17 +14,17 @@ from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from failsoft.http.bodies import SMALL_BODY_BYTES
 from failsoft.http.routes.scoring import ScoringRoute, as_response
-from failsoft.http.uvicorn.connection import Connection
+from failsoft.http.uvicorn.connection import BoundedProtocol
 from failsoft.runtime.access import Headers
 
 _OK = (
     b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
 )
-_MOST_KNOWN_HEADS, _KNOWN_BYTES = 16, 4096
+_MAX_CACHED_HEADS, _MAX_HEAD_BYTES = 16, 4096
 
 
-class _Call(RequestResponseCycle):
-    """As much of a cycle as uvicorn looks at, to queue, disconnect and shut down."""
+class _FastCycle(RequestResponseCycle):
+    """The parts of a request cycle that uvicorn uses to queue, disconnect and shut down."""
 
     message_event = asyncio.Event()  # Nothing waits on it.
     response_started = False
@@ -38,28 +38,28 @@ class _Call(RequestResponseCycle):
         self.response_complete = False
 
 
-class FastPathProtocol(Connection):
+class FastPathProtocol(BoundedProtocol):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._routes: dict[bytes, ScoringRoute] = cast(Any, self.app).scoring
-        self._known: dict[bytes, _Call] = {}
-        """By the bytes before the body. Most clients repeat them, and they need parsing once."""
-        self._arrival: tuple[bytes, bytes] | None = None
-        """The head and the rest of what is being parsed, if that began with a request."""
+        self._head_cache: dict[bytes, _FastCycle] = {}
+        """Parsed requests by the bytes before the body, which most clients repeat."""
+        self._parsing: tuple[bytes, bytes] | None = None
+        """The head and the rest of the data being parsed, if it began with a new request."""
 
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
         head, _, rest = data.partition(b"\r\n\r\n")
-        call = self._known.get(head)
-        if call and call.length == len(rest) and not self._is_mid_request and self._is_free():
-            self.cycle = self._answering = call
-            call.response_complete, self._was_used = False, True
-            call.route.take(call.headers, rest, self._respond)
+        cycle = self._head_cache.get(head)
+        if cycle and cycle.length == len(rest) and not self._is_mid_request and self._is_idle():
+            self.cycle = self._answering = cycle
+            cycle.response_complete, self._was_used = False, True
+            cycle.route.take(cycle.headers, rest, self._respond)
         else:
-            self._arrival = (
-                (head, rest) if len(head) < _KNOWN_BYTES and not self._is_mid_request else None
+            self._parsing = (
+                (head, rest) if len(head) < _MAX_HEAD_BYTES and not self._is_mid_request else None
             )
             super().data_received(data)
-            self._arrival = None
+            self._parsing = None
 
     def on_headers_complete(self) -> None:
         route, headers, parser = self._routes.get(self.url), dict(self.headers), self.parser
@@ -71,41 +71,41 @@ class FastPathProtocol(Connection):
             and b"host" in headers
             and (len(headers) == len(self.headers) or self._has_one_host())
             and not (self.expect_100_continue or parser.should_upgrade())
-            and self._is_free()
+            and self._is_idle()
         ):
             keep_alive = parser.should_keep_alive() and monotonic() < self.deadline
-            self.cycle = _Call(route, headers, length, keep_alive)
+            self.cycle = _FastCycle(route, headers, length, keep_alive)
         else:
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
-        if type(call := self.cycle) is not _Call or self.parser.should_upgrade():
+        if type(cycle := self.cycle) is not _FastCycle or self.parser.should_upgrade():
             return
-        content, self._answering = bytes(call.body), call
-        call.body.clear()
-        if self._arrival and self._arrival[1] == content:
-            if len(self._known) == _MOST_KNOWN_HEADS:
-                self._known.clear()
-            self._known[self._arrival[0]] = call
-        call.route.take(call.headers, content, self._respond)
+        content, self._answering = bytes(cycle.body), cycle
+        cycle.body.clear()
+        if self._parsing and self._parsing[1] == content:
+            if len(self._head_cache) == _MAX_CACHED_HEADS:
+                self._head_cache.clear()
+            self._head_cache[self._parsing[0]] = cycle
+        cycle.route.take(cycle.headers, content, self._respond)
 
     def retire(self, within: float) -> None:
-        self._known.clear()  # They would keep the connection open.
+        self._head_cache.clear()  # Cached requests would keep the connection open.
         super().retire(within)
 
-    def _is_free(self) -> bool:
+    def _is_idle(self) -> bool:
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
     def _respond(self, answer: bytes | Response) -> None:
         if self.transport.is_closing():
             return
-        call = self._answering
-        if isinstance(answer, bytes) and call.keep_alive:
+        cycle = self._answering
+        if isinstance(answer, bytes) and cycle.keep_alive:
             date = self.server_state.default_headers[0][1]  # uvicorn renews it every second.
             self.transport.write(_OK % (date, len(answer), answer))
         else:
-            self.write_response(as_response(answer), call.keep_alive)
-        call.response_complete = True
+            self.write_response(as_response(answer), cycle.keep_alive)
+        cycle.response_complete = True
         if self.pipeline:
             self.on_response_complete()

@@ -1,53 +1,51 @@
-"""uvicorn's server, with failsoft's connection class, timeouts and signal handling."""
+"""Configures and runs uvicorn. This file uses only its public interface."""
 
-from collections.abc import Generator
-from contextlib import contextmanager
-from types import FrameType
+import asyncio
+import socket
 from typing import Any
 
 import uvicorn
 
 from failsoft.http.app import App
-from failsoft.http.shutdown import (
-    GRACE_SECONDS,
-    LAME_DUCK_SECONDS,
-    send_signals_to_watchdog,
-    start_countdown,
-)
-from failsoft.http.uvicorn.fast_path import FastPathProtocol
+from failsoft.http.shutdown import GRACE_SECONDS, LAME_DUCK_SECONDS, enforce_stop_deadline
+from failsoft.log import log
 
 BACKLOG = 2048
-_KEEP_ALIVE_SECONDS = 75
-"""Longer than a load balancer's minute, or it would reuse connections as they close."""
+_OPTIONS: dict[str, Any] = {
+    "interface": "asgi3",
+    "lifespan": "on",
+    "ws": "none",
+    "log_config": None,
+    "access_log": False,
+    "proxy_headers": False,
+    "server_header": False,
+    "backlog": BACKLOG,
+    # Longer than a load balancer's minute, or it would reuse connections as they close.
+    "timeout_keep_alive": 75,
+    "timeout_lame_duck": LAME_DUCK_SECONDS,
+    "timeout_graceful_shutdown": GRACE_SECONDS,
+}
 
 
-class Runner(uvicorn.Server):
-    def __init__(self, app: App, *, has_watchdog: bool = False, **options: Any) -> None:
-        """`options` are those of `uvicorn.Config`."""
-        defaults: dict[str, Any] = {
-            "http": FastPathProtocol,
-            "interface": "asgi3",
-            "lifespan": "on",
-            "ws": "none",
-            "log_config": None,
-            "access_log": False,
-            "proxy_headers": False,
-            "server_header": False,
-            "backlog": BACKLOG,
-            "timeout_keep_alive": _KEEP_ALIVE_SECONDS,
-            "timeout_lame_duck": LAME_DUCK_SECONDS,
-            "timeout_graceful_shutdown": GRACE_SECONDS,
-        }
-        super().__init__(uvicorn.Config(app, **defaults | options))
-        self._has_watchdog = has_watchdog
+class HttpServer(uvicorn.Server):
+    """A server that exits in time after SIGINT or SIGTERM. For the main thread only."""
 
-    @contextmanager
-    def capture_signals(self) -> Generator[None]:
-        if self._has_watchdog:
-            send_signals_to_watchdog()
-        with super().capture_signals():
-            yield
+    async def serve(self, sockets: list[socket.socket] | None = None) -> None:
+        # It runs at the first `await`, after the loop and uvicorn have set up their own handlers.
+        asyncio.get_running_loop().call_soon(enforce_stop_deadline)
+        await super().serve(sockets)
 
-    def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        start_countdown()
-        super().handle_exit(sig, frame)
+
+def uvicorn_config(app: App, **options: Any) -> uvicorn.Config:
+    """Configure the fast path if it works with this uvicorn, or else log why and do without it.
+
+    `options` are those of `uvicorn.Config`. No event loop may be running on this thread.
+    """
+    try:
+        from failsoft.http.uvicorn.self_test import tested_protocol
+
+        options["http"] = asyncio.run(tested_protocol(_OPTIONS))
+    except Exception as error:
+        hint = "It is slower, with fewer limits on clients. Install the uvicorn that failsoft pins."
+        log.warning("plain_uvicorn", version=uvicorn.__version__, cause=repr(error), hint=hint)
+    return uvicorn.Config(app, **_OPTIONS | options)

@@ -1,4 +1,4 @@
-"""No request waits long for another: not in the store, and not for a lane."""
+"""No request waits long for another: not in the store, and not for the batcher."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -40,9 +40,9 @@ def test_a_single_request_waits_for_two_round_trips_at_most(
     site = Site.make(tmp_path, SQLITE if store == "sqlite" else redis_store(redis_server))
     attempt, is_single = CircuitBreaker._attempt, []
 
-    async def recorded(guard, round_trip):
+    async def recorded(breaker, round_trip):
         await asyncio.sleep(0.002)  # Long enough for all callers to queue up.
-        result = await attempt(guard, round_trip)
+        result = await attempt(breaker, round_trip)
         is_single.append(len(round_trip.args[0] if store == "redis" else result.times[0]) == 1)
         return result
 

@@ -38,9 +38,9 @@ def test_unseen_categories_start_at_zero_for_each_text_feature():
     assert values(families, "failsoft_unseen_categories_total") == {("plan",): 0}
 
 
-def test_one_workers_blip_does_not_hide_anothers_open_breaker():
-    blip = health(redis=StoreHealth("closed", "no reply", False))
+def test_one_workers_single_failure_does_not_hide_anothers_open_breaker():
+    failed_once = health(redis=StoreHealth("closed", "no reply", False))
     opened = health(redis=StoreHealth("open", "no reply", False))
-    for own, other in ((blip, opened), (opened, blip)):
+    for own, other in ((failed_once, opened), (opened, failed_once)):
         families = Metrics({}, own.worst_of([other]), SCHEMA).collect()
         assert values(families, "failsoft_breaker_open") == {("redis",): 1}

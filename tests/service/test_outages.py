@@ -1,4 +1,4 @@
-"""A real Redis that is paused, killed, slow or rude."""
+"""A real Redis that is paused, killed, slow or sends errors."""
 
 import signal
 import socket
@@ -52,7 +52,7 @@ def test_a_paused_redis_times_out_opens_the_breaker_and_recovers(site, redis_ser
         )
 
 
-def test_a_batch_of_many_round_trips_sits_through_one_timeout(site, redis_server):
+def test_a_batch_of_many_round_trips_waits_for_one_timeout(site, redis_server):
     with site.serving(deadline_ms=150, breaker_failures=2) as client:
         redis_server.process.send_signal(signal.SIGSTOP)
         results = client.batch(range(10_000))

@@ -8,7 +8,7 @@ from failsoft.store.deadline import Deadline
 from tests.service.site import lookups
 
 
-def test_a_busy_loop_is_not_taken_for_a_slow_store():
+def test_a_busy_loop_is_not_mistaken_for_a_slow_store():
     async def wait_beside_a_busy_loop():
         loop = asyncio.get_running_loop()
         with Deadline(0.05):
@@ -50,7 +50,7 @@ def test_too_many_waiting_rows_are_shed_and_service_resumes(site):
         assert client.empties()["empties"] == {}
 
 
-def test_those_who_waited_behind_a_timeout_do_not_wait_for_another(site):
+def test_requests_queued_during_a_timeout_fall_back_at_once(site):
     with (
         site.serving_chaos(deadline_ms=700, breaker_failures=2) as client,
         ThreadPoolExecutor(6) as threads,

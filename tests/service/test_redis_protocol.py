@@ -38,8 +38,8 @@ def test_a_redirect_without_a_host_stays_on_the_host_that_sent_it(tmp_path):
         assert set(stores) == {f"127.0.0.1:{node.port}" for node in nodes.servers}
 
 
-def test_a_sentinel_that_missed_a_failover_is_not_believed(tmp_path):
-    def watching(primary, epoch):
+def test_a_sentinel_that_missed_a_failover_is_ignored(tmp_path):
+    def sentinel_for(primary, epoch):
         lines = [f"monitor features 127.0.0.1 {primary.port} 2", f"config-epoch features {epoch}"]
         return PrivateRedis("--sentinel", config=[f"sentinel {line}" for line in lines])
 
@@ -52,8 +52,8 @@ def test_a_sentinel_that_missed_a_failover_is_not_believed(tmp_path):
     with (
         PrivateRedis() as former,
         PrivateRedis() as primary,
-        watching(former, epoch=0) as cut_off,
-        watching(primary, epoch=1) as informed,
+        sentinel_for(former, epoch=0) as cut_off,
+        sentinel_for(primary, epoch=1) as informed,
     ):
         site = Site.make(tmp_path, online_store_at(primary.port))
         options = {"redis_type": "redis_sentinel", "sentinel_master": "features"}
@@ -66,7 +66,7 @@ def test_a_sentinel_that_missed_a_failover_is_not_believed(tmp_path):
             eventually(lambda: lookups(client.score(1)) == {"ok"})
             informed.kill()
             assert outcomes_for_a_second() == {"ok"}
-            primary.kill()  # With both gone, the other's word is all there is.
+            primary.kill()  # With both gone, only the other Sentinel's report is left.
             eventually(lambda: lookups(client.score(1)) == {"not_found"})
 
 
@@ -80,13 +80,13 @@ def no_collector():
 @pytest.mark.usefixtures("no_collector")
 def test_a_lost_connection_is_freed_without_the_collector(redis_server):
     async def outlives_its_connection():
-        link = RedisConnection(("127.0.0.1", redis_server.port), {})
-        await link.ask(pack_command(b"PING"), 10)
-        first = weakref.ref(link._wire)
+        connection = RedisConnection(("127.0.0.1", redis_server.port), {})
+        await connection.ask(pack_command(b"PING"), 10)
+        first = weakref.ref(connection._protocol)
         command(redis_server, "CLIENT", "KILL", "TYPE", "normal")
         await asyncio.sleep(0.1)
-        await link.ask(pack_command(b"PING"), 10)
-        await link.close()
+        await connection.ask(pack_command(b"PING"), 10)
+        await connection.close()
         return first() is not None
 
     assert not asyncio.run(outlives_its_connection())

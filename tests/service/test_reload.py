@@ -57,7 +57,7 @@ def test_models_are_swapped_under_load_and_each_answer_names_its_own(site):
 
 
 @pytest.mark.parametrize("damaged", ["pipeline.joblib", "manifest.json"])
-def test_a_damaged_model_is_refused_until_it_is_mended(site, caplog, damaged):
+def test_a_damaged_model_is_refused_until_it_is_repaired(site, caplog, damaged):
     with site.serving() as client:
         before = client.score(1)
         (site.workspace.model_dir / damaged).write_bytes(b"damaged")
@@ -107,12 +107,12 @@ def write_another_models(path):
     write_snapshot(path, schema, {"visits": ROWS.reset_index()})
 
 
-@pytest.mark.parametrize("spoil", [truncate, flip_a_bit, write_another_models])
-def test_a_spoiled_snapshot_is_refused_and_the_old_one_stays(site, spoil):
+@pytest.mark.parametrize("damage", [truncate, flip_a_bit, write_another_models])
+def test_a_damaged_snapshot_is_refused_and_the_old_one_stays(site, damage):
     site.snapshot()
     with site.serving_chaos() as client:
         before = client.score(1, faults=LOST)
-        spoil(site.workspace.snapshot_file)
+        damage(site.workspace.snapshot_file)
         assert "failsoft snapshot" in eventually(lambda: refused(client))["snapshot"]
         assert client.score(1, faults=LOST) == before
     with site.serving() as client:
@@ -164,7 +164,7 @@ def test_a_moved_workspace_serves_and_only_the_state_dir_is_written(site, tmp_pa
     assert files() == before
 
 
-def test_a_new_store_is_taken_up_only_once_it_answers(site):
+def test_a_new_store_is_used_only_once_it_answers(site):
     with site.serving() as client, PrivateRedis() as other:
         other.kill()
         site.configure(redis_store(other))

@@ -37,7 +37,7 @@ def test_the_page_is_public_and_its_data_is_not(shared_site):
     assert "distinctive-id" not in with_token.text
 
 
-def test_the_status_has_real_and_injected_empties_apart_and_what_stood_in(site):
+def test_the_status_has_real_and_injected_empties_apart_and_the_sources(site):
     with site.serving_chaos() as client:
         assert client.get("/v1/status").json()["verdict"]["level"] == "idle"
         client.batch([1, 2, 3, "new"], faults=[{"kind": "error", "ids": [1], "views": ["orders"]}])
@@ -82,7 +82,7 @@ def test_a_poll_leaves_out_the_steps_that_the_last_one_had_in_full(site, monkeyp
         ({("rows", "healthy"): 2, ("model_errors",): 2}, True, "closed", "failing", "100%"),
     ],
 )
-def test_the_verdict_names_the_worst_that_is_true(counts, ready, breaker, level, words):
+def test_the_verdict_names_the_worst_problem(counts, ready, breaker, level, words):
     health = Health(ready, "model", {"redis": StoreHealth(breaker, None, False)}, None, {}, [])
     found = verdict(Period.of(counts), health)
     assert found.level == level

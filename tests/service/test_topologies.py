@@ -74,7 +74,7 @@ def test_sentinel_failover_is_followed(tmp_path):
             assert_all_healthy(client)
 
 
-def test_a_forced_address_stands_for_the_one_that_sentinel_names(tmp_path):
+def test_a_forced_address_replaces_the_one_that_sentinel_names(tmp_path):
     with sentinel() as servers:
         store = servers.online_store
         store["connection_string"] += ",force_master_ip=localhost"
@@ -157,17 +157,17 @@ def test_tls_is_used_and_both_certificates_are_checked(tmp_path):
             assert (ready.status_code, cause in ready.text) == (503, True)
 
 
-def test_a_later_link_does_not_read_the_tls_files_again(tmp_path):
+def test_a_later_connection_does_not_read_the_tls_files_again(tmp_path):
     ours, port = self_signed(tmp_path / "ours.pem"), free_port()
     files = [f"tls-{kind}-file {ours}" for kind in ("cert", "key", "ca-cert")]
 
     async def ping():
         options = {"ssl": True, "ssl_ca_certs": str(ours), "ssl_certfile": str(ours)}
-        link = RedisConnection(("127.0.0.1", port), options)
+        connection = RedisConnection(("127.0.0.1", port), options)
         try:
-            return await link.ask(pack_command(b"PING"), 10)
+            return await connection.ask(pack_command(b"PING"), 10)
         finally:
-            await link.close()
+            await connection.close()
 
     with PrivateRedis(config=[f"tls-port {port}", *files]):
         assert asyncio.run(ping()) == b"PONG"
@@ -219,12 +219,12 @@ def test_slots_that_no_node_serves_degrade_only_their_own_customers(tmp_path):
     assert degraded == [nodes.holder_of(redis_key(user)) is lost for user in ROWS.index]
 
 
-def test_closing_a_link_fails_the_lookup_that_waits_for_its_handshake(redis_server):
+def test_closing_a_connection_fails_the_lookup_that_waits_for_its_handshake(redis_server):
     async def close_while_connecting():
-        link = RedisConnection(("127.0.0.1", redis_server.port), {"db": 1})
-        lookup = asyncio.create_task(link.round_trip([pack_command(b"PING")]))
+        connection = RedisConnection(("127.0.0.1", redis_server.port), {"db": 1})
+        lookup = asyncio.create_task(connection.round_trip([pack_command(b"PING")]))
         await asyncio.sleep(0.05)
-        await link.close()
+        await connection.close()
         with pytest.raises(StoreError):
             await lookup
 

@@ -1,1 +1,1 @@
-"""Injected faults, and the registry of those in force."""
+"""Injected faults, and the registry of the active ones."""

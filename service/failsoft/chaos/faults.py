@@ -1,4 +1,4 @@
-"""The failures that can be injected, and whom each one hits."""
+"""The failures that can be injected, and which ids each one affects."""
 
 from collections.abc import Sequence
 from typing import Annotated, Literal, Self, get_args
@@ -18,7 +18,7 @@ StoreKind = Literal["latency", "hang", "outage"]
 MAX_FAULTS = 100
 MAX_FAULT_IDS = 100_000
 
-_Given = str | int | float
+_GivenId = str | int | float
 
 
 class Fault(BaseModel):
@@ -29,7 +29,7 @@ class Fault(BaseModel):
     kind: Literal[RowKind, StoreKind]
     views: Annotated[list[str], Field(min_length=1)] | None = None
     features: Annotated[list[str], Field(min_length=1)] | None = None
-    ids: Annotated[list[_Given | dict[str, _Given]], Field(max_length=MAX_FAULT_IDS)] | None = (
+    ids: Annotated[list[_GivenId | dict[str, _GivenId]], Field(max_length=MAX_FAULT_IDS)] | None = (
         Field(
             default=None,
             description="With several id fields, objects that give some or all of them.",
@@ -59,20 +59,21 @@ class Fault(BaseModel):
 
 
 class RowFault:
-    """A fault, checked against a schema and ready to apply."""
+    """A fault bound to a schema. Raises `RequestError` if it names something the schema lacks."""
 
     def __init__(self, fault: Fault, schema: Schema) -> None:
         self.kind = fault.kind
         self._fault = fault
         _check_known("view", fault.views, [view.name for view in schema.views])
         views = [view for view in schema.views if view.name in (fault.views or [view.name])]
-        offered = [feature.name for view in views for feature in view.features]
-        _check_known("feature", fault.features, offered)
-        self.columns = [schema.column_index[name] for name in fault.features or offered]
+        available = [feature.name for view in views for feature in view.features]
+        _check_known("feature", fault.features, available)
+        self.columns = [schema.column_index[name] for name in fault.features or available]
         self.view_of_each_column = schema.view_of_column[self.columns]
         self._named = None if fault.ids is None else _named_rows(fault, schema)
 
     def hits(self, ids: Ids) -> Mask:
+        """Return which rows the fault affects. Shape (n_rows,)."""
         count = len(ids[0])
         if self._named is not None:
             hit = np.zeros(count, dtype=bool)

@@ -1,4 +1,4 @@
-"""The faults in force, shared by a server's workers."""
+"""The active faults, shared by a server's workers."""
 
 import asyncio
 import math
@@ -20,7 +20,7 @@ from failsoft.errors import RequestError, StoreError
 from failsoft.files.atomic import replace_bytes
 from failsoft.log import log
 
-_EDITION_BYTES = 8
+_VERSION_BYTES = 8
 
 
 class ActiveFault(Fault):
@@ -28,7 +28,7 @@ class ActiveFault(Fault):
     expires_at: datetime
 
     def without_ids(self) -> dict[str, Any]:
-        """As the log and the status page show it."""
+        """Describe the fault for the log and the status page, with a count in place of ids."""
         described = self.model_dump(mode="json", exclude={"ids"}, exclude_none=True)
         return described if self.ids is None else described | {"id_count": len(self.ids)}
 
@@ -37,19 +37,19 @@ _FAULTS = TypeAdapter(list[ActiveFault])
 
 
 class InjectedOutageError(StoreError):
-    """The `outage` fault."""
+    """Raised by the `outage` fault."""
 
 
 class FaultRegistry:
-    """The list is a file. A mapped word changes with it, so each batch can afford to look."""
+    """Keeps the faults in a file. A memory-mapped version makes checking for changes cheap."""
 
     def __init__(self, directory: Path) -> None:
         self._file = directory / "faults.json"
         self._lock = FileLock(directory / "faults.lock")
-        with (directory / "faults.edition").open("a+b") as edition:
-            edition.truncate(_EDITION_BYTES)
-            self._edition = mmap.mmap(edition.fileno(), _EDITION_BYTES)
-        self._seen = bytes(_EDITION_BYTES)
+        with (directory / "faults.edition").open("a+b") as version:
+            version.truncate(_VERSION_BYTES)
+            self._version = mmap.mmap(version.fileno(), _VERSION_BYTES)
+        self._loaded_version = bytes(_VERSION_BYTES)
         self._listed: list[ActiveFault] = []
         self._prepared: tuple[list[ActiveFault], Schema, list[RowFault]] | None = None
 
@@ -67,11 +67,11 @@ class FaultRegistry:
             if len(self.active()) >= MAX_FAULTS:
                 raise RequestError(f"{MAX_FAULTS} faults are in force already. Clear some.")
             self._save([*self._current_list(), added])
-        _log("fault_added", added)
+        log.warning("fault_added", **added.without_ids())
         return added
 
     def clear(self, fault_id: str | None = None) -> list[ActiveFault]:
-        """Remove one fault, or all, and return what went."""
+        """Remove one fault, or all, and return those removed."""
         return self._remove("fault_cleared", lambda fault: fault_id in (None, fault.id))
 
     def drop_expired(self) -> None:
@@ -95,38 +95,28 @@ class FaultRegistry:
         return [fault for fault in self.active() if fault.acts_on_store]
 
     def _current_list(self) -> list[ActiveFault]:
-        if (edition := self._edition[:]) != self._seen:
+        if (version := self._version[:]) != self._loaded_version:
             self._listed = _FAULTS.validate_json(self._file.read_bytes())
-            self._seen = edition
+            self._loaded_version = version
         return self._listed
 
-    def _remove(self, event: str, goes: Callable[[ActiveFault], bool]) -> list[ActiveFault]:
+    def _remove(self, event: str, matches: Callable[[ActiveFault], bool]) -> list[ActiveFault]:
         with self._lock:
             listed = self._current_list()
-            gone = [fault for fault in listed if goes(fault)]
-            self._save([fault for fault in listed if fault not in gone])
-        for fault in gone:
-            _log(event, fault)
-        return gone
+            removed = [fault for fault in listed if matches(fault)]
+            self._save([fault for fault in listed if fault not in removed])
+        for fault in removed:
+            log.warning(event, **fault.without_ids())
+        return removed
 
     def _save(self, faults: list[ActiveFault]) -> None:
         replace_bytes(self._file, _FAULTS.dump_json(faults), durable=False)
-        self._edition[:] = secrets.token_bytes(_EDITION_BYTES)
-
-
-def _delay_of(faults: list[ActiveFault]) -> float:
-    """The seconds for which store faults hold up a call."""
-    return sum(
-        math.inf if fault.kind == "hang" else (fault.delay_ms or 0) / 1000 for fault in faults
-    )
+        self._version[:] = secrets.token_bytes(_VERSION_BYTES)
 
 
 async def apply_store_faults(faults: list[ActiveFault]) -> None:
-    """Go through what store faults do to a call, after the store has answered it."""
+    """Delay or fail a call that the store has answered. Raises `InjectedOutageError`."""
     if any(fault.kind == "outage" for fault in faults):
         raise InjectedOutageError("an injected outage")
-    await asyncio.sleep(_delay_of(faults))
-
-
-def _log(event: str, fault: ActiveFault) -> None:
-    log.warning(event, **fault.without_ids())
+    delays_ms = (math.inf if fault.kind == "hang" else fault.delay_ms or 0 for fault in faults)
+    await asyncio.sleep(sum(delays_ms) / 1000)

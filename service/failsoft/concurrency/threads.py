@@ -1,4 +1,4 @@
-"""A thread for calls into other people's code, which may never return."""
+"""A thread for calls into user or driver code, which may never return."""
 
 import ctypes
 import threading
@@ -35,13 +35,13 @@ class DaemonThread(Executor):
         return future
 
     def abandon(self) -> None:
-        """Let the thread end after the calls that it has been given. It does not wait for that."""
+        """Let the thread end after its queued calls, without waiting for it."""
         self._calls.put(None)
 
     def interrupt(self) -> None:
         """Abandon the thread, and raise `SystemExit` in it when it next runs Python code.
 
-        That ends an endless loop, which would otherwise take a share of the GIL for good.
+        That ends an endless loop, which would otherwise compete for the GIL for ever.
         """
         self.abandon()
         ctypes.pythonapi.PyThreadState_SetAsyncExc(

@@ -1,4 +1,4 @@
-"""Replacing a file so that a reader, or a crash, sees the old one or the new one and no mix."""
+"""Atomic writes: a reader sees the old file or the new one, also after a crash."""
 
 import os
 import secrets
@@ -14,7 +14,7 @@ DRAFT_PATTERN = ".*.draft"
 def replacing(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yield a draft path to write; it becomes `path` if the block ends without an error.
 
-    A file that need not outlive a power cut can skip the wait for the disk with `durable=False`.
+    A file that need not survive a power cut can skip `fsync` with `durable=False`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.draft")

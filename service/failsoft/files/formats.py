@@ -19,7 +19,7 @@ def check_format(path: Path, found: int, known: int, error: type[FailsoftError])
 
 
 def decode_versioned[T](path: Path, shape: type[T], known: int, error: type[FailsoftError]) -> T:
-    """Read a JSON file that has a `format` field."""
+    """Read a JSON file as `shape`. Raise `error` if it is damaged or its format is over `known`."""
     try:
         content = path.read_bytes()
         check_format(path, msgspec.json.decode(content, type=_Versioned).format, known, error)

@@ -1,4 +1,4 @@
-"""Noticing that files have changed, without catching them half written."""
+"""Reloads files when they change, but not while they are still being written."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -7,14 +7,14 @@ from failsoft.errors import FailsoftError
 
 
 class Reloadable[T]:
-    """Something read from files: the version in use, and the latest that could be read."""
+    """A value read from files: the one `in_use`, the `latest` one, and the last read's `error`."""
 
     def __init__(
         self, read: Callable[[], T], *files: Path, otherwise: Callable[[], T] | None = None
     ) -> None:
-        """Raises if the files are damaged, unless `otherwise` gives something to start with."""
+        """Call `read`. If that fails, start with the result of `otherwise`, or raise without it."""
         self._read, self._files = read, files
-        self._read_at = self._polled_at = self._stamps()
+        self._read_versions = self._polled = self._versions()
         self.error: str | None = None
         try:
             self.in_use = self.latest = read()
@@ -25,30 +25,30 @@ class Reloadable[T]:
             self.error = str(error)
 
     def poll(self) -> bool:
-        """Read the files if they have changed and have since lain still. True if it did."""
-        before, self._polled_at = self._polled_at, self._stamps()
-        if self._polled_at == self._read_at or self._polled_at != before:
+        """Read changed files once two polls see the same version. Return whether it did."""
+        before, self._polled = self._polled, self._versions()
+        if self._polled == self._read_versions or self._polled != before:
             return False
-        read_at, self._read_at, damage = self._read_at, self._polled_at, self.error
+        previous, self._read_versions, old_error = self._read_versions, self._polled, self.error
         try:
             self.latest, self.error = self._read(), None
         except FailsoftError as error:
             self.latest, self.error = self.in_use, str(error)
-        except OSError as error:  # Such as a full disk, which may pass: try again next time.
+        except OSError as error:  # It may be temporary, such as a full disk. Try again.
             self.latest, self.error = self.in_use, f"{self._files[0]}: {error.strerror}."
-            self._read_at = read_at
-            return self.error != damage
+            self._read_versions = previous
+            return self.error != old_error
         return True
 
     def candidates(self) -> list[T]:
         return [self.latest] if self.latest is self.in_use else [self.latest, self.in_use]
 
-    def _stamps(self) -> list[str | None]:
+    def _versions(self) -> list[str | None]:
         return [file_version(file) for file in self._files]
 
 
 def file_version(file: Path) -> str | None:
-    """Differs for each version of a file. None if there is no file."""
+    """Return a text that changes whenever the file does, or None if there is no file."""
     try:
         status = file.stat()
     except OSError:

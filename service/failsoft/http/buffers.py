@@ -19,7 +19,7 @@ class Buffered(Protocol):
 
 
 class Buffers:
-    """Drops the connections whose buffers do not move. The fuller they are, the sooner."""
+    """Drops connections whose buffers make no progress, sooner when the total is large."""
 
     def __init__(self) -> None:
         self._sizes: dict[Buffered, tuple[int, float]] = {}
@@ -28,7 +28,7 @@ class Buffers:
         self._timer: asyncio.TimerHandle | None = None
 
     def update(self, connection: Buffered) -> None:
-        """Call it when a connection's buffers may have grown."""
+        """Measure a connection whose buffers may have grown, and enforce the hard limit."""
         self._measure(connection)
         while self._total > _HARD_LIMIT_BYTES and len(self._sizes) > 1:
             self._drop(next(iter(self._sizes)))
@@ -39,7 +39,7 @@ class Buffers:
         self._total -= self._sizes.pop(connection, (0, 0))[0]
 
     async def wait_for_room(self) -> None:
-        """Gives slow readers time before another large answer is made, but not for ever."""
+        """Wait up to a second for the total to fall below the soft limit."""
         give_up = monotonic() + _LONGEST_WAIT_SECONDS
         while self._total > _SOFT_LIMIT_BYTES and monotonic() < give_up:
             await asyncio.sleep(_CHECK_SECONDS / 5)

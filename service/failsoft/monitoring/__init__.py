@@ -1,1 +1,1 @@
-"""One tally, and what it feeds: the empties, the log and the metrics."""
+"""Saves the counters, and reports them as empties, log lines, metrics and health."""

@@ -23,7 +23,7 @@ RECENT_SECONDS = 600
 _WORKER_SILENCE_SECONDS = 3
 
 Scope = Literal["run", "recent", "hour", "unlogged"]
-"""Since the server started; in short steps; by the hour; since the log's last lines.
+"""Counts since the server started, in 5 s steps, by the hour, or not yet logged.
 
 Only the hours outlive a restart, and they hold lookups and sources alone.
 """
@@ -39,7 +39,7 @@ _TABLES = f"""
     ) WITHOUT ROWID;
     CREATE TABLE IF NOT EXISTS workers (pid INTEGER PRIMARY KEY, seen REAL, health BLOB);
 """
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+_CORRUPTION_CODES = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
 def start_run(path: Path) -> None:
@@ -54,7 +54,7 @@ def start_run(path: Path) -> None:
 class CountsDatabase:
     """Every method blocks, and only one thread may use it at a time.
 
-    A file that is damaged is set aside, and all workers go on with a new one.
+    A file that is damaged is renamed, and all workers continue with a new one.
     """
 
     def __init__(self, path: Path) -> None:
@@ -75,12 +75,12 @@ class CountsDatabase:
 
     def add(self, counts: Counts, health: bytes) -> None:
         now = int(time.time())
-        everywhere = [("run", 0), ("recent", now - now % RECENT_STEP_SECONDS)]
-        of_lookups = [*everywhere, ("hour", now - now % 3600), ("unlogged", now)]
+        scopes = [("run", 0), ("recent", now - now % RECENT_STEP_SECONDS)]
+        lookup_scopes = [*scopes, ("hour", now - now % 3600), ("unlogged", now)]
         rows = [
             (scope, start, json.dumps(key), count)
             for key, count in counts.items()
-            for scope, start in (of_lookups if key[0] in ("lookups", "sources") else everywhere)
+            for scope, start in (lookup_scopes if key[0] in ("lookups", "sources") else scopes)
         ]
 
         def write(database: sqlite3.Connection) -> None:
@@ -101,7 +101,7 @@ class CountsDatabase:
         return self._run(lambda database: _read(database, scope, since))
 
     def take_unlogged(self, older_than: float) -> Counts:
-        """All that is not yet logged, once its oldest count is that many seconds old.
+        """Remove and return the unlogged counts, once the oldest is `older_than` seconds old.
 
         Whichever worker asks first gets it, so each interval is logged once.
         """
@@ -134,9 +134,9 @@ class CountsDatabase:
             return work(self._connection())
         except sqlite3.Error as error:
             self.close()
-            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _DAMAGE:
+            if getattr(error, "sqlite_errorcode", 0) & 0xFF not in _CORRUPTION_CODES:
                 raise
-        self._set_aside()
+        self._rename_damaged()
         return work(self._connection())
 
     def _connection(self) -> sqlite3.Connection:
@@ -144,7 +144,7 @@ class CountsDatabase:
             return self._database
         self.close()
         with self._lock:
-            if self._inode() is None:  # The log of a file that is gone would damage the new one.
+            if self._inode() is None:  # A deleted file's WAL would damage the new one.
                 for suffix in ("-wal", "-shm"):
                     Path(f"{self._path}{suffix}").unlink(missing_ok=True)
             database = sqlite3.connect(self._path, isolation_level=None, check_same_thread=False)
@@ -154,11 +154,11 @@ class CountsDatabase:
             database.executescript(_TABLES)
         return database
 
-    def _set_aside(self) -> None:
+    def _rename_damaged(self) -> None:
         with self._lock:
-            if self._inode() == self._opened_inode:  # Or another worker has done it.
-                aside = self._path.rename(self._path.with_suffix(f".damaged-{time.time():.0f}"))
-                log.error("counts_damaged", moved_to=str(aside))
+            if self._inode() == self._opened_inode:  # Otherwise another worker has done it.
+                moved = self._path.rename(self._path.with_suffix(f".damaged-{time.time():.0f}"))
+                log.error("counts_damaged", moved_to=str(moved))
 
     def _inode(self) -> int | None:
         try:
@@ -168,7 +168,7 @@ class CountsDatabase:
 
 
 def _read(database: sqlite3.Connection, scope: Scope, since: float) -> dict[int, Counts]:
-    # One row a period: each row that is fetched takes the interpreter from the event loop.
+    # One row a period: fetching each row takes the GIL from the event loop.
     query = (
         "SELECT start, json_group_array(json_array(json(key), count)) FROM counts "
         "WHERE scope = ? AND start >= ? GROUP BY start ORDER BY start"

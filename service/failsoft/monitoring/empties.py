@@ -34,8 +34,8 @@ def empties_by_view(counts: Counts) -> dict[str, Empties]:
             view, outcome, injected = labels
             views[view].lookups += int(count)
             if outcome != "ok":
-                side = views[view].injected if injected == "true" else views[view].empties
-                side[outcome] = int(count)
+                by_outcome = views[view].injected if injected == "true" else views[view].empties
+                by_outcome[outcome] = int(count)
     return dict(views)
 
 
@@ -47,9 +47,7 @@ def log_empties(counts: Counts) -> None:
 
 def hints(counts: Counts) -> list[str]:
     """The likely causes, where nearly all of a view's lookups miss."""
-    found = (
-        hint for counted in empties_by_view(counts).values() for hint in _hint(counted).values()
-    )
+    found = (hint for view in empties_by_view(counts).values() for hint in _hint(view).values())
     return list(dict.fromkeys(found))
 
 

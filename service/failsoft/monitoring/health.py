@@ -1,4 +1,4 @@
-"""How a worker is doing, and what that adds up to across workers."""
+"""The health of one worker, and the combined health of all workers."""
 
 from collections.abc import Sequence
 from typing import Literal, Self
@@ -21,7 +21,7 @@ class SnapshotHealth(msgspec.Struct, frozen=True):
     rows: int
     bytes: int
     age_seconds: dict[str, int]
-    """Of each view's newest row."""
+    """The age of each view's newest row."""
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -37,14 +37,13 @@ class Health(msgspec.Struct, frozen=True):
 
     @classmethod
     def of(cls, scorer: Scorer, ready: bool, refused: dict[Part, str]) -> Self:
-        stores = {
-            breaker.name: StoreHealth(
-                "open" if breaker.is_open else "closed",
-                breaker.present_failure.cause if breaker.present_failure else None,
-                bool(breaker.present_failure and breaker.present_failure.injected),
+        stores = {}
+        for breaker in scorer.reader.breakers:
+            failure = breaker.recent_failure
+            cause, injected = (failure.cause, failure.injected) if failure else (None, False)
+            stores[breaker.name] = StoreHealth(
+                "open" if breaker.is_open else "closed", cause, injected
             )
-            for breaker in scorer.reader.breakers
-        }
         degraded = [
             f"The store at {name} is failing ({store.failure}); its breaker is {store.breaker}."
             for name, store in stores.items()
@@ -59,7 +58,7 @@ class Health(msgspec.Struct, frozen=True):
         return cls(ready, scorer.runner.manifest.id, stores, _snapshot(scorer), refused, degraded)
 
     def worst_of(self, others: Sequence[Self]) -> Self:
-        """This worker's health, with whatever is wrong in the others."""
+        """Return this worker's health, with the problems of the other workers added."""
         workers = [*others, self]
         stores = [named for each in workers for named in each.stores.items()]
         failing = {name: store for name, store in stores if store.failure}

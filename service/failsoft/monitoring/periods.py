@@ -1,4 +1,4 @@
-"""The counts of a stretch of time, in the shape that the status page draws."""
+"""The counts of a period, in the shape that the status page draws."""
 
 from typing import Self
 
@@ -48,7 +48,7 @@ class Period(msgspec.Struct):
 
 
 def _latency(buckets: list[int], quantile: float) -> float | None:
-    """Interpolated within its bucket, as Prometheus does it, so that the two agree."""
+    """Estimate a latency quantile by interpolating within its bucket, as Prometheus does."""
     if not any(buckets):
         return None
     edges = [0, *LATENCY_BOUNDS, LATENCY_BOUNDS[-1]]

@@ -16,7 +16,7 @@ _CAUSES = {
     "error": "lookups of {} fail",
     "circuit_open": "the store's breaker is open",
 }
-_STAND_INS = {
+_FALLBACKS = {
     "snapshot": "the snapshot",
     "stale": "an expired row",
     "reduced": "a reduced model",
@@ -30,7 +30,7 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 def verdict(now: Period, health: Health) -> Verdict:
-    """The worst thing that is true of the last few seconds."""
+    """Describe the worst problem in `now`, the last few seconds, or say that there is none."""
     rows = sum(now.rows.values())
     if not health.ready:
         return Verdict("failing", "Not ready: neither the store nor a snapshot can answer.")
@@ -46,7 +46,8 @@ def verdict(now: Period, health: Health) -> Verdict:
     if degraded := now.rows.get("degraded"):
         share = _percent(degraded, rows)
         return Verdict(
-            "degraded", f"{share} of answers are degraded, because {_cause(now)}; {_cover(now)}."
+            "degraded",
+            f"{share} of answers are degraded, because {_cause(now)}; {_fallbacks(now)}.",
         )
     if any(store.breaker == "open" for store in health.stores.values()):
         return Verdict("degraded", "A breaker is open, so the next answers may be degraded.")
@@ -56,14 +57,14 @@ def verdict(now: Period, health: Health) -> Verdict:
 
 
 def _cause(now: Period) -> str:
-    """The most frequent kind of empty. A real one is named even if a drill outnumbers it."""
-    causes = [_most_frequent(now, side) for side in ("empties", "injected")]
-    real, injected = causes[0], causes[1] and f"{causes[1]} (injected)"
-    return " and ".join(filter(None, (real, injected))) or "requests supply nulls"
+    """Name the most frequent real empty and the most frequent injected one."""
+    real, injected = _most_frequent(now, "empties"), _most_frequent(now, "injected")
+    causes = filter(None, (real, injected and f"{injected} (injected)"))
+    return " and ".join(causes) or "requests supply nulls"
 
 
-def _most_frequent(now: Period, side: str) -> str | None:
-    by_view = {name: getattr(view, side) for name, view in now.views.items()}
+def _most_frequent(now: Period, field: str) -> str | None:
+    by_view = {name: getattr(view, field) for name, view in now.views.items()}
     outcomes = sum(map(Counter, by_view.values()), Counter[str]())
     if not outcomes:
         return None
@@ -72,13 +73,13 @@ def _most_frequent(now: Period, side: str) -> str | None:
     return _CAUSES[outcome].format(" and ".join(hit) if len(hit) < 3 else f"{len(hit)} views")
 
 
-def _cover(now: Period) -> str:
+def _fallbacks(now: Period) -> str:
     sources = sum((Counter(view.sources) for view in now.views.values()), Counter[str]())
-    used = [_STAND_INS[source] for source, _ in sources.most_common() if source in _STAND_INS]
+    used = [_FALLBACKS[source] for source, _ in sources.most_common() if source in _FALLBACKS]
     return f"{' or '.join(used)} stands in"
 
 
 def _percent(part: int, whole: int) -> str:
-    """Never rounded to none or to all. A part may be counted a moment before its whole."""
+    """Format a share, never rounded to 0% or 100%. `part` may be counted before `whole`."""
     share = part / max(whole, part)
     return "<1%" if share < 0.01 else f"{min(share, 0.99) if share < 1 else 1:.0%}"

@@ -12,12 +12,12 @@ from failsoft.log import log
 from failsoft.store.deadline import Deadline
 
 _PROBE_PAUSE_SECONDS = 0.2
-_BLIP_SECONDS = 10
+_RECENT_SECONDS = 10
 
 
 @dataclass(frozen=True)
 class BreakerConfig:
-    """What every server of a store is held to."""
+    """The deadline, failure limit and injected faults for every server of a store."""
 
     deadline_seconds: float
     failures_to_open: int
@@ -33,6 +33,7 @@ class Failure:
     at: float = field(default_factory=monotonic)
 
     def code(self, outcome: int | None = None) -> int:
+        """Return the outcome code, with the `INJECTED` flag if a fault caused the failure."""
         return (outcome or self.outcome) + INJECTED * self.injected
 
 
@@ -55,7 +56,7 @@ class CircuitBreaker:
         self._deadline = Deadline(breaker_config.deadline_seconds)
         self._probe = probe
         self._connect = connect
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._callers = self._failures_in_a_row = 0
         self._is_stopped = False
         self._probing: asyncio.Task[None] | None = None
@@ -65,9 +66,9 @@ class CircuitBreaker:
         return self._probing is not None
 
     @property
-    def present_failure(self) -> Failure | None:
-        """`failure`, unless it was a blip that no call has come since to disprove."""
-        is_old = self.failure and monotonic() - self.failure.at > _BLIP_SECONDS
+    def recent_failure(self) -> Failure | None:
+        """The latest failure, but None after 10 s if the breaker has stayed closed."""
+        is_old = self.failure and monotonic() - self.failure.at > _RECENT_SECONDS
         return None if is_old and not self._probing else self.failure
 
     async def start(self) -> None:
@@ -80,10 +81,10 @@ class CircuitBreaker:
             self._probing.cancel()
 
     def fail_fast(self, arrived: float) -> int | None:
-        """The outcome that a call would get without asking the store, if it would.
+        """Return the outcome code for a call that must fail without a round trip, or else None.
 
-        `arrived` is when the caller began to wait, by `monotonic`. One who has sat through
-        another's timeout is not made to wait for a second.
+        That is while the breaker is open, and for a request that was queued during a timeout.
+        `arrived` is when the request began to wait, by `monotonic`.
         """
         if self.failure and self._probing:
             return self.failure.code(CIRCUIT_OPEN)
@@ -92,10 +93,10 @@ class CircuitBreaker:
         return None
 
     async def call[T](self, round_trip: Callable[[], Awaitable[T]], arrived: float) -> T | int:
-        """The round trip's result, or the outcome that stands for it. Callers take turns."""
+        """Return the round trip's result, or its failure's outcome code. Calls run one by one."""
         self._callers += 1
         try:
-            async with self._turn:
+            async with self._lock:
                 if outcome := self.fail_fast(arrived):
                     return outcome
                 result = await self._attempt(round_trip)
@@ -103,7 +104,7 @@ class CircuitBreaker:
             self._callers -= 1
         if not isinstance(result, Failure):
             if self._callers:
-                await asyncio.sleep(0)  # The next one sends before this one works on its result.
+                await asyncio.sleep(0)  # Let the next caller send before this one goes on.
             return result
         self._failures_in_a_row += 1
         if self._failures_in_a_row >= self._config.failures_to_open:
@@ -111,7 +112,7 @@ class CircuitBreaker:
         return result.code()
 
     async def _attempt[T](self, round_trip: Callable[[], Awaitable[T]]) -> T | Failure:
-        """Faults act after the real round trip, so that a real failure is never taken for one."""
+        """Run one round trip. Faults act after it, so a real failure never counts as injected."""
         faults = self._config.chaos.store_faults() if self._config.chaos else []
         has_replied = False
         try:
@@ -124,7 +125,7 @@ class CircuitBreaker:
             self.failure = Failure(TIMEOUT, "no reply within the deadline", injected=has_replied)
         except StoreError as error:
             self.failure = _failure_from(error)
-        except Exception:  # A surprise from a store's client is no reason to stop answering.
+        except Exception:  # A bug in a store's client must not stop scoring.
             log.exception("lookup_failed", store=self.name)
             self.failure = Failure(ERROR, "its client raised an error, which is in the log")
         else:
@@ -150,7 +151,7 @@ class CircuitBreaker:
             self._probing = asyncio.create_task(self._probe_until_it_answers())
 
     async def _probe_until_it_answers(self) -> None:
-        """One probe at a time, so that a store that is coming back meets no stampede."""
+        """Send one probe at a time, so that a recovering store is not overloaded."""
         await asyncio.sleep(_PROBE_PAUSE_SECONDS)
         while not await self._probe_once():
             await asyncio.sleep(_PROBE_PAUSE_SECONDS)

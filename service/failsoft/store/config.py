@@ -19,27 +19,27 @@ CONFIG_FILE = "feature_store.yaml"
 
 
 def feast_config_file(workspace: Workspace, settings: Settings) -> Path:
-    """The repo's own or, for a workspace that has travelled without its repo, the copy."""
+    """Return the repo's configuration file, or the workspace's copy if the repo is absent."""
     own = (workspace.root / settings.feast_repo).resolve() / CONFIG_FILE
     copy = copied_config_file(workspace)
     return copy if copy.exists() and not own.parent.exists() else own
 
 
 def copied_config_file(workspace: Workspace) -> Path:
-    """Where `adopt` keeps what it takes to reach a Redis."""
+    """Return where `adopt` copies the online store's configuration."""
     return workspace.root.resolve() / "online_store.yaml"
 
 
 def load_feast_config(
     workspace: Workspace, settings: Settings, *, online_only: bool = False
 ) -> RepoConfig:
-    """What to hand to `FeatureStore(config=...)`, so that every command sees the same store."""
+    """Load the configuration for `FeatureStore(config=...)`. Raises `SettingsError`."""
     path = feast_config_file(workspace, settings)
     # Feast's and PyYAML's own messages quote the file, passwords included.
     try:
         written = yaml.safe_load(os.path.expandvars(path.read_text(encoding="utf-8")))
         if settings.redis_url:
-            written["online_store"] = _moved_to(
+            written["online_store"] = _with_redis_url(
                 settings.redis_url.get_secret_value(), written.get("online_store")
             )
         if online_only:  # Feast imports the offline store's libraries, unless given a bare name.
@@ -66,12 +66,11 @@ def load_feast_config(
 
 
 def _names_a_class(written: dict[str, Any]) -> bool:
-    """A store's type may be the path of a class in the owner's code."""
+    """Whether a store's type is the import path of a class, which may be in the user's code."""
     stores = (written.get("online_store"), written.get("offline_store"))
     return any("." in str(each.get("type") if isinstance(each, dict) else each) for each in stores)
 
 
-def _moved_to(url: str, online_store: object) -> dict[str, Any]:
-    is_redis = isinstance(online_store, dict) and online_store.get("type") == "redis"
-    kept = online_store if is_redis and isinstance(online_store, dict) else {}
+def _with_redis_url(url: str, store: object) -> dict[str, Any]:
+    kept = store if isinstance(store, dict) and store.get("type") == "redis" else {}
     return kept | {"type": "redis", "connection_string": connection_string(url)}

@@ -1,18 +1,17 @@
-"""A timeout that does not take a busy event loop for a slow store."""
+"""A timeout that does not mistake a busy event loop for a slow store."""
 
 import asyncio
 from time import monotonic
-from types import TracebackType
 
 _SLICE_SECONDS = 0.005
-_MOST_CHARGED_SECONDS = 0.006
+_MAX_COUNTED_SECONDS = 0.006
 
 
 class Deadline:
     """Ends a `with` block in `TimeoutError` once `seconds` have been spent really waiting.
 
     Time is spent in short slices. A slice that ends late was held up by this process, which
-    could not have read a reply meanwhile, so the store is not charged for the overrun.
+    could not have read a reply meanwhile, so the extra time does not count.
 
     It times one block at a time. Its timer runs on from one block to the next, because setting
     and cancelling one for each would cost more than the rest of a lookup's bookkeeping.
@@ -29,9 +28,7 @@ class Deadline:
         if not self._is_ticking:
             self._start_slice()
 
-    def __exit__(
-        self, kind: type[BaseException] | None, _: BaseException | None, __: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         task, self._task = self._task, None
         # A cancellation from elsewhere, on top of ours, is still a cancellation.
         if self._left <= 0 and task and not task.uncancel() and kind is asyncio.CancelledError:
@@ -46,7 +43,7 @@ class Deadline:
         if self._task is None:
             return
         now = monotonic()
-        self._left -= min(now - self._since, _MOST_CHARGED_SECONDS)
+        self._left -= min(now - self._since, _MAX_COUNTED_SECONDS)
         self._since = now
         if self._left > 0:
             self._start_slice()

@@ -30,10 +30,12 @@ class Driver(Protocol):
     def close(self) -> None: ...
 
 
+_NewDriver = Callable[[], Driver]
+_DescribeError = Callable[[Exception], str]
+
+
 class _DriverThread:
-    def __init__(
-        self, new_driver: Callable[[], Driver], cause_of: Callable[[Exception], str]
-    ) -> None:
+    def __init__(self, new_driver: _NewDriver, cause_of: _DescribeError) -> None:
         self.started = monotonic()
         self._new_driver, self._cause_of = new_driver, cause_of
         self._driver: Driver | None = None
@@ -61,11 +63,9 @@ class _DriverThread:
 
 
 class DriverThreads:
-    """One caller at a time. It raises only `StoreError`."""
+    """Reads through a blocking driver, for one caller at a time. It raises only `StoreError`."""
 
-    def __init__(
-        self, new_driver: Callable[[], Driver], cause_of: Callable[[Exception], str], probe: Ids
-    ) -> None:
+    def __init__(self, new_driver: _NewDriver, cause_of: _DescribeError, probe: Ids) -> None:
         """A driver connects on first use, so a new one first reads the ids in `probe`."""
         self._new_driver, self._cause_of, self._probe = new_driver, cause_of, probe
         self._idle: _DriverThread | None = None

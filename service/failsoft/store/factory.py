@@ -1,4 +1,4 @@
-"""Which reader a store gets."""
+"""Chooses the reader for the type of online store."""
 
 from feast.repo_config import RepoConfig
 

@@ -1,4 +1,4 @@
-"""The ids that a workspace has forgotten, kept as keyed hashes so that they stay out."""
+"""The ids that a workspace has forgotten, kept as keyed hashes so that they are not used again."""
 
 import hashlib
 import secrets
@@ -38,7 +38,7 @@ class Forgotten(msgspec.Struct, kw_only=True):
         replace_bytes(workspace.forgotten_file, msgspec.json.encode(self, order="deterministic"))
 
     def among(self, join_key: str, ids: pd.Series[Any]) -> NDArray[np.bool_]:
-        """Which of these canonical ids are forgotten."""
+        """Return which of these canonical ids are forgotten. Shape (n_ids,)."""
         if not self.hashes:
             return np.zeros(len(ids), dtype=bool)
         positions, distinct = pd.factorize(ids)
@@ -56,7 +56,7 @@ class Forgotten(msgspec.Struct, kw_only=True):
         return forgotten
 
     def _hashes(self, join_key: str, ids: Iterable[Id]) -> list[bytes]:
-        # Copying a hash that has taken its key costs half as much as keying a new one.
+        # Copying a keyed hash object costs half as much as creating one.
         copy = hashlib.blake2b(f"{join_key}=".encode(), key=self.key, digest_size=16).copy
         hashes = []
         for each in ids:

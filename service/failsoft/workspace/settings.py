@@ -27,13 +27,13 @@ from failsoft.workspace.paths import Workspace
 _SECRETS = ("api_key", "admin_token", "redis_url")
 
 
-def _stripped(secret: object) -> object:
+def _strip_secret(secret: object) -> object:
     """A secret that came from a file usually ends in a newline, which no header can carry."""
     return secret.strip() or None if isinstance(secret, str) else secret
 
 
-def _parsed(moment: object) -> object:
-    """As ISO 8601. Pydantic alone would take `20111210` for seconds since 1970."""
+def _parse_time(moment: object) -> object:
+    """Parse ISO 8601. Pydantic alone would take `20111210` for seconds since 1970."""
     if isinstance(moment, str | int | float):
         try:
             return datetime.fromisoformat(str(moment))
@@ -44,10 +44,10 @@ def _parsed(moment: object) -> object:
 
 Moment = Annotated[
     datetime,
-    BeforeValidator(_parsed),
+    BeforeValidator(_parse_time),
     AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC)),
 ]
-Secret = Annotated[SecretStr | None, BeforeValidator(_stripped)]
+Secret = Annotated[SecretStr | None, BeforeValidator(_strip_secret)]
 
 
 class Settings(BaseSettings):
@@ -92,7 +92,7 @@ class Settings(BaseSettings):
 
 
 def load_settings(workspace: Workspace, **flags: Any) -> Settings:
-    """The settings in force. A flag that is None was not given."""
+    """Merge the file, variables and flags that are not None. Raises `SettingsError`."""
     written = _read_file(workspace.settings_file)
     given = {name: value for name, value in flags.items() if value is not None}
     try:

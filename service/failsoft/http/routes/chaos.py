@@ -1,4 +1,4 @@
-"""The chaos routes."""
+"""The routes that add, list and clear faults."""
 
 from fastapi import APIRouter, Depends, HTTPException, Request
 from pydantic import BaseModel, ValidationError
@@ -18,17 +18,17 @@ class Faults(BaseModel):
 
 
 def chaos_routes(service: Service, access: Access) -> APIRouter:
-    async def is_admin(request: Request) -> None:
+    async def require_admin(request: Request) -> None:
         access.check_admin(dict(request.headers.raw))
 
     def chaos() -> FaultRegistry:
-        assert service.scorer.chaos, "`is_admin` lets no one in while chaos is off"
+        assert service.scorer.chaos, "`require_admin` rejects every request while chaos is off"
         return service.scorer.chaos
 
     router = APIRouter(
         prefix="/v1/chaos",
         tags=["Chaos"],
-        dependencies=[Depends(is_admin)],
+        dependencies=[Depends(require_admin)],
         responses=problems(401, 403, 422),
     )
     example = {"kind": "timeout", "rate": 0.2, "seed": 0, "duration_seconds": 300}

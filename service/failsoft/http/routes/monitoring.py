@@ -1,4 +1,4 @@
-"""The routes that say how the service is doing."""
+"""The routes for empties, metrics and health probes."""
 
 import time
 from datetime import UTC, datetime
@@ -16,12 +16,12 @@ from failsoft.monitoring.metrics import Metrics
 from failsoft.runtime.service import Service
 
 
-class _Place(BaseModel):
+class _HourAndView(BaseModel):
     hour: datetime
     feature_view: str
 
 
-class EmptiesInHour(Empties, _Place):
+class EmptiesInHour(Empties, _HourAndView):
     pass
 
 
@@ -59,7 +59,7 @@ def monitoring_routes(service: Service) -> APIRouter:
 
 
 def probe_routes(service: Service) -> APIRouter:
-    """The two that need no key."""
+    """Build `/healthz` and `/readyz`, which need no API key."""
     router = APIRouter(tags=["Watching"])
 
     @router.get("/healthz")

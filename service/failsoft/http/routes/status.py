@@ -1,4 +1,4 @@
-"""The status page, which is static and public, and the guarded route that it polls."""
+"""The status page, which is static and public, and the access-checked route that it polls."""
 
 import time
 from pathlib import Path
@@ -55,13 +55,13 @@ def status_routes(service: Service, access: Access) -> APIRouter:
     async def status(
         request: Request, since: Annotated[int, Query(ge=0, lt=2**53)] = 0
     ) -> Response:
-        """`since` is the `time` of the last answer, and leaves out the periods final by then."""
+        """`since` is the last response's `time`. Periods that were final by then are left out."""
         now, scorer = time.time(), service.scorer
         # Other workers' counts arrive late, so the step before the current one may still grow.
         recently = now - 2 * RECENT_STEP_SECONDS
-        unsettled = min(since - 2 * RECENT_STEP_SECONDS, recently)
-        steps = await service.recorder.read_saved("recent", unsettled)
-        hours = await service.recorder.read_saved("hour", max(unsettled - _HOUR, now - _DAY))
+        changed_since = min(since - 2 * RECENT_STEP_SECONDS, recently)
+        steps = await service.recorder.read_saved("recent", changed_since)
+        hours = await service.recorder.read_saved("hour", max(changed_since - _HOUR, now - _DAY))
         latest = summed(counts for start, counts in steps.items() if start > recently)
         health = service.recorder.health()
         answer = {
@@ -85,7 +85,7 @@ def status_routes(service: Service, access: Access) -> APIRouter:
 
 
 def _setup(scorer: Scorer) -> dict[str, Any]:
-    """What only a reload changes."""
+    """Describe the model and the policies. Only a reload changes this."""
     manifest, schema, plans = scorer.runner.manifest, scorer.schema, scorer.plans
     typical = manifest.typical_row if schema.request_inputs else {}
     return {
@@ -119,7 +119,7 @@ def _setup(scorer: Scorer) -> dict[str, Any]:
 
 
 def _faults(scorer: Scorer, access: Access, request: Request) -> list[dict[str, Any]] | None:
-    """None unless the caller could list them at `/v1/chaos`."""
+    """List the active faults, or return None if the caller may not use `/v1/chaos`."""
     try:
         access.check_admin(dict(request.headers.raw))
     except HTTPException:

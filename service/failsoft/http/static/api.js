@@ -1,6 +1,6 @@
 // Calls to the service. The key and the token live in this tab's memory and nowhere else.
 
-const PATIENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 
 export const secrets = { key: "", token: "" };
 
@@ -22,7 +22,7 @@ export async function call(method, path, { body, bearer = secrets.token || secre
         ...(body && { "Content-Type": "application/json" }),
         ...(bearer && { Authorization: `Bearer ${bearer}` }),
       },
-      signal: AbortSignal.timeout(PATIENCE_MS),
+      signal: AbortSignal.timeout(TIMEOUT_MS),
     });
     answer = await response.json();
   } catch {

@@ -13,13 +13,13 @@ export function listenForChaos(refresh) {
   byId("token-form").onsubmit = reportingTo("chaos-error", async () => {
     await unlock();
     await refresh();
-    // The form that had the focus is gone, but the reader may have moved on meanwhile.
+    // The form that had the focus is gone, but the user may have moved on meanwhile.
     if (!document.activeElement.closest("form:not([hidden])")) kind.focus();
   });
   byId("fault-form").onsubmit = then(() => call("POST", "v1/chaos", { body: chosenFault() }));
   byId("clear").onclick = then(() => call("DELETE", "v1/chaos"));
-  kind.onchange = offerFieldsOfKind;
-  offerFieldsOfKind();
+  kind.onchange = showFieldsOfKind;
+  showFieldsOfKind();
 }
 
 export function setUpChaos({ views }) {
@@ -47,10 +47,10 @@ async function unlock() {
   secrets.token = token;
 }
 
-function offerFieldsOfKind() {
-  const offered = { view: hitsRows(), rate: hitsRows(), delay: kind.value === "latency" };
-  for (const [id, isOffered] of Object.entries(offered)) {
-    byId(id).disabled = byId(id).parentElement.hidden = !isOffered;
+function showFieldsOfKind() {
+  const shown = { view: hitsRows(), rate: hitsRows(), delay: kind.value === "latency" };
+  for (const [id, isShown] of Object.entries(shown)) {
+    byId(id).disabled = byId(id).parentElement.hidden = !isShown;
   }
 }
 

@@ -4,22 +4,22 @@ import { element, fill, swatch } from "./dom.js";
 import { clock } from "./format.js";
 
 const TICK_SECONDS = [30, 60, 120, 300, 3600, 10800, 21600, 43200];
-const darkness = matchMedia("(prefers-color-scheme: dark)");
+const darkMode = matchMedia("(prefers-color-scheme: dark)");
 
 const css = (name) => getComputedStyle(document.body).getPropertyValue(`--${name}`);
 
 function hatching(colour) {
   const size = Math.round(6 * devicePixelRatio);
-  const pen = element("canvas", { width: size, height: size }).getContext("2d");
-  Object.assign(pen, { fillStyle: colour, strokeStyle: colour, lineWidth: size / 4 });
+  const context = element("canvas", { width: size, height: size }).getContext("2d");
+  Object.assign(context, { fillStyle: colour, strokeStyle: colour, lineWidth: size / 4 });
   for (const shift of [-size, 0, size]) {
-    pen.moveTo(shift - size, 2 * size);
-    pen.lineTo(shift + 2 * size, -size);
+    context.moveTo(shift - size, 2 * size);
+    context.lineTo(shift + 2 * size, -size);
   }
-  pen.stroke();
-  pen.globalAlpha = 0.25;
-  pen.fillRect(0, 0, size, size);
-  return pen.createPattern(pen.canvas, "repeat");
+  context.stroke();
+  context.globalAlpha = 0.25;
+  context.fillRect(0, 0, size, size);
+  return context.createPattern(context.canvas, "repeat");
 }
 
 export class Chart {
@@ -27,10 +27,10 @@ export class Chart {
   #legend = element("ul", { className: "legend" });
   #options;
   #plot;
-  #look;
+  #layout;
   #drawn;
 
-  /** `top` is the least that the y axis reaches, and `nothing` the legend of an empty chart. */
+  /** `top` is the least that the y axis reaches, and `emptyText` the legend of an empty chart. */
   constructor(caption, options) {
     this.#options = options;
     this.node = element(
@@ -45,22 +45,22 @@ export class Chart {
   /** Each series has a `label`, a `colour`, `values` and `figure(index)`, and may be `hatched`. */
   draw(times, series) {
     this.#drawn = { times, series };
-    const look = JSON.stringify([
+    const layout = JSON.stringify([
       series.map((each) => each.label),
       this.#frame.clientWidth,
-      darkness.matches,
+      darkMode.matches,
     ]);
     const data = [
       times,
       ...(this.#options.stacked ? stack(series) : series.map((each) => each.values)),
     ];
     if (!series.length) data.push(times.map(() => null));
-    if (look === this.#look) {
+    if (layout === this.#layout) {
       this.#plot.setData(data);
     } else {
       this.destroy();
       this.#plot = new uPlot(this.#settings(series), data, this.#frame);
-      this.#look = look;
+      this.#layout = layout;
     }
     this.#describe(this.#plot.cursor.idx);
   }
@@ -76,7 +76,7 @@ export class Chart {
     const entries = series.map(({ label, colour, hatched, figure }) =>
       element("li", {}, swatch(colour, hatched), `${label} `, element("b", {}, figure(index))),
     );
-    if (!entries.length) entries.push(note(this.#options.nothing));
+    if (!entries.length) entries.push(note(this.#options.emptyText));
     else if (index != null) entries.push(note(`at ${clock(times[index])}`));
     fill(this.#legend, ...entries);
   }

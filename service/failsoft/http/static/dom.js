@@ -8,7 +8,7 @@ export function element(tag, properties = {}, ...children) {
   return made;
 }
 
-/** Leaves equal content alone, so that a poll does not undo the reader's selection. */
+/** Leaves equal content alone, so that a poll does not undo the user's selection. */
 export function fill(parent, ...children) {
   const next = parent.cloneNode();
   next.append(...children);

@@ -23,18 +23,18 @@ export function setUpViews(setup) {
   for (const { empties, sources } of views) [empties, sources].forEach((chart) => chart.destroy());
   views = setup.views.map(({ name, ttl_seconds: ttl }) => {
     const shares = { stacked: true, format: percent };
-    const empties = new Chart("Empty lookups", { ...shares, top: 0.1, nothing: "None" });
+    const empties = new Chart("Empty lookups", { ...shares, top: 0.1, emptyText: "None" });
     const sources = new Chart("Where the values came from", {
       ...shares,
       top: 1,
-      nothing: "No lookups",
+      emptyText: "No lookups",
     });
-    const life = element("span", { className: "note" }, ttl ? `ttl ${span(ttl)}` : "no ttl");
+    const ttlNote = element("span", { className: "note" }, ttl ? `ttl ${span(ttl)}` : "no ttl");
     const charts = element("div", { className: "pair" }, empties.node, sources.node);
     const node = element(
       "article",
       { className: "card" },
-      element("h3", {}, name, " ", life),
+      element("h3", {}, name, " ", ttlNote),
       charts,
     );
     return { name, empties, sources, node };

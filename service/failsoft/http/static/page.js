@@ -6,13 +6,13 @@ import { byId, element, fill } from "./dom.js";
 import { setUpPolicies, showFacts } from "./facts.js";
 import { clock } from "./format.js";
 import { setUpViews, showHistory } from "./history.js";
-import { setUpTrying } from "./trying.js";
+import { setUpWhatIf } from "./what-if.js";
 
 const POLL_MS = 1000;
 const HIDDEN_POLL_MS = 10000;
 const LEVELS = { idle: "Idle", healthy: "Healthy", degraded: "Degraded", failing: "Failing" };
 
-let heardAt = 0;
+let lastStatusTime = 0;
 let shownSetup;
 let timer;
 let polls = 0;
@@ -20,31 +20,31 @@ let polls = 0;
 async function poll() {
   clearTimeout(timer);
   const own = ++polls;
-  const answer = await call("GET", `v1/status?since=${Math.floor(heardAt)}`).catch(
+  const answer = await call("GET", `v1/status?since=${Math.floor(lastStatusTime)}`).catch(
     (error) => error,
   );
   if (own !== polls) return; // A later poll has overtaken this one.
   if (answer.status === 401) return askForKey();
   timer = setTimeout(poll, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
-  if (answer instanceof Error) showLoss(answer);
+  if (answer instanceof Error) showNoContact(answer);
   else show(answer);
 }
 
 function show(status) {
-  heardAt = status.time;
+  lastStatusTime = status.time;
   byId("key-form").hidden = true;
   byId("live").hidden = false;
   if (JSON.stringify(status.setup) !== shownSetup) {
     shownSetup = JSON.stringify(status.setup);
-    for (const setUp of [setUpViews, setUpPolicies, setUpChaos, setUpTrying]) setUp(status.setup);
+    for (const setUp of [setUpViews, setUpPolicies, setUpChaos, setUpWhatIf]) setUp(status.setup);
   }
   const { level, sentence } = status.verdict;
   announce(level, LEVELS[level], sentence, [...status.health.degraded, ...status.hints]);
   for (const part of [showHistory, showFacts, showChaos]) part(status);
 }
 
-function showLoss(error) {
-  const age = heardAt ? ` What you see is from ${clock(heardAt)}.` : "";
+function showNoContact(error) {
+  const age = lastStatusTime ? ` What you see is from ${clock(lastStatusTime)}.` : "";
   announce("lost", "No contact", `${error.message}${age} This page keeps trying.`);
 }
 

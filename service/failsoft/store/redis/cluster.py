@@ -20,8 +20,8 @@ _Routes = dict[Node, list[int]]
 
 _ASKING = pack_command(b"ASKING")
 _CLUSTER_SLOTS = pack_command(b"CLUSTER", b"SLOTS")
-_SURVEY_PAUSE_SECONDS = 0.25
-_SURVEY_SECONDS = 1.0
+_REFRESH_PAUSE_SECONDS = 0.25
+_REFRESH_TIMEOUT_SECONDS = 1.0
 _CLUSTER_ONLY_OPTIONS = (
     "cluster_error_retry_attempts",
     "dynamic_startup_nodes",
@@ -50,27 +50,27 @@ class Cluster:
         self._nodes: dict[Address, Node] = {}
         self._owners = [self._node(seeds[0])] * REDIS_CLUSTER_HASH_SLOTS
         self._map_is_stale = True
-        self._surveying: asyncio.Task[None] | None = None
+        self._refreshing: asyncio.Task[None] | None = None
 
     @property
     def breakers(self) -> Sequence[CircuitBreaker]:
         return [node.breaker for node in self._nodes.values()]
 
     async def open(self) -> None:
-        await self._survey()
+        await self._refresh_slots()
         await asyncio.gather(*(node.open() for node in self._nodes.values()))
-        self._surveying = asyncio.create_task(self._keep_the_map())
+        self._refreshing = asyncio.create_task(self._keep_refreshing())
 
     async def close(self) -> None:
-        if self._surveying:
-            self._surveying.cancel()
+        if self._refreshing:
+            self._refreshing.cancel()
         for node in list(self._nodes.values()):
             await node.close()
 
     async def fetch(
         self, keys: Sequence[bytes], commands: Sequence[bytes], arrived: float
     ) -> list[Any]:
-        """A reply, an exception or an outcome for each command."""
+        """Send each command to its key's node. Return a reply, error or outcome code for each."""
         replies: list[Any] = [None] * len(keys)
         owners = self._owners
         routes: _Routes = defaultdict(list)
@@ -96,7 +96,7 @@ class Cluster:
         return replies
 
     def _redirected(self, asked: _Routes, replies: list[Any]) -> _Routes:
-        """Where the keys are that have moved, or are on their way."""
+        """Group the commands that got MOVED or ASK by the node that the reply names."""
         routes: _Routes = defaultdict(list)
         for node, indexes in asked.items():
             for index in indexes:
@@ -109,26 +109,26 @@ class Cluster:
                 self._map_is_stale |= isinstance(reply, MovedError | ClusterDownError)
         return routes
 
-    async def _keep_the_map(self) -> None:
+    async def _keep_refreshing(self) -> None:
         while True:
-            await asyncio.sleep(_SURVEY_PAUSE_SECONDS)
+            await asyncio.sleep(_REFRESH_PAUSE_SECONDS)
             if self._map_is_stale or any(breaker.failure for breaker in self.breakers):
-                await self._survey()
+                await self._refresh_slots()
 
-    async def _survey(self) -> None:
-        """Ask who owns which slots, on a connection of its own so that no lookup waits."""
+    async def _refresh_slots(self) -> None:
+        """Reload the slot map, on a separate connection so that no lookup waits."""
         healthy = [address for address, node in self._nodes.items() if not node.breaker.failure]
         for address in dict.fromkeys([*healthy, *self._seeds, *self._nodes]):
-            surveyor = RedisConnection(address, self._options)
+            connection = RedisConnection(address, self._options)
             try:
                 with suppress(StoreError):
-                    if ranges := await surveyor.ask(_CLUSTER_SLOTS, _SURVEY_SECONDS):
-                        return await self._redraw(ranges, asked=address)
+                    if ranges := await connection.ask(_CLUSTER_SLOTS, _REFRESH_TIMEOUT_SECONDS):
+                        return await self._assign_slots(ranges, asked=address)
             finally:
-                await surveyor.close()
+                await connection.close()
         return None
 
-    async def _redraw(self, ranges: list[Any], asked: Address) -> None:
+    async def _assign_slots(self, ranges: list[Any], asked: Address) -> None:
         for first, last, (host, port, *_), *_ in ranges:
             owner = self._node((host.decode() if host else asked[0], port))
             self._owners[first : last + 1] = [owner] * (last + 1 - first)

@@ -1,4 +1,4 @@
-"""A connection to one Redis server that is never out of step with its replies."""
+"""A connection to one Redis server that never gives a reply to the wrong command."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -8,13 +8,13 @@ from redis import exceptions
 
 from failsoft.concurrency.busy_poll import BusyPoll
 from failsoft.errors import StoreError
-from failsoft.store.redis.handshake import new_connection, shake_hands, translated
+from failsoft.store.redis.handshake import new_connection, open_transport, to_store_error
 from failsoft.store.redis.protocol import RespProtocol
 
 Address = tuple[str, int]
 
 _FEW_COMMANDS = 4
-"""More come from a crowd or a batch, and then the loop has better things to do than poll."""
+"""Busy-poll only up to this many. With more, the event loop has other work to do."""
 
 
 def name_of(address: Address) -> str:
@@ -22,7 +22,7 @@ def name_of(address: Address) -> str:
 
 
 class RedisConnection:
-    """One caller at a time. It raises only `StoreError`."""
+    """Connects and reconnects as needed, for one caller at a time. It raises only `StoreError`."""
 
     def __init__(
         self, address: Address | StoreError, options: Mapping[str, Any], in_cluster: bool = False
@@ -44,7 +44,7 @@ class RedisConnection:
         await self._disconnect()
 
     async def connect(self) -> None:
-        """Connecting goes on when its caller gives up, so that the next one finds it done."""
+        """Wait until connected. If the caller is cancelled, connecting continues for the next."""
         if self._connected_to != self.address:
             self._start_connecting()
         if handshake := self._connecting:
@@ -55,7 +55,7 @@ class RedisConnection:
             raise StoreError("the server has left the store")
 
     async def round_trip(self, commands: Sequence[bytes]) -> list[Any]:
-        """A reply for each command, or an exception where Redis refused that one key."""
+        """Return a reply for each command, or an exception where Redis refused that one key."""
         try:
             if self._connected_to == self.address:
                 try:
@@ -65,10 +65,10 @@ class RedisConnection:
             await self.connect()
             return await self._exchange(commands)
         except (exceptions.RedisError, OSError) as error:
-            raise translated(error) from None
+            raise to_store_error(error) from None
 
     async def ask(self, command: bytes, seconds: float) -> Any:
-        """One reply, for a question that no lookup is waiting on."""
+        """Send one command that is not part of a lookup, and return its reply within `seconds`."""
         try:
             async with asyncio.timeout(seconds):
                 return (await self.round_trip([command]))[0]
@@ -84,34 +84,34 @@ class RedisConnection:
             with self._busy_poll:
                 return await replies
         except BaseException:
-            # Replies that are left unread would be taken for the next customers'.
+            # Replies that are left unread would be returned for the next lookup's ids.
             await self._disconnect()
             self._start_connecting()
             raise
 
     def _is_about_one_key(self, error: Exception) -> bool:
-        """Any other error reply is about the whole server."""
+        """Whether an error reply concerns only its key, and not the whole server."""
         if isinstance(error, exceptions.AskError):
             return self._in_cluster
         return "WRONGTYPE" in str(error) or "Hash slot not served" in str(error)
 
     def _start_connecting(self) -> None:
         if not self._connecting and not self._is_closed:
-            self._connecting = asyncio.create_task(self._shake_hands())
+            self._connecting = asyncio.create_task(self._reconnect())
 
-    async def _shake_hands(self) -> StoreError | None:
+    async def _reconnect(self) -> StoreError | None:
         try:
             await self._disconnect()
             if isinstance(address := self.address, StoreError):
                 return type(address)(*address.args)
             self._connection.host, self._connection.port = address
             self._protocol = RespProtocol(
-                await shake_hands(self._connection), self._is_about_one_key
+                await open_transport(self._connection), self._is_about_one_key
             )
             self._connected_to = address
         except (exceptions.RedisError, OSError) as error:
             await self._disconnect()
-            return translated(error)
+            return to_store_error(error)
         finally:
             self._connecting = None
         return None

@@ -1,4 +1,4 @@
-"""Connecting through redis-py, and saying what went wrong."""
+"""Connects through redis-py, and turns its errors into `StoreError`s."""
 
 import asyncio
 import ssl
@@ -19,11 +19,11 @@ _CONNECT_SECONDS = 1.0
 _ALERT_SECONDS = 0.1
 
 _tls_contexts: dict[str, RedisSSLContext] = {}
-"""By options. Making one blocks for 20 ms, and a Cluster makes new links while it serves."""
+"""By options. Making one blocks for 20 ms, and a Cluster makes new connections while it serves."""
 
 
 def new_connection(options: Mapping[str, Any]) -> Connection:
-    """For the options in Feast's connection string, with no timeout, retry or small talk."""
+    """Build a connection from Feast's options, with no timeouts, retries or health checks."""
     ours = {
         "decode_responses": False,
         "driver_info": None,
@@ -36,7 +36,7 @@ def new_connection(options: Mapping[str, Any]) -> Connection:
         connection = Redis(**{**options, **ours}).connection_pool.make_connection()
         if isinstance(connection, SSLConnection):
             connection.ssl_context = _tls_contexts.setdefault(repr(options), connection.ssl_context)
-            connection.ssl_context.get()  # Left for later, a wrong file would pass for an outage.
+            connection.ssl_context.get()  # Later, a wrong file would look like an outage.
     except OSError as error:
         raise SettingsError(
             f"A TLS file in Feast's connection_string cannot be used: {error.strerror}. "
@@ -51,7 +51,7 @@ def new_connection(options: Mapping[str, Any]) -> Connection:
     return connection
 
 
-async def shake_hands(connection: Connection) -> asyncio.WriteTransport:
+async def open_transport(connection: Connection) -> asyncio.WriteTransport:
     async with asyncio.timeout(_CONNECT_SECONDS):
         if isinstance(connection, SSLConnection):
             await _connect_over_tls(connection)
@@ -64,32 +64,32 @@ async def shake_hands(connection: Connection) -> asyncio.WriteTransport:
 async def _connect_over_tls(connection: SSLConnection) -> None:
     """Under TLS 1.3, Redis refuses a certificate after the handshake, with an alert."""
     with suppress(exceptions.ConnectionError):
-        connection.redis_connect_func = _greet
+        connection.redis_connect_func = _send_hello
         await connection.connect()
         return
-    # It also hangs up, and a greeting can turn that into a reset, which names no cause.
-    connection.redis_connect_func = _listen_and_greet
+    # Redis also closes the socket, and sending HELLO can turn that into a reset with no cause.
+    connection.redis_connect_func = _wait_for_alert
     await connection.connect()
 
 
-async def _greet(connection: Any) -> None:
+async def _send_hello(connection: Any) -> None:
     await connection.on_connect()
     await connection.send_command("HELLO")  # No ACL forbids it, and any reply will do.
     with suppress(exceptions.ResponseError):
         await connection.read_response()
 
 
-async def _listen_and_greet(connection: Any) -> None:
+async def _wait_for_alert(connection: Any) -> None:
     try:
         with suppress(TimeoutError):
             await asyncio.wait_for(connection._reader.read(1), _ALERT_SECONDS)
     except OSError as error:
         raise exceptions.ConnectionError("Redis closed the connection") from error
-    await _greet(connection)
+    await _send_hello(connection)
 
 
-def translated(error: Exception) -> StoreError:
-    """Redis's own error replies may quote a key, so only their kind is passed on."""
+def to_store_error(error: Exception) -> StoreError:
+    """Convert a redis-py error. Error replies may quote a key, so only their kind is kept."""
     cause = error.__cause__ or error.__context__
     match error:
         case exceptions.AuthenticationError():

@@ -1,4 +1,4 @@
-"""One Redis server: a link, behind a guard."""
+"""One Redis server: a connection behind a circuit breaker."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -21,7 +21,7 @@ class Node:
         self.breaker = CircuitBreaker(
             name, breaker_config, partial(connection.round_trip, probe), connection.connect
         )
-        self._link = connection
+        self._connection = connection
 
     @property
     def breakers(self) -> Sequence[CircuitBreaker]:
@@ -32,10 +32,10 @@ class Node:
 
     async def close(self) -> None:
         self.breaker.stop()
-        await self._link.close()
+        await self._connection.close()
 
     async def fetch(
         self, keys: Sequence[bytes], commands: Sequence[bytes], arrived: float
     ) -> list[Any] | int:
-        """A reply or an exception for each command, or one outcome for them all."""
-        return await self.breaker.call(partial(self._link.round_trip, commands), arrived)
+        """Return a reply or an exception for each command, or one outcome code for them all."""
+        return await self.breaker.call(partial(self._connection.round_trip, commands), arrived)

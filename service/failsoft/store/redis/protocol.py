@@ -23,13 +23,13 @@ class RespProtocol(asyncio.Protocol):
     """Takes a transport over from redis-py, whose streams cost several calls for every reply."""
 
     def __init__(
-        self, transport: asyncio.WriteTransport, is_a_reply: Callable[[Exception], bool]
+        self, transport: asyncio.WriteTransport, is_key_error: Callable[[Exception], bool]
     ) -> None:
-        """An error that `is_a_reply` stands for its command. Any other ends the connection."""
-        self._transport, self._is_a_reply = transport, is_a_reply
+        """An error reply that passes `is_key_error` is returned. Any other ends the connection."""
+        self._transport, self._is_key_error = transport, is_key_error
         self._new_future = asyncio.get_running_loop().create_future
         self._parser = hiredis.Reader(
-            exceptions.InvalidResponse, self._error_in, notEnoughData=_INCOMPLETE
+            exceptions.InvalidResponse, self._parse_error, notEnoughData=_INCOMPLETE
         )
         self._replies: list[Any] = []
         self._expected = 0
@@ -51,26 +51,26 @@ class RespProtocol(asyncio.Protocol):
                 self._parser.feed(data[start : start + _FEED_BYTES])
                 self._replies += iter(self._parser.gets, _INCOMPLETE)
         except exceptions.RedisError as error:
-            self._end(error)
+            self._abort(error)
         if len(self._replies) > self._expected:
-            self._end(exceptions.InvalidResponse("Redis sent a reply that nothing asked for"))
+            self._abort(exceptions.InvalidResponse("Redis sent a reply that nothing asked for"))
         elif len(self._replies) == self._expected and self._answer and not self._answer.done():
             self._answer.set_result(self._replies)
             self._replies, self._expected, self._answer = [], 0, None
 
     def connection_lost(self, cause: Exception | None) -> None:
         self._is_lost = True
-        self._end(exceptions.ConnectionError(_LOST))
-        # It refers back to us, and serving seldom sets the collector off.
+        self._abort(exceptions.ConnectionError(_LOST))
+        # It is in a reference cycle with us, and the garbage collector seldom runs.
         del self._parser
 
-    def _error_in(self, text: str) -> Exception:
+    def _parse_error(self, text: str) -> Exception:
         error: Exception = BaseParser.parse_error(text)
-        if not self._is_a_reply(error):
-            self._end(error)
+        if not self._is_key_error(error):
+            self._abort(error)
         return error
 
-    def _end(self, error: Exception) -> None:
+    def _abort(self, error: Exception) -> None:
         if self._answer and not self._answer.done():
             self._answer.set_exception(error)
         self._transport.abort()

@@ -16,14 +16,14 @@ _MASTERS = pack_command(b"SENTINEL", b"MASTERS")
 _SENTINEL_ONLY_OPTIONS = {"force_master_ip", "min_other_sentinels", "sentinel_kwargs"}
 
 
-class _Claim(NamedTuple):
+class _Report(NamedTuple):
     epoch: int
     """Each failover raises it. A Sentinel that was cut off during one is left with a lower one."""
     primary: Address
 
 
 class SentinelPrimary(Node):
-    """It keeps asking: after a planned failover the old primary still answers, with old rows."""
+    """Polls the Sentinels, because after a planned failover the old primary serves old rows."""
 
     def __init__(
         self,
@@ -34,56 +34,52 @@ class SentinelPrimary(Node):
         probe_key: bytes,
     ) -> None:
         own = {key: options[key] for key in options.keys() - _SENTINEL_ONLY_OPTIONS}
-        super().__init__(
-            name,
-            RedisConnection(StoreError("no Sentinel was asked"), own),
-            breaker_config,
-            probe_key,
-        )
-        self._claims: dict[RedisConnection, _Claim | None] = {
+        connection = RedisConnection(StoreError("no Sentinel was asked"), own)
+        super().__init__(name, connection, breaker_config, probe_key)
+        self._reports: dict[RedisConnection, _Report | None] = {
             RedisConnection(each, options.get("sentinel_kwargs", {})): None for each in sentinels
         }
         self._forced_host = options.get("force_master_ip")
         self._name = name.encode()
-        self._question = pack_command(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", self._name)
+        self._get_address = pack_command(b"SENTINEL", b"GET-MASTER-ADDR-BY-NAME", self._name)
         self._following: list[asyncio.Task[None]] = []
 
     async def open(self) -> None:
-        await asyncio.gather(*map(self._consult, self._claims))
-        self._following = [asyncio.create_task(self._follow(each)) for each in self._claims]
+        await asyncio.gather(*map(self._poll, self._reports))
+        self._following = [asyncio.create_task(self._follow(each)) for each in self._reports]
         await super().open()
 
     async def close(self) -> None:
         for task in self._following:
             task.cancel()
-        for sentinel in self._claims:
+        for sentinel in self._reports:
             await sentinel.close()
         await super().close()
 
     async def _follow(self, sentinel: RedisConnection) -> None:
         while True:
             await asyncio.sleep(_PAUSE_SECONDS)
-            await self._consult(sentinel)
+            await self._poll(sentinel)
 
-    async def _consult(self, sentinel: RedisConnection) -> None:
-        """A Sentinel that falls silent keeps its say for as long as the primary answers."""
+    async def _poll(self, sentinel: RedisConnection) -> None:
+        """Update the address. A silent Sentinel's last report counts while the primary answers."""
         try:
-            self._claims[sentinel] = await self._claim_of(sentinel)
+            self._reports[sentinel] = await self._report_of(sentinel)
         except StoreError as error:
             if self.breaker.is_open:
-                self._claims[sentinel] = None
-            if isinstance(self._link.address, StoreError):
-                self._link.address = type(error)(f"asking Sentinel: {error}")
-        if claims := list(filter(None, self._claims.values())):
-            self._link.address = max(claims, key=lambda claim: claim.epoch).primary
+                self._reports[sentinel] = None
+            if isinstance(self._connection.address, StoreError):
+                self._connection.address = type(error)(f"asking Sentinel: {error}")
+        if reports := list(filter(None, self._reports.values())):
+            self._connection.address = max(reports, key=lambda report: report.epoch).primary
 
-    async def _claim_of(self, sentinel: RedisConnection) -> _Claim:
+    async def _report_of(self, sentinel: RedisConnection) -> _Report:
         for fields in await sentinel.ask(_MASTERS, _ANSWER_SECONDS):
-            watched = dict(zip(fields[::2], fields[1::2], strict=True))
+            master = dict(zip(fields[::2], fields[1::2], strict=True))
             # The address in that list lags behind during a failover.
-            if watched[b"name"] == self._name and (
-                named := await sentinel.ask(self._question, _ANSWER_SECONDS)
+            if master[b"name"] == self._name and (
+                named := await sentinel.ask(self._get_address, _ANSWER_SECONDS)
             ):
                 primary = (self._forced_host or named[0].decode(), int(named[1]))
-                return _Claim(int(watched[b"config-epoch"]), primary)
+                return _Report(int(master[b"config-epoch"]), primary)
         raise MisconfiguredError("it knows no such sentinel_master")

@@ -7,7 +7,7 @@ from failsoft.errors import SettingsError
 
 
 def connection_string(url: str) -> str:
-    """Feast's spelling of `redis[s]://[user:password@]host[:port][/db][?option=value]`."""
+    """Convert to Feast's form from `redis[s]://[user:password@]host[:port][/db][?option=value]`."""
     try:
         parts = urlsplit(url)
         database = int(parts.path.strip("/") or 0)
@@ -27,7 +27,7 @@ def connection_string(url: str) -> str:
         "password": unquote(parts.password or ""),
     }
     # Feast splits at commas and reads each value as JSON.
-    spelled = {name: json.dumps(value) for name, value in options.items() if value}
-    spelled = {name: value.replace(",", r"\u002c") for name, value in spelled.items()}
-    spelled |= parse_qsl(parts.query)
-    return ",".join([address, *(f"{name}={value}" for name, value in spelled.items())])
+    encoded = {name: json.dumps(value) for name, value in options.items() if value}
+    encoded = {name: value.replace(",", r"\u002c") for name, value in encoded.items()}
+    encoded |= parse_qsl(parts.query)
+    return ",".join([address, *(f"{name}={value}" for name, value in encoded.items())])

@@ -20,7 +20,7 @@ byId("try-form").onsubmit = reportingTo("try-error", async () => {
   }
 });
 
-export function setUpTrying(latest) {
+export function setUpWhatIf(latest) {
   const shape = (each) => JSON.stringify([each?.keys, each?.request_inputs]);
   if (shape(latest) !== shape(setup)) {
     fields = { keys: latest.keys.map(keyField), inputs: latest.request_inputs.map(inputField) };
@@ -129,12 +129,12 @@ function scoreButton(result, actual, title) {
   button.onclick = () => {
     for (const each of byId("scores").querySelectorAll("button"))
       each.ariaPressed = each === button;
-    showSeen(result, title);
+    showFeatures(result, title);
   };
   return button;
 }
 
-function showSeen(result, title) {
+function showFeatures(result, title) {
   const id = setup.keys.map((key) => result[key]).join(", ");
   fill(byId("seen-title"), `What the model saw for ${id}`);
   const classes = Object.entries(result.score === null ? {} : (result.scores ?? {}));
@@ -148,11 +148,11 @@ function showSeen(result, title) {
     [...notes.filter(Boolean), "Choose a score above to see its values."].join(". "),
   );
   const shown = new Set();
-  const line = (feature, ...story) => {
+  const featureRow = (feature, ...provenance) => {
     shown.add(feature);
     const value = result.features[feature] ?? "empty";
     const text = typeof value === "number" ? number(value, 6) : String(value);
-    const cells = [[text], ...story].map((parts) => element("td", {}, ...parts));
+    const cells = [[text], ...provenance].map((parts) => element("td", {}, ...parts));
     return row(element("th", { scope: "row" }, feature), ...cells);
   };
   const stored = setup.views.flatMap(({ name, features }) => {
@@ -162,12 +162,12 @@ function showSeen(result, title) {
         ? `, ${span(age)} old`
         : lookup === "null" && source === "fill" && ", if it was empty";
     const origin = () => [swatch(sourceName(source)), sourceName(source), detail];
-    return features.map((feature) => line(feature, origin(), [lookup], [name]));
+    return features.map((feature) => featureRow(feature, origin(), [lookup], [name]));
   });
   const others = Object.keys(result.features)
     .filter((feature) => !shown.has(feature))
     .map((feature) =>
-      line(
+      featureRow(
         feature,
         [fields.inputs.some(({ name }) => name === feature) ? "request" : "computed"],
         [],

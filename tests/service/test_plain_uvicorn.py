@@ -24,6 +24,7 @@ RENAMED = [
     *("_start_asgi_task", "_should_upgrade", "on_response_complete", "retire"),
     *("timeout_keep_alive_handler", "timeout_keep_alive_task", "drain", "write_paused"),
     *("pipeline", "deadline", "expect_100_continue", "default_headers", "response_complete"),
+    *("flow", "keep_alive", "disconnected"),
 ]
 CHANGES = {name: (rf"\b{name}\b", f"{name}_2") for name in RENAMED} | {
     "a new argument": (r"(_start_asgi_task\(.*)\)", r"\1, eager=False)"),
@@ -69,12 +70,6 @@ def serving_with_uvicorn_from(folder, site):
         yield stack.enter_context(Client(url))
 
 
-def test_the_installed_uvicorn_passes_the_self_test(shared_site, tmp_path, caplog):
-    with serving_with_uvicorn_from(tmp_path, shared_site) as client:
-        assert client.score("7")["score"] == pytest.approx(SCORES["7"])
-    assert logged(caplog, "plain_uvicorn") == []
-
-
 @pytest.mark.parametrize("change", CHANGES)
 def test_a_changed_uvicorn_is_logged_and_still_serves(shared_site, tmp_path, caplog, change):
     write_altered_uvicorn(tmp_path, *CHANGES[change])
@@ -87,6 +82,13 @@ def test_a_changed_uvicorn_is_logged_and_still_serves(shared_site, tmp_path, cap
     assert [body["score"] for *_, body in answers[:2]] == pytest.approx([SCORES["7"], SCORES["8"]])
     (line,) = logged(caplog, "plain_uvicorn")
     assert line["version"] == uvicorn.__version__
+
+
+def test_a_change_that_does_not_concern_us_keeps_the_fast_path(shared_site, tmp_path, caplog):
+    write_altered_uvicorn(tmp_path, "total_requests", "total_requests_2")
+    with serving_with_uvicorn_from(tmp_path, shared_site) as client:
+        assert client.score("7")["score"] == pytest.approx(SCORES["7"])
+    assert logged(caplog, "plain_uvicorn") == []
 
 
 def test_the_command_serves_and_stops_on_plain_uvicorn(shared_site, tmp_path):

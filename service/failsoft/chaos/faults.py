@@ -19,6 +19,7 @@ MAX_FAULTS = 100
 MAX_FAULT_IDS = 100_000
 
 _GivenId = str | int | float
+_GivenIds = Annotated[list[_GivenId | dict[str, _GivenId]], Field(max_length=MAX_FAULT_IDS)]
 
 
 class Fault(BaseModel):
@@ -29,11 +30,8 @@ class Fault(BaseModel):
     kind: Literal[RowKind, StoreKind]
     views: Annotated[list[str], Field(min_length=1)] | None = None
     features: Annotated[list[str], Field(min_length=1)] | None = None
-    ids: Annotated[list[_GivenId | dict[str, _GivenId]], Field(max_length=MAX_FAULT_IDS)] | None = (
-        Field(
-            default=None,
-            description="With several id fields, objects that give some or all of them.",
-        )
+    ids: _GivenIds | None = Field(
+        default=None, description="With several id fields, objects that give some or all of them."
     )
     rate: float = Field(default=1.0, ge=0, le=1, description="The share of ids that it hits.")
     seed: int = Field(default=0, ge=0, lt=2**32)

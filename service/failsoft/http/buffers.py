@@ -32,8 +32,7 @@ class Buffers:
         self._measure(connection)
         while self._total > _HARD_LIMIT_BYTES and len(self._sizes) > 1:
             self._drop(next(iter(self._sizes)))
-        if self._sizes and not self._timer:
-            self._check_later()
+        self._check_later()
 
     def remove(self, connection: Buffered) -> None:
         self._total -= self._sizes.pop(connection, (0, 0))[0]
@@ -53,7 +52,8 @@ class Buffers:
                 self._total += size
 
     def _check_later(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
+        if self._sizes and not self._timer:
+            self._timer = asyncio.get_running_loop().call_later(_CHECK_SECONDS, self._check)
 
     def _check(self) -> None:
         self._timer = None
@@ -67,8 +67,7 @@ class Buffers:
         if self._dropped:
             log.warning("slow_readers_dropped", connections=self._dropped)
             self._dropped = 0
-        if self._sizes:
-            self._check_later()
+        self._check_later()
 
     def _drop(self, connection: Buffered) -> None:
         self.remove(connection)

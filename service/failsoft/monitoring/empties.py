@@ -47,8 +47,8 @@ def log_empties(counts: Counts) -> None:
 
 def hints(counts: Counts) -> list[str]:
     """The likely causes, where nearly all of a view's lookups miss."""
-    found = (hint for view in empties_by_view(counts).values() for hint in _hint(view).values())
-    return list(dict.fromkeys(found))
+    views = empties_by_view(counts).values()
+    return list(dict.fromkeys(hint for view in views for hint in _hint(view).values()))
 
 
 def _hint(counted: Empties) -> dict[str, str]:

@@ -51,7 +51,7 @@ class Recorder:
         self._thread.shutdown()
 
     def _on_thread[T](self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self._thread, work)
+        return asyncio.wrap_future(self._thread.submit(work))
 
     def _save(self, counts: Counts, health: Health, log_every: float | None) -> None:
         self._unsaved = summed([self._unsaved, counts])

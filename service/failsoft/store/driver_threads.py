@@ -75,11 +75,9 @@ class DriverThreads:
 
     def close(self) -> None:
         self._is_closed = True
-        if self._idle:
-            self._idle.close()
-            self._idle = None
-        for thread in self._busy.values():
+        for thread in filter(None, [self._idle, *self._busy.values()]):
             thread.close()
+        self._idle = None
 
     async def read(self, ids: Ids) -> Rows:
         # A server may close an idle connection, and that is no outage. So try a new one as well.

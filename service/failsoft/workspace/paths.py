@@ -1,6 +1,5 @@
 """Where things are in a workspace, and what kind of workspace it is."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from typing import Literal
@@ -22,34 +21,16 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     as_of: datetime | None = None
 
 
-@dataclass(frozen=True)
 class Workspace:
-    root: Path
-
-    @property
-    def facts_file(self) -> Path:
-        return self.root / "workspace.json"
-
-    @property
-    def settings_file(self) -> Path:
-        return self.root / "failsoft.toml"
-
-    @property
-    def model_dir(self) -> Path:
-        return self.root / "model"
-
-    @property
-    def snapshot_file(self) -> Path:
-        return self.root / "snapshot.arrow"
-
-    @property
-    def forgotten_file(self) -> Path:
-        return self.root / "forgotten.json"
-
-    @property
-    def state_dir(self) -> Path:
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self.facts_file = root / "workspace.json"
+        self.settings_file = root / "failsoft.toml"
+        self.model_dir = root / "model"
+        self.snapshot_file = root / "snapshot.arrow"
+        self.forgotten_file = root / "forgotten.json"
+        self.state_dir = root / "state"
         """Where `serve` writes unless it is given `--state-dir`."""
-        return self.root / "state"
 
     def exists(self) -> bool:
         return self.facts_file.is_file()

@@ -1,6 +1,5 @@
 """uvicorn's HTTP protocol, fixed where it would lose a request, fill memory or never close."""
 
-import asyncio
 from functools import partial
 from typing import Any, cast
 
@@ -22,14 +21,12 @@ _QUEUED_REQUEST_BYTES = 4096
 """About what uvicorn's objects for one pipelined request take."""
 
 
-class _PipelineFlowControl(FlowControl):
-    def __init__(self, transport: asyncio.Transport) -> None:
-        super().__init__(transport)
-        self.has_queued_requests = False
+class PipelineFlowControl(FlowControl):
+    _has_queued = False
 
     def resume_reading(self) -> None:
         """Stay paused while requests are queued. uvicorn would resume after each response."""
-        if not self.has_queued_requests:
+        if not self._has_queued:
             super().resume_reading()
 
     async def drain(self) -> None:
@@ -42,7 +39,7 @@ class _PipelineFlowControl(FlowControl):
 
 
 class BoundedProtocol(HttpToolsProtocol):
-    flow: _PipelineFlowControl
+    flow: PipelineFlowControl
     _unparsed = b""
     """The bytes received after the requests that are queued in `pipeline`."""
     _header_bytes = 0
@@ -52,7 +49,7 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self.flow = _PipelineFlowControl(transport)
+        self.flow = PipelineFlowControl(transport)
         self._buffers: Buffers = cast(Any, self.app).buffers
         self._start_idle_timer()
 
@@ -86,7 +83,7 @@ class BoundedProtocol(HttpToolsProtocol):
                     self._reject(431, "The headers are over 64 KB.")
         if self.pipeline:
             self._unparsed += data[start:]
-            self.flow.has_queued_requests = True
+            self.flow._has_queued = True
             self.flow.pause_reading()
             self._buffers.update(self)
 
@@ -114,8 +111,8 @@ class BoundedProtocol(HttpToolsProtocol):
         if self._running:  # A request that was refused leaves the start of its body here.
             self._running.body.clear()
         super().on_response_complete()
-        if self.flow.has_queued_requests and not (self.pipeline or self.transport.is_closing()):
-            data, self._unparsed, self.flow.has_queued_requests = self._unparsed, b"", False
+        if self.flow._has_queued and not (self.pipeline or self.transport.is_closing()):
+            data, self._unparsed, self.flow._has_queued = self._unparsed, b"", False
             self.flow.resume_reading()
             BoundedProtocol.data_received(self, data)
         if not self.timeout_keep_alive_task:  # The next request's body may never come.

@@ -23,26 +23,25 @@ _OK = (
 _MAX_CACHED_HEADS, _MAX_HEAD_BYTES = 16, 4096
 
 
-class _FastCycle(RequestResponseCycle):
+class FastCycle(RequestResponseCycle):
     """The parts of a request cycle that uvicorn uses to queue, disconnect and shut down."""
 
     message_event = asyncio.Event()  # Nothing waits on it.
-    response_started = False
+    disconnected = response_started = False
     more_body = True
 
     def __init__(
         self, route: ScoringRoute, headers: Headers, length: int, keep_alive: bool
     ) -> None:
-        self.route, self.headers, self.length, self.keep_alive = route, headers, length, keep_alive
-        self.body = bytearray()
-        self.response_complete = False
+        self._route, self._headers, self._length = route, headers, length
+        self.body, self.keep_alive, self.response_complete = bytearray(), keep_alive, False
 
 
 class FastPathProtocol(BoundedProtocol):
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options)
         self._routes: dict[bytes, ScoringRoute] = cast(Any, self.app).scoring
-        self._head_cache: dict[bytes, _FastCycle] = {}
+        self._head_cache: dict[bytes, FastCycle] = {}
         """Parsed requests by the bytes before the body, which most clients repeat."""
         self._parsing: tuple[bytes, bytes] | None = None
         """The head and the rest of the data being parsed, if it began with a new request."""
@@ -50,10 +49,10 @@ class FastPathProtocol(BoundedProtocol):
     def data_received(self, data: bytes) -> None:  # type: ignore[override]
         head, _, rest = data.partition(b"\r\n\r\n")
         cycle = self._head_cache.get(head)
-        if cycle and cycle.length == len(rest) and not self._is_mid_request and self._is_idle():
+        if cycle and cycle._length == len(rest) and not self._is_mid_request and self._is_idle():
             self.cycle = self._answering = cycle
             cycle.response_complete, self._was_used = False, True
-            cycle.route.take(cycle.headers, rest, self._respond)
+            cycle._route.take(cycle._headers, rest, self._respond)
         else:
             self._parsing = (
                 (head, rest) if len(head) < _MAX_HEAD_BYTES and not self._is_mid_request else None
@@ -74,13 +73,13 @@ class FastPathProtocol(BoundedProtocol):
             and self._is_idle()
         ):
             keep_alive = parser.should_keep_alive() and monotonic() < self.deadline
-            self.cycle = _FastCycle(route, headers, length, keep_alive)
+            self.cycle = FastCycle(route, headers, length, keep_alive)
         else:
             super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         super().on_message_complete()
-        if type(cycle := self.cycle) is not _FastCycle or self.parser.should_upgrade():
+        if type(cycle := self.cycle) is not FastCycle or self.parser.should_upgrade():
             return
         content, self._answering = bytes(cycle.body), cycle
         cycle.body.clear()
@@ -88,7 +87,7 @@ class FastPathProtocol(BoundedProtocol):
             if len(self._head_cache) == _MAX_CACHED_HEADS:
                 self._head_cache.clear()
             self._head_cache[self._parsing[0]] = cycle
-        cycle.route.take(cycle.headers, content, self._respond)
+        cycle._route.take(cycle._headers, content, self._respond)
 
     def retire(self, within: float) -> None:
         self._head_cache.clear()  # Cached requests would keep the connection open.

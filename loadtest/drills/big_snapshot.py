@@ -42,7 +42,7 @@ def _write_big_snapshot(deployment: Deployment) -> None:
     """Write a snapshot of the workload's rows, and of copies of them under invented ids."""
     workspace, record = deployment.workspace, deployment.workload.record
     schema = current_manifest(workspace.model_dir).schema
-    own, _ = Snapshot(workspace.snapshot_file).read(schema, [record.ids])
+    own = Snapshot(workspace.snapshot_file).read(schema, [record.ids]).values.numbers
     values = np.resize(own.T, (_CUSTOMERS, len(schema.columns)))
     rows = pd.DataFrame(values, columns=[column.name for column in schema.columns])
     rows[record.id_field] = record.ids + [f"extra-{n}" for n in range(len(record.ids), _CUSTOMERS)]

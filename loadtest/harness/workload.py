@@ -70,7 +70,7 @@ class Workload:
     def features(self) -> dict[str, dict[str, float]]:
         """By id, then by name, as the snapshot has them."""
         schema, ids = current_manifest(self.workspace.model_dir).schema, self.record.ids
-        values, _ = Snapshot(self.workspace.snapshot_file).read(schema, [ids])
+        values = Snapshot(self.workspace.snapshot_file).read(schema, [ids]).values.numbers
         names = [column.name for column in schema.columns]
         rows = (dict(zip(names, row, strict=True)) for row in values.T.tolist())
         return dict(zip(ids, rows, strict=True))

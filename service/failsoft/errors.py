@@ -1,8 +1,13 @@
 """Every error that failsoft raises on purpose. Each message names a cause and a remedy."""
 
+from typing import Any
+
 
 class FailsoftError(Exception):
     """Something that the user can put right. It is shown without a traceback."""
+
+    status = 500
+    """The status that a request with this error gets, and is counted under."""
 
 
 class WorkspaceError(FailsoftError):
@@ -34,7 +39,9 @@ class CredentialsError(MisconfiguredError):
 
 
 class RequestError(FailsoftError):
-    """A request is well-formed, and asks for something that cannot be done."""
+    """A request is malformed, or asks for something that cannot be done."""
+
+    status = 422
 
 
 class PolicyError(RequestError):
@@ -43,6 +50,40 @@ class PolicyError(RequestError):
 
 class OverloadError(FailsoftError):
     """More rows are waiting than the service can score in good time."""
+
+    status = 503
+
+
+class RejectedError(FailsoftError):
+    """A lookup was empty, and the policy rejects the row. `views` has each view's lookup."""
+
+    def __init__(self, message: str, views: Any = None, is_temporary: bool = False) -> None:
+        super().__init__(message)
+        self.views = views
+        self.status = 503 if is_temporary else 404
+
+
+class ForbiddenError(FailsoftError):
+    """The caller may not do this."""
+
+    status = 403
+
+
+class UnauthorizedError(ForbiddenError):
+    """The caller sent no valid key."""
+
+    status = 401
+
+
+class ClosedError(FailsoftError):
+    """The client can no longer be used."""
+
+
+class InternalError(FailsoftError):
+    """A request met an error that failsoft did not expect."""
+
+    def __str__(self) -> str:
+        return "This is a fault in failsoft. The log has the traceback."
 
 
 def in_brief(cause: Exception) -> str:

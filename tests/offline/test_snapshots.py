@@ -100,10 +100,12 @@ def adopted(repo, tmp_path):
 
 
 def held(workspace, sender, receiver, shop):
-    values, times = Snapshot(workspace.snapshot_file).read(SCHEMA, [[sender], [receiver], [shop]])
+    rows = Snapshot(workspace.snapshot_file).read(SCHEMA, [[sender], [receiver], [shop]])
+    cells = {name: rows.values.cells(column)[0] for name, column in SCHEMA.column_index.items()}
+    cells = {name: cell if cell == cell else None for name, cell in cells.items()}
     return {
-        view.name: [cell if cell == cell else None for cell in values[span, 0]]
-        for view, span, time in zip(SCHEMA.views, SCHEMA.spans, times[:, 0], strict=True)
+        view.name: [cells[feature.name] for feature in view.features]
+        for view, time in zip(SCHEMA.views, rows.times[:, 0], strict=True)
         if not np.isnan(time)
     }
 

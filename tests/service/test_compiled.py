@@ -7,6 +7,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
+from failsoft.core.columns import Columns
 from failsoft.model import compiled
 from failsoft.model.manifest import Manifest
 from failsoft.model.predictor import Predictor
@@ -21,7 +22,7 @@ def with_gaps(rows, share, seed):
 
 
 def assert_same_scores(predictor, pipeline, rows):
-    values = rows[list(SCHEMA.column_index)].to_numpy().T
+    values = Columns(SCHEMA.columns, rows[list(SCHEMA.column_index)].to_numpy().T)
     assert predictor.predict(values) == pytest.approx(expected_scores(rows, pipeline), abs=1e-12)
 
 
@@ -41,7 +42,7 @@ def boosted(rows, *before, **options):
 def test_compiled_trees_give_the_pipelines_scores(seed, gaps, leaves, smallest_leaf):
     rows = with_gaps(random_rows(1000, seed), gaps, seed)
     pipeline = boosted(rows, max_leaf_nodes=leaves, min_samples_leaf=smallest_leaf)
-    predictor = Predictor(pipeline, MANIFEST)
+    predictor = Predictor.of(pipeline, MANIFEST)
     assert predictor.is_compiled
     extremes = pd.DataFrame([[1e300, -1e300, 0, -0.0]], columns=FEATURES)
     unseen = with_gaps(random_rows(300, seed + 1), 0.2, seed + 1)
@@ -50,7 +51,7 @@ def test_compiled_trees_give_the_pipelines_scores(seed, gaps, leaves, smallest_l
 
 def test_a_scaled_logistic_regression_is_compiled():
     pipeline = fitted("logistic").pipeline
-    predictor = Predictor(pipeline, MANIFEST)
+    predictor = Predictor.of(pipeline, MANIFEST)
     assert predictor.is_compiled
     assert_same_scores(predictor, pipeline, random_rows(100))
 
@@ -62,13 +63,13 @@ def test_a_scaled_logistic_regression_is_compiled():
 def test_any_other_pipeline_runs_as_it_is(before, options):
     rows = with_gaps(random_rows(1000), 0.1, 0)
     pipeline = boosted(rows, *before, **options)
-    predictor = Predictor(pipeline, MANIFEST)
+    predictor = Predictor.of(pipeline, MANIFEST)
     assert not predictor.is_compiled
     assert_same_scores(predictor, pipeline, rows)
 
 
 def test_compiled_code_that_disagrees_with_the_pipeline_is_not_used(monkeypatch):
     monkeypatch.setattr(compiled, "_tabulate", lambda *_: None)
-    predictor = Predictor(fitted().pipeline, MANIFEST)
+    predictor = Predictor.of(fitted().pipeline, MANIFEST)
     assert not predictor.is_compiled
     assert_same_scores(predictor, fitted().pipeline, random_rows(50))

@@ -23,7 +23,7 @@ async def scoring(site):
         service = Service(site.workspace, flags, state)
 
         async def score(user_id, count):
-            request = Request([[user_id] * count], service.scorer.plans.default)
+            request = Request([[user_id] * count], service.scorer.policies.default)
             scored, start = await service.batcher.score(service.scorer, request)
             expected = expected_scores(ROWS.loc[[user_id]]).item()
             assert scored.scores[start : start + count] == pytest.approx([expected] * count)
@@ -68,7 +68,7 @@ def test_batches_that_are_slow_in_the_model_hold_up_no_other(site, monkeypatch, 
         entered, release = asyncio.Semaphore(0), asyncio.Event()
 
         async def slow_for_one_id(runner, values, *rest):
-            if (values == ROWS.loc[SLOW_ID, "spend"]).any():
+            if (values.numbers == ROWS.loc[SLOW_ID, "spend"]).any():
                 entered.release()
                 await release.wait()
             return await predict(runner, values, *rest)

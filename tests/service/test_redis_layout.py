@@ -10,11 +10,11 @@ from feast.repo_config import RepoConfig
 from hypothesis import given
 from hypothesis import strategies as st
 
+from failsoft.core.outcomes import ERROR
 from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.store.keys import parse_key, text_keys
 from failsoft.store.protos import entity_key
-from failsoft.store.reader import Rows
-from failsoft.store.redis.layout import HashLayout
+from failsoft.store.redis.layout import HashLayout, decode_replies
 from failsoft.store.redis.naming import feature_field, key_suffix
 from tests.service.site import SCHEMA
 
@@ -58,15 +58,16 @@ def double(number):
     return Value(double_val=number).SerializeToString()
 
 
+CORRUPT = "corrupt"
 good_cells = st.floats(allow_nan=False).map(lambda number: (double(number), number))
 odd_cells = st.sampled_from(
     [
         (None, math.nan),
         (b"", math.nan),
         (Value(int64_val=3).SerializeToString(), 3),
-        (double(1)[:-1], math.inf),
-        (double(1) + b"\xff", math.inf),
-        (Value(string_val="1234567").SerializeToString(), math.inf),
+        (double(1)[:-1], CORRUPT),
+        (double(1) + b"\xff", CORRUPT),
+        (Value(string_val="1234567").SerializeToString(), CORRUPT),
     ]
 )
 rows_of = lambda cells: st.lists(st.lists(cells, min_size=4, max_size=4), min_size=1, max_size=5)  # noqa: E731
@@ -74,9 +75,14 @@ rows_of = lambda cells: st.lists(st.lists(cells, min_size=4, max_size=4), min_si
 
 @given(rows=rows_of(good_cells) | rows_of(good_cells | odd_cells))
 def test_each_cell_is_decoded_whatever_its_neighbours_hold(rows):
-    decoded = Rows.blank(SCHEMA, len(rows))
     replies = [[*(raw for raw, _ in row), b"\x08\x05", None] for row in rows]
-    HashLayout(SCHEMA, SCHEMA.key_groups[0], CONFIG).decode(replies, decoded, slice(None))
-    expected = [value for row in rows for _, value in row]
-    assert decoded.values.T.ravel().tolist() == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
-    assert decoded.times[:, 0].tolist() == pytest.approx([5, math.nan], nan_ok=True)
+    decoded = decode_replies(SCHEMA, [HashLayout(SCHEMA, SCHEMA.key_groups[0], CONFIG)], replies)
+    values = [value for row in rows for _, value in row]
+    expected = [math.nan if value == CORRUPT else value for value in values]
+    numbers = decoded.values.numbers.T.ravel().tolist()
+    assert numbers == pytest.approx(expected, rel=0, abs=0, nan_ok=True)
+    corrupt = [CORRUPT in values[start : start + 2] for start in range(0, len(values), 2)]
+    failures = [0] * len(corrupt) if decoded.failures is None else decoded.failures.T.ravel()
+    assert list(failures) == [ERROR * each for each in corrupt]
+    times = [math.nan if corrupt[0] else 5, math.nan]
+    assert decoded.times[:, 0].tolist() == pytest.approx(times, nan_ok=True)

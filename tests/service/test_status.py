@@ -102,7 +102,7 @@ def test_a_try_gives_what_scoring_would_and_counts_nothing(site):
         assert samples(client, "failsoft_lookups_total") == {}
         assert tried["lost"] == [[], ["visits"], ["orders"], ["visits", "orders"]]
         policies = {each["name"]: each["results"] for each in tried["policies"]}
-        assert list(policies) == list(client.service.scorer.plans.usable)
+        assert list(policies) == list(client.service.scorer.policies.usable)
         for name, results in policies.items():
             for views, result in zip(tried["lost"], results, strict=True):
                 faults = [{"kind": "timeout", "views": views}] if views else []

@@ -15,7 +15,7 @@ from failsoft.errors import ModelError
 from failsoft.features.snapshot import Header, write_snapshot
 from failsoft.model import repository
 from failsoft.model.manifest import Manifest
-from failsoft.scoring.policies import Plans
+from failsoft.scoring.policies import Policies
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings, load_settings
 from failsoft_offline.adopt import pipelines
@@ -106,7 +106,7 @@ def adopt(
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
         provenance = _provenance(service, model_file, training_data, training)
         built = build_model(pipeline, profile, training, provenance, positive)
-        Plans(built.runner, settings.named_policies, settings.policy)
+        Policies.build(built.runner, settings.named_policies, settings.policy)
         with locked(workspace):
             set_up_workspace(workspace, repo)
             header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)

@@ -63,7 +63,7 @@ def build_model(
     if training and losses(schema):
         try:
             reduced = Model(manifest, pipeline, _fit_reduced(model, training, checks))
-            return BuiltModel(reduced, Runner(reduced), notes)
+            return BuiltModel(reduced, Runner.load(reduced), notes)
         except AdoptionError as cause:
             notes.append(f"There are no reduced models. {cause}")
         except Exception as cause:  # Fitting runs the user's code, which may raise anything.
@@ -72,7 +72,7 @@ def build_model(
                 "There are no reduced models. The pipeline cannot be fitted again with a view "
                 f"held at its medians: {reason}"
             )
-    return BuiltModel(model, Runner(model), notes)
+    return BuiltModel(model, Runner.load(model), notes)
 
 
 def _candidates(

@@ -1,13 +1,13 @@
-"""From a table of rows to what an adopted pipeline takes, by the service's own conversions."""
+"""Converts a table of rows to an adopted pipeline's input, as the service does."""
 
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from failsoft.core.cells import cells_of
+from failsoft.core.columns import Columns
 from failsoft.core.frames import frame_of
-from failsoft.core.schema import Schema, Values
+from failsoft.core.schema import Schema
 from failsoft.features.on_demand import OnDemand
 from failsoft.model.manifest import Manifest
 from failsoft_offline.adopt.errors import AdoptionError
@@ -19,24 +19,20 @@ def model_inputs(manifest: Manifest, rows: pd.DataFrame) -> Any:
     values = values_of(schema, rows)
     if schema.on_demand and not missing_sources(schema, rows):
         try:
-            values = OnDemand(schema).computed(values)
+            values = OnDemand.load(schema).compute(values)
         except Exception as cause:  # The owner's code may raise anything.
             raise AdoptionError(
                 f"An on-demand view fails on these rows: {cause!r}. Correct the rows or the view."
             ) from cause
-    names = [column.name for column in schema.model_columns]
-    lines = [names.index(name) for name in schema.inputs]
-    frame = frame_of([schema.model_columns[line] for line in lines], values[lines])
+    frame = frame_of(values.select(manifest.input_columns))
     return frame.to_numpy() if manifest.takes_array else frame
 
 
-def values_of(schema: Schema, rows: pd.DataFrame) -> Values:
-    """With the lines of `Schema.model_columns`, empty where the rows lack a column."""
-    values = np.full((len(schema.model_columns), len(rows)), np.nan, schema.dtype)
-    for line, column in enumerate(schema.model_columns):
-        if column.name in rows:
-            values[line] = cells_of(column, rows[column.name])
-    return values
+def values_of(schema: Schema, rows: pd.DataFrame) -> Columns:
+    """The columns of `Schema.model_columns`. One that the rows lack is all null."""
+    present = [(at, each) for at, each in enumerate(schema.model_columns) if each.name in rows]
+    empty = Columns.empty(schema.model_columns, len(rows))
+    return empty.with_cells((at, cells_of(each, rows[each.name])) for at, each in present)
 
 
 def missing_sources(schema: Schema, rows: pd.DataFrame) -> list[str]:

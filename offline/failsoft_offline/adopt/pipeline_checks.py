@@ -1,14 +1,16 @@
-"""Trying a pipeline as the service will run it, before anything is published."""
+"""Tries a pipeline as the service will run it, before anything is published."""
 
 import math
 import warnings
 
 import numpy as np
+import pandas as pd
 
-from failsoft.core.cells import NAN_FILL, cells_of
-from failsoft.core.schema import Feature, Values
+from failsoft.core.cells import cells_of
+from failsoft.core.columns import Columns, Floats
+from failsoft.core.schema import Feature
 from failsoft.model.manifest import Model
-from failsoft.model.runner import Runner, UnfitModelError
+from failsoft.model.runner import PipelineError, Runner, UnfitModelError
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.inputs import values_of
 from failsoft_offline.adopt.labelled import Labelled
@@ -23,7 +25,7 @@ _TOLERANCE = 1e-5
 class PipelineChecks:
     def __init__(self, model: Model) -> None:
         try:
-            self._runner = Runner(model)
+            self._runner = Runner.load(model)
         except UnfitModelError as error:
             requested = [f"{it.name} as {it.type}" for it in model.manifest.schema.request_inputs]
             assumed = f" No view holds these, so they come in the request: {', '.join(requested)}."
@@ -36,35 +38,33 @@ class PipelineChecks:
         self._is_regressor = not hasattr(model.pipeline, "predict_proba")
 
     def takes_null(self, name: str) -> bool:
-        return self._runner.refusal({name: math.nan}) is None
+        return self._runner.error_for({name: None}) is None
 
     def takes_only_nan_for_null_text(self, column: Feature) -> bool:
         """As after `read_csv`, which gives NaN where Feast gives None."""
         if column.type != "string" or self.takes_null(column.name):
             return False
-        return self._runner.refusal({column.name: NAN_FILL}) is None
+        return self._runner.error_for({column.name: math.nan}) is None
 
     def tells_none_from_nan(self, name: str) -> bool:
-        rows = self._typical_rows(2)
-        rows[self.manifest.schema.column_index[name]] = [math.nan, NAN_FILL]
+        column = self.manifest.schema.column_index[name]
+        rows = self.manifest.typical_columns(rows=2).with_cells([(column, [None, math.nan])])
         none, nan = self._scores(rows)
         return not np.allclose(none, nan) and not np.isnan(nan).any()
 
     def check_rows_are_independent(self, profile: Profile) -> None:
-        """Strangers' requests are scored together, so one must not sway another."""
-        rows = self._typical_rows(_SAMPLE_ROWS)
-        for line, column in enumerate(self.manifest.schema.model_columns):
-            if column.name in profile.columns and len(
-                known := profile.columns[column.name].dropna()
-            ):
+        """Different callers' requests are scored together, so one must not affect another."""
+        rows = self.manifest.typical_columns(rows=_SAMPLE_ROWS)
+        for column, feature in enumerate(self.manifest.schema.model_columns):
+            cells = rows.cells(column).tolist()
+            if len(known := profile.columns.get(feature.name, pd.Series()).dropna()):
                 drawn = known.sample(_SAMPLE_ROWS, replace=True, random_state=0)
-                rows[line] = cells_of(column, drawn)
-        # Steps that fill a null from the other rows are among the commonest that do.
-        for line, column in enumerate(self.manifest.schema.columns):
-            if self.takes_null(column.name):
-                rows[line, line % (_SAMPLE_ROWS // 2)] = math.nan
-        together = self._scores(rows)
-        alone = np.concatenate([self._scores(rows[:, [row]]) for row in range(_SAMPLE_ROWS)])
+                cells = cells_of(feature, drawn).tolist()
+            # Steps that fill a null from the other rows are among the commonest that do.
+            if feature in self.manifest.schema.columns and self.takes_null(feature.name):
+                cells[column % (_SAMPLE_ROWS // 2)] = None
+            rows = rows.with_cells([(column, cells)])
+        together, alone = self._scores(rows), self._scores_alone(rows)
         if not np.allclose(alone, together, _TOLERANCE, _TOLERANCE / 10, equal_nan=True):
             culprit = " or an on-demand view" if self.manifest.schema.on_demand else ""
             raise AdoptionError(
@@ -90,12 +90,16 @@ class PipelineChecks:
                 "resampling, the same classes, or a regressor's label on the same scale."
             )
 
-    def _typical_rows(self, count: int) -> Values:
-        schema = self.manifest.schema
-        row = self.manifest.typical_row
-        cells = [[row.get(column.name, 0)] * count for column in schema.model_columns]
-        return np.array(cells, schema.dtype)
+    def _scores(self, rows: Columns) -> Floats:
+        """NaN for a row that the pipeline fails on."""
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return self._runner.predict_now(rows, None).scores
+        except PipelineError:
+            if rows.n_rows == 1:
+                return self._runner.no_scores(1)
+        halves = np.array_split(np.arange(rows.n_rows), 2)
+        return np.concatenate([self._scores(rows.take(half)) for half in halves])
 
-    def _scores(self, rows: Values) -> Values:
-        with warnings.catch_warnings(action="ignore"):
-            return self._runner.predict_now(rows.copy(), None).scores
+    def _scores_alone(self, rows: Columns) -> Floats:
+        return np.concatenate([self._scores(rows.take([row])) for row in range(rows.n_rows)])

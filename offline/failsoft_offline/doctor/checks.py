@@ -15,7 +15,7 @@ from failsoft.errors import FailsoftError, StoreError
 from failsoft.model.manifest import Manifest
 from failsoft.model.repository import current_manifest, load_model
 from failsoft.model.runner import Runner
-from failsoft.scoring.policies import Plans
+from failsoft.scoring.policies import Policies
 from failsoft.store.config import copied_config_file, feast_config_file, load_feast_config
 from failsoft.store.sqlite import sqlite_file
 from failsoft.workspace.forgotten import Forgotten
@@ -60,7 +60,7 @@ def _check_model(app: Checkable) -> _Step[Manifest | None]:
     directory, settings, manifest = app.workspace.model_dir, app.settings, None
     try:
         manifest = current_manifest(directory)
-        Plans(Runner(load_model(directory)), settings.named_policies, settings.policy)
+        Policies.build(Runner.load(load_model(directory)), settings.named_policies, settings.policy)
         loads = f"{manifest.id} loads, scores a typical row and takes the policies."
         yield Finding("model", "ok", loads)
     except FailsoftError as error:

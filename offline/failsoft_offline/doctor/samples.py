@@ -1,4 +1,4 @@
-"""Some of a view's offline rows, and how another copy of them compares."""
+"""A sample of a view's offline rows, to compare the store and the snapshot with."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from failsoft.core.cells import seconds_of
-from failsoft.core.finite import is_infinite
+from failsoft.core.columns import Columns
 from failsoft.core.outcomes import Mask
-from failsoft.core.schema import Ids, Schema, Values, View
+from failsoft.core.schema import Ids, Schema, View
 from failsoft.features.snapshot import EVENT_TIME
 from failsoft_offline.adopt.inputs import values_of
 
@@ -37,7 +37,7 @@ class Sample:
     schema: Schema
     """Of the one view."""
     ids: Ids
-    values: Values
+    values: Columns
     times: NDArray[np.float64]
     now: float
 
@@ -63,15 +63,17 @@ class Sample:
     def __len__(self) -> int:
         return len(self.times)
 
-    def compare(self, values: Values, times: NDArray[np.float64]) -> Comparison:
+    def compare(self, values: Columns, times: NDArray[np.float64]) -> Comparison:
         missing = np.isnan(times)
-        both_null = (values != values) & (self.values != self.values)
+        both_null = values.missing() & self.values.missing()
+        columns = range(len(values.features))
+        differs = np.array([values.cells(each) != self.values.cells(each) for each in columns])
         return Comparison(
             missing,
             expired=self.now - times > self.schema.ttls[0],
             behind=times < self.times - _TIME_TOLERANCE,
             ahead=times > self.times + _TIME_TOLERANCE,
-            unlike=(values != self.values) & ~both_null & ~missing,
+            unlike=differs & ~both_null & ~missing,
         )
 
     def share(self, rows: Mask) -> str:
@@ -88,6 +90,6 @@ class Sample:
         return has_infinity(self.values)
 
 
-def has_infinity(values: Values) -> Mask:
+def has_infinity(values: Columns) -> Mask:
     """By row."""
-    return np.asarray(is_infinite(values).any(axis=0))
+    return np.asarray(np.isinf(values.numbers).any(axis=0))

@@ -1,4 +1,4 @@
-"""The snapshot against the model and the offline source."""
+"""Checks the snapshot against the model and the offline source."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -39,8 +39,8 @@ def _expired(snapshot: Snapshot, schema: Schema, now: float) -> Iterator[str]:
 
 
 def _against(snapshot: Snapshot, sample: Sample) -> Iterator[str]:
-    values, times = snapshot.read(sample.schema, sample.ids)
-    found, name = sample.compare(values, times[0]), sample.view.name
+    rows = snapshot.read(sample.schema, sample.ids)
+    found, name = sample.compare(rows.values, rows.times[0]), sample.view.name
     if (old := (found.missing | found.behind) & ~sample.infinite).any():
         yield (
             f"It is old: the offline source has a newer row of {name} for {sample.share(old)}. "

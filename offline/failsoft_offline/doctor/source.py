@@ -1,4 +1,4 @@
-"""Values of the offline source that make lookups empty, however true a copy the store holds."""
+"""Checks the offline source for nulls and infinities, which make lookups empty."""
 
 from collections.abc import Collection, Iterator
 
@@ -15,7 +15,7 @@ def check_source(sample: Sample, nullable: Collection[str]) -> Iterator[Finding]
         text = f"{sample.share(sample.infinite)} have an infinite value. Correct the source."
         yield Finding(name, "wrong", text)
     required = np.array([[feature.name not in nullable] for feature in sample.view.features])
-    if (nulls := (sample.values != sample.values) & required).any():
+    if (nulls := sample.values.missing() & required).any():
         text = (
             f"The offline source has no value of {sample.named(nulls)} in {sample.share(nulls)}. "
             "The model expects one, so those lookups are `null`. Check what fills the source."

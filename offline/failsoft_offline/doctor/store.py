@@ -1,4 +1,4 @@
-"""The online store against the offline source, read as the service reads it."""
+"""Checks the online store against the offline source, reading it as the service does."""
 
 import asyncio
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from failsoft_offline.doctor.findings import Finding, Remedies, moment
 from failsoft_offline.doctor.locate_rows import misplacements, places_of
 from failsoft_offline.doctor.samples import NEARLY_ALL, Sample, has_infinity
 
-_PATIENT = BreakerConfig(deadline_seconds=5, failures_to_open=1)
+_LONG_DEADLINE = BreakerConfig(deadline_seconds=5, failures_to_open=1)
 _CLOCK_SKEW_SECONDS = 600
 _NEVER = "It was never materialized, or the store was emptied since: it has none of its rows."
 
@@ -49,7 +49,7 @@ def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
     """Raises if the store gives no answer."""
 
     async def read() -> Rows:
-        reader = reader_for(config, schema, _PATIENT)
+        reader = reader_for(config, schema, _LONG_DEADLINE)
         try:
             await reader.open()
             rows = await reader.read(ids, monotonic())
@@ -77,10 +77,10 @@ def _faults(
             f"{moment(times[postdated].max())}, and Feast drops every write to them until then. "
             f"Check the time zone of what wrote them. {anew}"
         )
-    # Materializing alone would not mend those rows, so no other finding may count them.
+    # Materializing alone would not repair those rows, so no other finding may count them.
     sound = ~(corrupt | postdated)
     times = np.where(sound, times, sample.times)
-    found = sample.compare(np.where(sound, rows.values, sample.values), times)
+    found = sample.compare(rows.values.replace_where(~sound, sample.values), times)
     if found.missing.all():
         yield from _why_none(config, sample, again)
         return
@@ -111,7 +111,7 @@ def _faults(
 
 def _corrupt(rows: Rows) -> Mask:
     refused = rows.failures is not None and rows.failures[0] > 0
-    return np.asarray(refused | np.isneginf(rows.times[0]) | has_infinity(rows.values))
+    return np.asarray(refused | has_infinity(rows.values))
 
 
 def _why_none(config: RepoConfig, sample: Sample, again: str) -> Iterator[str]:

@@ -22,7 +22,7 @@ from failsoft_offline.jobs.progress import progress
 from failsoft_offline.replay.arms import Failure, ReplayError, Training
 from failsoft_offline.replay.metrics import Labels, Metrics, RankingMetrics, metrics_for
 from failsoft_offline.replay.plan import Job, Plan
-from failsoft_offline.replay.scorer import ReplayScorer, staged
+from failsoft_offline.replay.scorer import ReplayScorer, replay_scorer
 from failsoft_offline.replay.source import Part, ReplaySource
 
 FORMAT = 1
@@ -64,7 +64,7 @@ def run_seeds(
         with threadpool_limits(1):
             (first,) = source.models({Training(source.kind): False}, 0)
             with (
-                staged(first, source.dataset.rows, older_rows) as scorer,
+                replay_scorer(first, source.dataset.rows, older_rows) as scorer,
                 progress("Replaying failures", len(missing) * len(jobs)) as advance,
             ):
                 labels = _labels_by_part(source)
@@ -146,7 +146,7 @@ class _SeedRun:
     def _measure(self, position: int, job: Job, healthy: Floats) -> None:
         """Score only the failed rows again, because no policy changes the others."""
         policy = self.plan.policies[job.setup.policy]
-        if error := self.scorer.refusal(job.setup.policy, policy):
+        if error := self.scorer.policy_error(job.setup.policy, policy):
             self.measured.refused[position] = error
             return
         rows, failed = self._rows(job), self.failed[job.failure]

@@ -1,8 +1,8 @@
-"""The real service on the private store. Every score of a replay comes from it, over HTTP."""
+"""Scores a replay's rows with the service's own scorer, on the private store."""
 
-import os
-import secrets
+import asyncio
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,24 +10,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import httpx
 import msgspec
 import numpy as np
 import pandas as pd
+from feast.repo_config import load_repo_config
 
 from failsoft.core.cells import cells_of, json_column
+from failsoft.core.columns import Floats
 from failsoft.core.outcomes import Mask
-from failsoft.core.policy import Policy
-from failsoft.errors import PolicyError, StoreError
+from failsoft.core.policy import AUTO, Policy
+from failsoft.errors import PolicyError, RequestError, StoreError
+from failsoft.features.batch import Batch
+from failsoft.features.resolver import FeatureResolver
 from failsoft.features.snapshot import Snapshot, write_snapshot
-from failsoft.http.server import embedded
 from failsoft.model.manifest import Model
-from failsoft.model.repository import publish
-from failsoft.runtime.requests import MAX_IDS
-from failsoft.runtime.service import Service
-from failsoft.scoring.policies import Plans
-from failsoft.workspace.paths import Facts, Workspace
-from failsoft_offline.evaluation.metrics import Floats
+from failsoft.model.runner import Runner
+from failsoft.runtime.requests import MAX_IDS, Parser
+from failsoft.scoring.counters import Counters
+from failsoft.scoring.policies import Policies
+from failsoft.scoring.scorer import Scorer
+from failsoft.store.breaker import BreakerConfig
+from failsoft.store.factory import reader_for
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.private_store import (
     CUTOFF_TIME,
@@ -37,47 +40,33 @@ from failsoft_offline.replay.private_store import (
     private_store,
 )
 
-_DEADLINE_MS = 600_000
+_NO_DEADLINE = BreakerConfig(deadline_seconds=600, failures_to_open=5)
 """A busy machine must not add failures of its own."""
-_ROWS_WITH_INPUTS = 1000
-"""Fewer a request where it carries features, which count against the limit on a body."""
-
-
-class _Result(msgspec.Struct, gc=False):
-    score: float | None
-    scores: dict[str, float | None] | None = None
-
-    def likeliest_class(self) -> int | None:
-        if self.score is None or self.scores is None:
-            return None
-        return list(self.scores.values()).index(self.score)
-
-
-class _Results(msgspec.Struct):
-    results: list[_Result]
 
 
 class ReplayScorer:
     def __init__(
         self,
-        service: Service,
-        client: httpx.Client,
-        rows: pd.DataFrame,
+        loop: asyncio.Runner,
+        resolver: FeatureResolver,
         snapshots: Mapping[int, Snapshot],
+        request_inputs: Mapping[str, Any],
     ) -> None:
-        self._service, self._client, self._snapshots = service, client, snapshots
-        self._inputs = {
-            each.name: np.array(json_column(each, cells_of(each, rows[each.name]).tolist()), object)
-            for each in service.scorer.schema.request_inputs
-        }
+        self._loop, self._resolver, self._snapshots = loop, resolver, snapshots
+        self._inputs = request_inputs
 
     def use(self, model: Model) -> None:
-        self._service.scorer = self._service.scorer.with_model(_for_private_store(model))
+        """Score with this model from now on."""
+        manifest = msgspec.structs.replace(model.manifest, schema=self._resolver.schema)
+        runner = Runner.load(replace(model, manifest=manifest))
+        policies = Policies.build(runner, {AUTO: Policy()}, AUTO)
+        self._scorer = Scorer(self._resolver, runner, policies, Counters())
+        self._parser = Parser(self._scorer, is_batch=True)
 
-    def refusal(self, name: str, policy: Policy) -> str | None:
-        """Why `serve` would not start with the model in use and this default policy, if so."""
+    def policy_error(self, name: str, policy: Policy) -> str | None:
+        """Why `serve` would not start with this model and this default policy, or None."""
         try:
-            Plans(self._service.scorer.runner, {name: policy}, default=name)
+            Policies.build(self._scorer.runner, {name: policy}, default=name)
         except PolicyError as error:
             return str(error)
         return None
@@ -89,82 +78,71 @@ class ReplayScorer:
         fault: Mapping[str, Any] | None = None,
         snapshot_age_days: int | None = None,
     ) -> Floats:
-        """Those of `rows`, all hit by `fault`. NaN for the others, and where none was given.
+        """The scores of `rows`, all hit by `fault`. NaN for the others, and where there is none.
 
         With more than two classes, a score here is the position of the likeliest.
         """
         snapshot = None if snapshot_age_days is None else self._snapshots[snapshot_age_days]
-        if snapshot is not self._service.scorer.snapshot:
-            self._service.scorer = replace(self._service.scorer, snapshot=snapshot)
-        scores = np.full(len(rows), np.nan)
-        wanted, size = np.flatnonzero(rows), _ROWS_WITH_INPUTS if self._inputs else MAX_IDS
-        for start in range(0, len(wanted), size):
-            ids = wanted[start : start + size].tolist()
-            body: dict[str, Any] = {ROW: ids}
-            if policy:
-                body["policy"] = policy.model_dump()
-            if fault:
-                body["faults"] = [{**fault, "ids": ids}]
-            if self._inputs:
-                body["features"] = {name: it[ids].tolist() for name, it in self._inputs.items()}
-            scores[ids] = np.array(self._ask(body), dtype=np.float64)
+        scorer = replace(self._scorer, resolver=replace(self._resolver, snapshot=snapshot))
+        scores, wanted = np.full(len(rows), np.nan), np.flatnonzero(rows)
+        for start in range(0, len(wanted), MAX_IDS):
+            ids = wanted[start : start + MAX_IDS].tolist()
+            body = {
+                ROW: ids,
+                "policy": policy and policy.model_dump(),
+                "faults": fault and [fault],
+                "features": {name: cells[ids].tolist() for name, cells in self._inputs.items()},
+            }
+            scores[ids] = self._score(scorer, msgspec.json.encode(body))
         return scores
 
-    def _ask(self, body: dict[str, Any]) -> list[Any]:
-        response = self._client.post("/v1/score/batch", content=msgspec.json.encode(body))
-        if response.is_error:
-            raise ReplayError(f"The service refuses the replayed rows: {response.json()['detail']}")
-        for breaker in self._service.scorer.reader.breakers:
+    def _score(self, scorer: Scorer, body: bytes) -> Floats:
+        try:
+            parsed = self._parser.parse(body)
+            parsed.request.faults = self._parser.parse_faults(parsed.faults or b"[]")
+        except RequestError as error:
+            raise ReplayError(f"The service refuses the replayed rows: {error}") from None
+        scored = self._loop.run(scorer.score(Batch([parsed.request]), time.monotonic()))
+        for breaker in self._resolver.reader.breakers:
             if breaker.failure:
                 raise StoreError(
                     f"The replay's private store failed: {breaker.failure.cause}. "
                     "Run the command again, and it resumes."
                 )
-        results = msgspec.json.decode(response.content, type=_Results).results
-        if self._service.scorer.runner.classes:
-            return [each.likeliest_class() for each in results]
-        return [each.score for each in results]
+        if scored.probabilities is None:
+            return np.array(scored.scores)
+        return np.where(np.isnan(scored.scores), np.nan, np.argmax(scored.probabilities, axis=1))
 
 
 @contextmanager
-def staged(
+def replay_scorer(
     model: Model, rows: pd.DataFrame, older_rows: Mapping[int, pd.DataFrame]
 ) -> Iterator[ReplayScorer]:
-    """Serve `rows` with `model`. `older_rows` are the snapshots' rows, by their age in days."""
-    model = _for_private_store(model)
-    schema, token = model.manifest.schema, secrets.token_hex()
-    with _without_users_settings(), tempfile.TemporaryDirectory(prefix="failsoft-replay-") as root:
-        workspace = Workspace(Path(root))
-        workspace.record(Facts(kind="adopted"))
-        publish(workspace.model_dir, model)
+    """Put `rows` in a private store. `older_rows` are the snapshots' rows, by their age in days."""
+    schema = keyed_by_row(model.manifest.schema)
+    inputs = {
+        each.name: np.array(json_column(each, cells_of(each, rows[each.name]).tolist()), object)
+        for each in schema.request_inputs
+    }
+    with (
+        tempfile.TemporaryDirectory(prefix="failsoft-replay-") as scratch,
+        # A pipeline may warn of each odd value, and a replay sends it many on purpose.
+        warnings.catch_warnings(action="ignore", category=UserWarning),
+        private_store(repo := Path(scratch, "feature_repo"), schema, rows),
+        asyncio.Runner() as loop,
+    ):
         snapshots = {}
         for age, older in older_rows.items():
-            path = workspace.root / f"{age}-days-old.arrow"
+            path = Path(scratch, f"{age}-days-old.arrow")
             write_snapshot(path, schema, {view.name: dated(older, age) for view in schema.views})
             snapshots[age] = Snapshot(path)
-        settings = {"admin_token": token, "as_of": CUTOFF_TIME, "deadline_ms": _DEADLINE_MS}
-        headers = {"Authorization": f"Bearer {token}"}
-        with (
-            # A pipeline may warn of each odd value, and a replay sends it many on purpose.
-            warnings.catch_warnings(action="ignore", category=UserWarning),
-            private_store(workspace.root / "feature_repo", schema, rows),
-            embedded(workspace, chaos=True, **settings) as (service, url),
-            httpx.Client(base_url=url, headers=headers, timeout=None, trust_env=False) as client,
-        ):
-            yield ReplayScorer(service, client, rows, snapshots)
-
-
-def _for_private_store(model: Model) -> Model:
-    schema = keyed_by_row(model.manifest.schema)
-    return replace(model, manifest=msgspec.structs.replace(model.manifest, schema=schema))
-
-
-@contextmanager
-def _without_users_settings() -> Iterator[None]:
-    """They name the user's own store and state directory, and no flag can unset a setting."""
-    names = [name for name in os.environ if name.upper().startswith("FAILSOFT_")]
-    hidden = {name: os.environ.pop(name) for name in names}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+        config = load_repo_config(repo, repo / "feature_store.yaml")
+        reader = reader_for(config, schema, _NO_DEADLINE)
+        try:
+            loop.run(reader.open())
+            resolver = FeatureResolver(schema, reader, as_of=CUTOFF_TIME)
+            scorer = ReplayScorer(loop, resolver, snapshots, inputs)
+            scorer.use(model)
+            yield scorer
+        finally:
+            loop.run(reader.close())

@@ -1,7 +1,8 @@
-"""A feature's value as the service holds it, and as pandas and JSON spell it.
+"""Converts single feature values, called cells, to and from pandas and JSON.
 
-A cell is a number or a text. Booleans are 0 and 1, timestamps are seconds since 1970, bytes are
-Base64 text, and NaN is empty.
+A cell is a number, a text or None. Booleans are 0 and 1, timestamps are seconds since 1970, and
+bytes are Base64 text. A null is None, or NaN among numbers. Among texts, NaN is a value: the step
+`nan` puts it there for imputers, which do not take Feast's None for a null.
 """
 
 import base64
@@ -18,11 +19,7 @@ from numpy.typing import NDArray
 
 from failsoft.core.schema import Feature, FeatureType
 
-Cell = int | float | str
-
-NAN_FILL = float("nan")
-"""What the step `nan` puts in a cell. In a text column this very object reaches the pipeline as
-NaN, which imputers look for, and any other NaN as the None that Feast gives for a null."""
+Cell = int | float | str | None
 
 _EPOCH = pd.Timestamp(0, tz="UTC")
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
@@ -47,10 +44,8 @@ def cell_of(value: object) -> Cell:
     match value:
         case bool():
             return int(value)
-        case float() | int() | str():
+        case float() | int() | str() | None:
             return value
-        case None:
-            return math.nan
         case Decimal():
             return float(value)
         case datetime():
@@ -66,8 +61,9 @@ def cells_of(column: Feature, series: pd.Series[Any]) -> NDArray[Any]:
         return np.floor(seconds_of(series))
     if column.type in _EXACT_CELLS:
         spell = _EXACT_CELLS[column.type]
+        null = None if column.is_text else math.nan
         known = series.notna().tolist()
-        cells = [spell(each) if ok else math.nan for each, ok in zip(series, known, strict=True)]
+        cells = [spell(each) if ok else null for each, ok in zip(series, known, strict=True)]
         return np.array(cells, dtype=object)
     numbers = series.to_numpy(
         dtype=column.type if column.type == "float32" else float, na_value=np.nan
@@ -98,8 +94,8 @@ def python_column(column: Feature, cells: NDArray[Any]) -> list[Any]:
     """Cells as the lists of Feast's SDK hold them, where a null is None."""
     listed = cells.tolist()
     if convert := _PYTHON_VALUES.get(column.type):
-        listed = [convert(cell) if cell == cell else cell for cell in listed]
-    return [cell if cell == cell or cell is NAN_FILL else None for cell in listed]
+        listed = [convert(cell) if cell == cell and cell is not None else cell for cell in listed]
+    return listed if column.is_text else [cell if cell == cell else None for cell in listed]
 
 
 def json_column(column: Feature, cells: Sequence[Any]) -> Sequence[Any]:
@@ -108,7 +104,7 @@ def json_column(column: Feature, cells: Sequence[Any]) -> Sequence[Any]:
         return [bool(cell) if cell == cell else None for cell in cells]
     if column.type == "timestamp":
         return [datetime.fromtimestamp(cell, UTC) if cell == cell else None for cell in cells]
-    if column.type == "int32":
+    if column.type in ("int32", "int64"):
         return [_int_if_whole(cell) for cell in cells]
     return cells
 

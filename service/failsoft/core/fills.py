@@ -1,12 +1,13 @@
-"""What goes into an empty cell. Training, serving and replay all ask here."""
+"""The values that fill missing cells, for training, serving and replay."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
 import msgspec
 import pandas as pd
 
-from failsoft.core.cells import NAN_FILL, Cell, cells_of
+from failsoft.core.cells import Cell, cells_of
 from failsoft.core.schema import Feature
 from failsoft.errors import PolicyError
 
@@ -65,7 +66,7 @@ def _fill_value(
     fill: Fill, column: Feature, statistics: Statistics | None, constants: Mapping[str, Cell]
 ) -> Cell:
     if fill == "nan":
-        return NAN_FILL
+        return math.nan
     if fill == "constant":
         if column.name not in constants:
             raise PolicyError(f"`constant` has no value for {column.name}. Add it to `constants`.")

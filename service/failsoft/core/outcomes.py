@@ -20,6 +20,6 @@ SOURCES: tuple[Source | None, ...] = (*get_args(Source), None)
 STORE, REQUEST, SNAPSHOT, STALE, REDUCED, FILL, REJECTED = range(len(SOURCES))
 
 Codes = NDArray[np.uint8]
-"""Outcomes or sources: one line per view, and in it one code per row."""
+"""Outcomes or sources. Shape (n_views, n_rows)."""
 
 Mask = NDArray[np.bool_]

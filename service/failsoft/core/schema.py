@@ -1,8 +1,8 @@
 """What a model needs from Feast: entity keys, feature views and the order of its inputs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 import numpy as np
@@ -16,12 +16,6 @@ FeatureType = Literal[
 Id = str | int
 Ids = Sequence[Sequence[Id]]
 """One sequence per key of the schema, each with one id per row."""
-
-Values = NDArray[Any]
-"""One line per column of the schema, and in it one cell per row. NaN is an empty cell.
-
-Booleans are 0 and 1, and timestamps are seconds since 1970.
-"""
 
 
 class Key(msgspec.Struct, frozen=True):
@@ -50,6 +44,11 @@ class Feature(msgspec.Struct, frozen=True):
     @property
     def is_number(self) -> bool:
         return self.type.startswith(("float", "int", "decimal"))
+
+    @property
+    def is_text(self) -> bool:
+        """Bytes are held as Base64 text."""
+        return self.type in ("string", "bytes")
 
     @property
     def is_whole(self) -> bool:
@@ -113,9 +112,14 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     on_demand: tuple[OnDemandView, ...] = ()
 
     @cached_property
+    def stored_columns(self) -> tuple[Feature, ...]:
+        """Each view's features in turn."""
+        return tuple(feature for view in self.views for feature in view.features)
+
+    @cached_property
     def columns(self) -> tuple[Feature, ...]:
-        """The lines of `Values`: each view's features in turn, then the request's."""
-        return (*(each for view in self.views for each in view.features), *self.request_inputs)
+        """The stored features, then the request's inputs."""
+        return (*self.stored_columns, *self.request_inputs)
 
     @cached_property
     def key_inputs(self) -> dict[int, Feature]:
@@ -126,7 +130,7 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def computed(self) -> tuple[Feature, ...]:
-        """What is added once the columns are mended: `key_inputs`, then on-demand features."""
+        """What is added after the fallback: `key_inputs`, then on-demand features."""
         on_demand = (each for view in self.on_demand for each in view.features)
         return (*self.key_inputs.values(), *on_demand)
 
@@ -139,33 +143,21 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
         return {column.name: index for index, column in enumerate(self.columns)}
 
     @cached_property
-    def spans(self) -> tuple[slice, ...]:
-        """Each view's lines in `Values`."""
-        starts = [self.column_index[view.features[0].name] for view in self.views]
-        return tuple(
-            slice(start, start + len(view.features))
-            for start, view in zip(starts, self.views, strict=True)
-        )
-
-    @cached_property
     def view_of_column(self) -> NDArray[np.intp]:
         """The position of the view that holds each column, for the columns that views hold."""
         return np.repeat(np.arange(len(self.views)), [len(view.features) for view in self.views])
 
     @cached_property
     def _first_columns(self) -> NDArray[np.intp]:
-        return np.array([span.start for span in self.spans])
+        return np.searchsorted(self.view_of_column, range(len(self.views)))
 
-    def stored(self, values: Values) -> Values:
-        """The lines that views hold, without those of the request's inputs."""
-        return values[: len(self.view_of_column)]
-
-    def stored_names(self, lines: Iterable[int]) -> list[str]:
-        """The names of those of the columns that a view holds."""
-        return [self.columns[line].name for line in lines if line < len(self.view_of_column)]
+    @cached_property
+    def view_positions(self) -> NDArray[np.intp]:
+        """0, 1, 2 and so on. Shape (n_views, 1)."""
+        return np.arange(len(self.views))[:, np.newaxis]
 
     def any_by_view(self, cells: NDArray[np.bool_]) -> NDArray[np.bool_]:
-        """From a mask over stored cells to one over views."""
+        """From a mask of shape (n_stored_features, n_rows) to one of shape (n_views, n_rows)."""
         return np.logical_or.reduceat(cells, self._first_columns)
 
     @cached_property
@@ -180,28 +172,10 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
 
     @cached_property
     def ttls(self) -> NDArray[np.float64]:
-        """Seconds, one line per view, shaped to broadcast over rows."""
+        """In seconds. Shape (n_views, 1)."""
         return np.array([[view.ttl_seconds or np.inf] for view in self.views], dtype=np.float64)
-
-    @cached_property
-    def dtype(self) -> np.dtype[Any]:
-        """Floats where they hold every column exactly, else Python objects."""
-        inexact = any(each.type in ("int64", "string", "bytes") for each in self.model_columns)
-        return np.dtype(object if inexact else np.float64)
 
     @property
     def nobody(self) -> Ids:
         """One row of well-formed ids, for a read whose answer does not matter."""
         return [["" if key.type == "string" else 0] for key in self.keys]
-
-    def empty_values(self, rows: int) -> Values:
-        values = np.empty((len(self.columns), rows), dtype=self.dtype)
-        values.fill(np.nan)
-        return values
-
-    def widened(self, values: Values, ids: Ids) -> Values:
-        """With the lines of `model_columns`. Those of on-demand features are still empty."""
-        computed = np.full((len(self.computed), values.shape[1]), np.nan, self.dtype)
-        for line, position in enumerate(self.key_inputs):
-            computed[line] = ids[position]
-        return np.vstack([values, computed])

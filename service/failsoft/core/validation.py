@@ -1,4 +1,4 @@
-"""Pydantic's findings as one line for a person."""
+"""Describes a Pydantic validation error in one line."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
@@ -6,16 +6,16 @@ from typing import Any, Protocol
 _MOST_SHOWN = 5
 
 
-class Findings(Protocol):
+class _ValidationError(Protocol):
     def errors(self) -> Sequence[Mapping[str, Any]]: ...
 
 
-def describe(error: Findings) -> str:
+def describe(error: _ValidationError) -> str:
     """Leaves out the values, which may be secret."""
-    findings = []
-    for finding in error.errors()[:_MOST_SHOWN]:
-        unknown = finding["type"] == "extra_forbidden"
-        message = "unknown key" if unknown else finding["msg"].removeprefix("Value error, ")
-        place = ".".join(map(str, finding["loc"]))[:200]
-        findings.append(f"{place}: {message}" if place else message)
-    return "; ".join(findings)
+    lines = []
+    for each in error.errors()[:_MOST_SHOWN]:
+        unknown = each["type"] == "extra_forbidden"
+        message = "unknown key" if unknown else each["msg"].removeprefix("Value error, ")
+        place = ".".join(map(str, each["loc"]))[:200]
+        lines.append(f"{place}: {message}" if place else message)
+    return "; ".join(lines)

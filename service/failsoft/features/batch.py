@@ -1,5 +1,6 @@
-"""Requests, and the columns that they make together."""
+"""Requests for features, and the batch that several of them make."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import msgspec
@@ -8,16 +9,17 @@ from numpy.typing import NDArray
 
 from failsoft.chaos.faults import RowFault
 from failsoft.core.cells import Cell
+from failsoft.core.columns import Columns
 from failsoft.core.outcomes import Mask
-from failsoft.core.schema import Ids, Schema, Values
-from failsoft.scoring.policies import Plan
+from failsoft.core.schema import Ids, Schema
+from failsoft.features.plan import Plan
 
 
 class Request(msgspec.Struct):
     ids: Ids
     plan: Plan
     supplied: Mapping[int, Sequence[Cell]] | None = None
-    """Cells by line, which win over the store's."""
+    """Values that replace the store's, by their position in `Schema.columns`."""
     faults: Sequence[RowFault] = ()
 
 
@@ -35,6 +37,7 @@ class Batch:
         """Whether any request supplies features or carries faults."""
 
     def with_rows(self) -> Iterator[tuple[Request, slice]]:
+        """Each request, and where its rows are in the batch."""
         start = 0
         for request, size in zip(self.requests, self.sizes, strict=True):
             yield request, slice(start, start + size)
@@ -46,24 +49,21 @@ class Batch:
         places = {plan: place for place, plan in enumerate(dict.fromkeys(own))}
         if len(places) == 1:
             return own[0], 0
-        return Plan.stacked(list(places)), np.repeat([places[plan] for plan in own], self.sizes)
+        return Plan.stack(list(places)), np.repeat([places[plan] for plan in own], self.sizes)
 
-    def replaced_features(self, schema: Schema) -> dict[int, list[str]]:
-        """The stored features that each request supplies, by the request's first row."""
-        return {
-            rows.start: names
-            for request, rows in self.with_rows()
-            if (names := schema.stored_names(request.supplied or ()))
-        }
-
-    def supplied(self, schema: Schema) -> tuple[Values, Mask] | None:
-        """The cells that requests supply, and where they are. None if there are none."""
-        if not self.has_extras or not any(request.supplied for request in self.requests):
+    def supplied(self, schema: Schema) -> tuple[Columns, Mask] | None:
+        """The values that requests supply, and a mask of those cells. None if there are none."""
+        if not self.has_extras:
             return None
-        values = schema.empty_values(len(self.ids[0]))
-        where = np.zeros(values.shape, dtype=bool)
+        count = len(self.ids[0])
+        cells: dict[int, list[Cell]] = defaultdict(lambda: [None] * count)
+        is_supplied = bytearray(len(schema.columns) * count)
         for request, rows in self.with_rows():
-            for line, cells in (request.supplied or {}).items():
-                values[line, rows] = cells
-                where[line, rows] = True
-        return values, where
+            for column, own in (request.supplied or {}).items():
+                cells[column][rows] = own
+                start = column * count + rows.start
+                is_supplied[start : start + len(own)] = b"\1" * len(own)
+        if not cells:
+            return None
+        values = Columns.empty(schema.columns, count).with_cells(cells.items())
+        return values, np.frombuffer(is_supplied, bool).reshape(-1, count)

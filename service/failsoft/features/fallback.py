@@ -1,158 +1,179 @@
-"""Applies policies to a batch's empties: snapshot, stale, reduced, then the last step."""
+"""Applies policies to a batch's empty lookups: snapshot, stale, reduced, then the last step."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from failsoft.core.columns import Columns, Floats
 from failsoft.core.outcomes import (
     EXPIRED,
     FILL,
     INJECTED,
     NULL,
+    OUTCOMES,
     REDUCED,
     REJECTED,
     REQUEST,
     SNAPSHOT,
     STALE,
+    Codes,
     Mask,
 )
-from failsoft.core.schema import Ids, Values
+from failsoft.core.schema import Schema
 from failsoft.features.batch import Batch
 from failsoft.features.lookup import Lookup
-from failsoft.features.snapshot import Snapshot
-from failsoft.model.runner import FULL_MODEL, NO_MODEL, Runner
-from failsoft.scoring.policies import REJECT, TRY_REDUCED, TRY_SNAPSHOT, TRY_STALE
-from failsoft.workspace.forgotten import Forgotten
+from failsoft.features.plan import REJECT, TRY_REDUCED, TRY_SNAPSHOT, TRY_STALE, Plan
+
+ReadSnapshot = Callable[[Mask], tuple[Columns, Floats] | None]
+"""From a mask of the views to read, to their values and ages. None if there is no snapshot."""
 
 
-class Needs:
-    """What a model asks of the stored columns, shaped to broadcast over rows."""
+@dataclass(frozen=True)
+class Requirements:
+    """What the consumer of the features can do without."""
 
-    def __init__(self, runner: Runner) -> None:
-        manifest = runner.manifest
-        self.schema = schema = manifest.schema
-        stored = [feature for view in schema.views for feature in view.features]
-        self.required = np.array([[each.name not in manifest.nullable] for each in stored])
-        self.reduced_views = runner.reduced_views
-        typical = manifest.typical_row
-        self.medians = np.array([[typical.get(each.name, np.nan)] for each in stored], schema.dtype)
-        self.views = np.arange(len(schema.views))[:, np.newaxis]
-        self.columns = np.arange(len(stored))[:, np.newaxis]
+    required: Mask
+    """The stored features that may not be null. Shape (n_stored_features, 1)."""
+    optional_views: list[Mask]
+    """The sets of views that the step `reduced` may leave out, each of shape (n_views, 1)."""
 
 
-class Fallback:
-    """Mends `lookup.values` in place, and records how. Each step works on the whole batch."""
+class Fallback(msgspec.Struct, frozen=True):
+    """A batch's values after some steps. Each step takes one of these and returns the next."""
 
-    def __init__(
-        self,
-        needs: Needs,
-        batch: Batch,
-        lookup: Lookup,
-        snapshot: Snapshot | None,
-        forgotten: Forgotten,
-        now: float,
-    ) -> None:
-        self._forgotten = forgotten
-        self._needs, self._schema, self._lookup = needs, needs.schema, lookup
-        self._stored = self._schema.stored(lookup.values)
-        self._outcomes = lookup.outcomes % INJECTED
-        self._plan, self._policies = batch.plans()
-        self._steps = self._plan.steps[self._policies, needs.views, self._outcomes]
-        self._lost = self._outcomes > NULL
-        self._holes = lookup.holes
-        self._supplied: Mask | None = None
+    values: Columns
+    sources: Codes
+    lost: Mask
+    """The views that still have no row. Shape (n_views, n_rows)."""
+    missing: Mask
+    """The stored cells that still need a value. Shape (n_stored_features, n_rows)."""
+    ages: Floats | None = None
+    """Of the rows that `snapshot` and `stale` used. Shape (n_views, n_rows)."""
+    supplied: Mask | None = None
+    """The stored cells that a request replaced."""
+    reduced: NDArray[np.intp] | None = None
+    """For each row: 0, or 1 + the position in `optional_views` of the views that it leaves out."""
+    filled: Mask | None = None
+    """The rows in which the last step filled a cell."""
+    rejected: Mask | None = None
+    """The rows that the policy refuses to answer."""
 
-        self.sources = np.zeros_like(self._outcomes)
-        self.ages: NDArray[np.float64] | None = None
-        """Of the rows that `snapshot` and `stale` used; elsewhere meaningless."""
-        self.routes: NDArray[np.intp] | None = None
-        self.unseen: Mask | None = None
-        """The stored cells that a row's reduced model does without."""
-        self.filled: Mask | None = None
-        """The rows in which the last step filled a cell."""
 
-        if (self._steps & (TRY_SNAPSHOT | TRY_STALE)).any():
-            self._use_older_rows(batch, snapshot, now)
-        self._holes |= self._lost[self._schema.view_of_column]
-        if supplied := batch.supplied(self._schema):
-            self._use_supplied(*supplied)
-        if self._holes.any():
-            self._use_reduced_models()
-            self._take_last_step()
+class _Rules(msgspec.Struct, frozen=True):
+    """What all steps read."""
 
-    def _use_older_rows(self, batch: Batch, snapshot: Snapshot | None, now: float) -> None:
-        schema = self._schema
-        if snapshot:
-            kept, times = self._lost_rows_in(snapshot, batch.ids)
-            self.ages = now - times
-        else:
-            kept, self.ages = self._lookup.values, np.full(self._lost.shape, np.nan)
-        max_ages = self._plan.max_ages[self._policies]
-        is_usable = self.ages <= np.minimum(schema.ttls, max_ages)
-        from_snapshot = (self._steps & TRY_SNAPSHOT != 0) & is_usable
-        self._settle(from_snapshot, SNAPSHOT)
-        if (wanted := self._lost & (self._steps & TRY_STALE != 0)).any():
-            in_store = np.where(self._outcomes == EXPIRED, self._lookup.ages, np.nan)
-            newest = np.fmin(in_store, np.where(self.ages > schema.ttls, self.ages, np.nan))
-            stale = wanted & (newest <= max_ages)
-            from_snapshot |= stale & (newest != in_store)
-            np.copyto(self.ages, newest, where=stale)
-            self._settle(stale, STALE)
-        cells = from_snapshot[schema.view_of_column]
-        np.copyto(self._stored, schema.stored(kept), where=cells)
-        np.copyto(self._holes, (self._stored != self._stored) & self._needs.required, where=cells)
+    schema: Schema
+    needs: Requirements
+    plan: Plan
+    policies: NDArray[np.intp] | int
+    outcomes: Codes
+    steps: NDArray[np.uint8]
+    """The policy's flags for each view and row."""
 
-    def _lost_rows_in(self, snapshot: Snapshot, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
-        """As `Snapshot.read`, without making a whole batch pay for one new customer."""
-        if self._lost.all():
-            return self._read(snapshot, ids)
-        rows = np.flatnonzero(self._lost.any(axis=0))
-        kept, times = self._schema.empty_values(len(ids[0])), np.full(self._lost.shape, np.nan)
-        lost = [list(map(column.__getitem__, rows.tolist())) for column in ids]
-        kept[:, rows], times[:, rows] = self._read(snapshot, lost)
-        return kept, times
 
-    def _read(self, snapshot: Snapshot, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
-        """The snapshot in use may be older than the last `forget`."""
-        values, times = snapshot.read(self._schema, ids)
-        if self._forgotten.hashes:
-            times[self._forgotten.rows(self._schema, ids)] = np.nan
-        return values, times
+def apply_fallback(
+    schema: Schema, needs: Requirements, batch: Batch, lookup: Lookup, read_snapshot: ReadSnapshot
+) -> Fallback:
+    """Run the policies' steps. The result's values have the columns of `Schema.columns`."""
+    plan, policies = batch.plans()
+    outcomes = lookup.outcomes % INJECTED
+    steps = plan.steps[policies, schema.view_positions, outcomes]
+    rules = _Rules(schema, needs, plan, policies, outcomes, steps)
+    lost = outcomes > NULL
+    missing = lookup.missing | lost[schema.view_of_column]
+    result = Fallback(lookup.values, np.zeros(outcomes.shape, np.uint8), lost, missing)
+    if (steps & (TRY_SNAPSHOT | TRY_STALE)).any():
+        result = _use_older_rows(result, rules, lookup, read_snapshot(lost))
+    stored = len(schema.stored_columns)
+    if supplied := batch.supplied(schema):
+        values, is_supplied = supplied
+        own = values.select(range(stored)) if schema.request_inputs else values
+        result = _use_supplied(result, rules, own, is_supplied[:stored])
+    if result.missing.any():
+        result = _take_last_step(_leave_out_views(result, rules), rules)
+    if supplied and schema.request_inputs:
+        inputs = values.select(range(stored, len(schema.columns)))
+        result = replace(result, values=result.values.append(inputs))
+    return result
 
-    def _use_supplied(self, values: Values, where: Mask) -> None:
-        np.copyto(self._lookup.values, values, where=where)
-        self._supplied = self._schema.stored(where)
-        empty = (self._stored != self._stored) & self._needs.required
-        np.copyto(self._holes, empty, where=self._supplied)
-        self._settle(~self._schema.any_by_view(~self._supplied), REQUEST)
 
-    def _use_reduced_models(self) -> None:
-        wanted = self._lost & (self._steps & TRY_REDUCED != 0) & ~self._lost.all(axis=0)
-        if self._supplied is not None:  # A reduced model would ignore what was supplied.
-            wanted &= ~self._schema.any_by_view(self._supplied)
-        if not self._needs.reduced_views or not wanted.any():
-            return
-        self.routes = np.full(wanted.shape[1], FULL_MODEL)
-        for route, views in enumerate(self._needs.reduced_views, start=1):
-            self.routes[(wanted == views).all(axis=0)] = route
-        reduced = wanted & (self.routes != FULL_MODEL)
-        self._settle(reduced, REDUCED)
-        self.unseen = reduced[self._schema.view_of_column]
-        np.copyto(self._stored, self._needs.medians, where=self.unseen)
-        self._holes &= ~self.unseen
+def _use_older_rows(
+    before: Fallback, rules: _Rules, lookup: Lookup, snapshot: tuple[Columns, Floats] | None
+) -> Fallback:
+    """The steps `snapshot` and `stale`."""
+    schema, max_ages = rules.schema, rules.plan.max_ages[rules.policies]
+    older, ages = snapshot or (before.values, np.full(before.lost.shape, np.nan))
+    used = (rules.steps & TRY_SNAPSHOT != 0) & (ages <= np.minimum(schema.ttls, max_ages))
+    from_snapshot, sources = used, _mark(before.sources, used, SNAPSHOT)
+    if (wanted := before.lost & ~used & (rules.steps & TRY_STALE != 0)).any():
+        in_store = np.where(rules.outcomes == EXPIRED, lookup.ages, np.nan)
+        newest = np.fmin(in_store, np.where(ages > schema.ttls, ages, np.nan))
+        stale = wanted & (newest <= max_ages)
+        from_snapshot, used = used | (stale & (newest != in_store)), used | stale
+        ages, sources = np.where(stale, newest, ages), _mark(sources, stale, STALE)
+    cells = from_snapshot[schema.view_of_column]
+    values, lost = before.values.replace_where(cells, older), before.lost & ~used
+    missing = np.where(cells, values.missing() & rules.needs.required, lookup.missing)
+    return Fallback(values, sources, lost, missing | lost[schema.view_of_column], ages)
 
-    def _take_last_step(self) -> None:
-        outcomes = self._outcomes[self._schema.view_of_column]
-        fills = self._plan.fills[self._policies, self._needs.columns, outcomes]
-        np.copyto(self._stored, fills, where=self._holes)
-        views = self._schema.any_by_view(self._holes)
-        self.filled = np.logical_or.reduce(views)
-        # An older row with a null in it is still reported as that row.
-        self.sources[views & (self.sources <= REQUEST)] = FILL
-        if (rejected := views & (self._steps & REJECT != 0)).any():
-            self.sources[rejected] = REJECTED
-            routes = FULL_MODEL if self.routes is None else self.routes
-            self.routes = np.where(rejected.any(axis=0), NO_MODEL, routes)
 
-    def _settle(self, views: Mask, source: int) -> None:
-        self.sources[views] = source
-        self._lost &= ~views
+def _use_supplied(before: Fallback, rules: _Rules, values: Columns, supplied: Mask) -> Fallback:
+    whole_views = ~rules.schema.any_by_view(~supplied)
+    return replace(
+        before,
+        values=before.values.replace_where(supplied, values),
+        sources=_mark(before.sources, whole_views, REQUEST),
+        lost=before.lost & ~whole_views,
+        missing=np.where(supplied, values.missing() & rules.needs.required, before.missing),
+        supplied=supplied,
+    )
+
+
+def _leave_out_views(before: Fallback, rules: _Rules) -> Fallback:
+    """The step `reduced`. The features of a view that is left out are null."""
+    wanted = before.lost & (rules.steps & TRY_REDUCED != 0) & ~before.lost.all(axis=0)
+    if before.supplied is not None:  # Leaving the view out would ignore what was supplied.
+        wanted &= ~rules.schema.any_by_view(before.supplied)
+    if not rules.needs.optional_views or not wanted.any():
+        return before
+    reduced = np.zeros(wanted.shape[1], np.intp)
+    for number, views in enumerate(rules.needs.optional_views, start=1):
+        reduced[(wanted == views).all(axis=0)] = number
+    left_out = wanted & (reduced != 0)
+    cells = left_out[rules.schema.view_of_column]
+    return replace(
+        before,
+        values=before.values.replace_where(cells, Columns.empty(before.values.features, 1)),
+        sources=_mark(before.sources, left_out, REDUCED),
+        lost=before.lost & ~left_out,
+        missing=before.missing & ~cells,
+        reduced=reduced,
+    )
+
+
+def _take_last_step(before: Fallback, rules: _Rules) -> Fallback:
+    """Fill the cells that are still missing, or reject their rows."""
+    outcomes = rules.outcomes[rules.schema.view_of_column]
+    fills = rules.plan.fills.take_by_column(outcomes + rules.policies * len(OUTCOMES))
+    views = rules.schema.any_by_view(before.missing)
+    # An older row with a null in it is still reported as that row.
+    sources = _mark(before.sources, views & (before.sources <= REQUEST), FILL)
+    rejected = views & (rules.steps & REJECT != 0)
+    sources[rejected] = REJECTED
+    return replace(
+        before,
+        values=before.values.replace_where(before.missing, fills),
+        sources=sources,
+        filled=np.logical_or.reduce(views),
+        rejected=rejected.any(axis=0) if rejected.any() else None,
+    )
+
+
+def _mark(sources: Codes, views: Mask, source: int) -> Codes:
+    marked = sources.copy()
+    marked[views] = source
+    return marked

@@ -1,7 +1,9 @@
-"""Feast's on-demand views, computed from the mended values, so that they need no store."""
+"""Computes Feast's on-demand views from resolved values, so that they need no store."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 import pyarrow as pa
@@ -9,56 +11,63 @@ from feast import OnDemandFeatureView
 from feast.protos.feast.core.OnDemandFeatureView_pb2 import OnDemandFeatureView as Proto
 
 from failsoft.core.cells import cells_of, pandas_column, python_column
-from failsoft.core.frames import alike_rows
-from failsoft.core.schema import OnDemandView, Schema, Values
+from failsoft.core.columns import Cells, Columns
+from failsoft.core.frames import group_by_dtypes, in_row_order
+from failsoft.core.schema import OnDemandView, Schema
 from failsoft.features.bytecode import refusing_old_bytecode
 from failsoft.files.user_code import allow_user_code
 
 
+@dataclass(frozen=True)
 class OnDemand:
     """A schema's on-demand views, ready to run."""
 
-    def __init__(self, schema: Schema) -> None:
-        self._views = [_Transformation(view, schema) for view in schema.on_demand]
+    views: list[tuple[OnDemandView, OnDemandFeatureView]]
 
-    def computed(self, values: Values) -> Values:
-        """A copy of the values, which have the lines of `Schema.model_columns`, made whole."""
-        values = values.copy()
-        for view in self._views:
-            view.compute(values)
+    @classmethod
+    def load(cls, schema: Schema) -> Self:
+        """Load the user's functions. Raises `ModelError` for one that an older Python compiled."""
+        views = []
+        for view in schema.on_demand:
+            allow_user_code(Path(view.repo))
+            with refusing_old_bytecode():
+                definition = OnDemandFeatureView.from_proto(Proto.FromString(view.definition))
+            views.append((view, definition))
+        return cls(views)
+
+    def compute(self, values: Columns) -> Columns:
+        """Fill in the on-demand columns of `Schema.model_columns`. The user's code may raise."""
+        for view, definition in self.views:
+            values = values.with_cells(_outputs(view, definition, values))
         return values
 
 
-class _Transformation:
-    def __init__(self, view: OnDemandView, schema: Schema) -> None:
-        allow_user_code(Path(view.repo))
-        self._view = view
-        with refusing_old_bytecode():
-            self._definition = OnDemandFeatureView.from_proto(Proto.FromString(view.definition))
-        lines = {column.name: line for line, column in enumerate(schema.model_columns)}
-        self._read = [lines[name] for name in view.reads.values()]
-        self._sources = [schema.model_columns[line] for line in self._read]
-        self._written = [lines[feature.name] for feature in view.features]
+def _outputs(
+    view: OnDemandView, definition: OnDemandFeatureView, values: Columns
+) -> Iterator[tuple[int, Cells]]:
+    position = {feature.name: column for column, feature in enumerate(values.features)}
+    sources = values.select([position[name] for name in view.reads.values()])
+    groups = group_by_dtypes(sources)
+    inputs = list(map(sources.take, groups))
+    outputs = [_transform(view, definition, each) for each in inputs]
+    for feature in view.features:
+        parts = [cells_of(feature, pd.Series(each[feature.feast_name])) for each in outputs]
+        if [len(part) for part in parts] != [each.n_rows for each in inputs]:
+            raise ValueError(f"{view.name} does not give one {feature.name} a row")
+        yield position[feature.name], in_row_order(groups, parts)
 
-    def compute(self, values: Values) -> None:
-        read = values[self._read]
-        for rows in alike_rows(self._sources, read):
-            outputs = self._transform(read[:, rows])
-            for line, feature in zip(self._written, self._view.features, strict=True):
-                output = pd.Series(outputs[feature.feast_name])
-                if len(output) != read[:, rows].shape[1]:
-                    raise ValueError(f"{self._view.name} does not give one {feature.name} a row")
-                values[line, rows] = cells_of(feature, output)
 
-    def _transform(self, read: Values) -> dict[str, Any]:
-        """Each mode gets its input in the form that Feast's SDK gives it."""
-        sources = zip(self._view.reads, self._sources, read, strict=True)
-        if self._definition.mode == "python":
-            lists = {name: python_column(column, cells) for name, column, cells in sources}
-            return dict(self._definition.transform_dict(lists))
-        arrays = {name: _arrow(pandas_column(column, cells)) for name, column, cells in sources}
-        table = self._definition.transform_arrow(pa.table(arrays))
-        return {name: table[name].to_pandas() for name in table.column_names}
+def _transform(
+    view: OnDemandView, definition: OnDemandFeatureView, inputs: Columns
+) -> dict[str, Any]:
+    """Each mode gets its input in the form that Feast's SDK gives it."""
+    columns = {name: (inputs.features[at], inputs.cells(at)) for at, name in enumerate(view.reads)}
+    if definition.mode == "python":
+        lists = {name: python_column(*column) for name, column in columns.items()}
+        return dict(definition.transform_dict(lists))
+    arrays = {name: _arrow(pandas_column(*column)) for name, column in columns.items()}
+    table = definition.transform_arrow(pa.table(arrays))
+    return {name: table[name].to_pandas() for name in table.column_names}
 
 
 def _arrow(column: Any) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Where each row's values came from. Rows with the same story share one report."""
+"""Where each row's values came from: the lookup and the source of each view."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -29,7 +29,7 @@ class ViewReport(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Report:
+class Provenance:
     views: dict[str, ViewReport]
     views_as_json: msgspec.Raw
     injected: frozenset[str]
@@ -38,23 +38,28 @@ class Report:
     rejected: bool
 
 
-class Reports:
+class ProvenanceCache:
+    """Rows with the same outcomes, sources and ages share one object."""
+
     def __init__(self, views: list[str]) -> None:
         self._views = views
-        self._report = lru_cache(maxsize=1024)(self._make)
-        self.healthy = self._report(*[0] * 3 * len(views))
+        self._cached = lru_cache(maxsize=1024)(self._make)
+        self.healthy = self._cached(*[0] * 3 * len(views))
 
-    def of(self, outcomes: Codes, sources: Codes, ages: NDArray[np.float64] | None) -> list[Report]:
+    def of(
+        self, outcomes: Codes, sources: Codes, ages: NDArray[np.float64] | None
+    ) -> list[Provenance]:
+        """One for each row. The arguments have shape (n_views, n_rows)."""
         seconds = np.zeros(sources.shape, dtype=np.int64)
         if ages is not None:
             dated = (sources == SNAPSHOT) | (sources == STALE)
             np.copyto(seconds, ages, casting="unsafe", where=dated)
-        stories: list[list[int]] = np.concatenate([outcomes, sources, seconds]).tolist()
-        return list(map(self._report, *stories, strict=True))
+        codes: list[list[int]] = np.concatenate([outcomes, sources, seconds]).tolist()
+        return list(map(self._cached, *codes, strict=True))
 
-    def _make(self, *story: int) -> Report:
+    def _make(self, *codes: int) -> Provenance:
         count = len(self._views)
-        outcomes, sources, ages = story[:count], story[count:-count], story[-count:]
+        outcomes, sources, ages = codes[:count], codes[count:-count], codes[-count:]
         views = {
             view: ViewReport(
                 OUTCOMES[outcome % INJECTED],
@@ -65,6 +70,6 @@ class Reports:
         }
         injected = (view for view, code in zip(views, outcomes, strict=True) if code >= INJECTED)
         as_json = msgspec.Raw(msgspec.json.encode(views))
-        return Report(
+        return Provenance(
             views, as_json, frozenset(injected), max(sources) > REQUEST, REJECTED in sources
         )

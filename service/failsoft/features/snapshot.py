@@ -18,12 +18,13 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from failsoft.core.cells import cells_of, seconds_of
-from failsoft.core.finite import is_infinite
+from failsoft.core.columns import Columns
 from failsoft.core.ids import row_labels
-from failsoft.core.schema import Feature, Id, Ids, Schema, Values, View
+from failsoft.core.schema import Feature, Id, Ids, Schema, View
 from failsoft.errors import SnapshotError
 from failsoft.files.atomic import replacing
 from failsoft.files.formats import check_format
+from failsoft.store.reader import Rows
 
 FORMAT = 1
 EVENT_TIME = Feature("event_timestamp", "timestamp")
@@ -44,13 +45,19 @@ class Header(msgspec.Struct, frozen=True):
 
 
 class Snapshot:
-    def __init__(self, path: Path, *, shown_as: Path | None = None) -> None:
-        """Map and verify the file. `shown_as` is its name in errors, if it is a copy."""
+    def __init__(self, path: Path, *, shown_as: Path | None = None, mapped: bool = True) -> None:
+        """Open and verify the file, or raise `SnapshotError`.
+
+        Args:
+            path: The file.
+            shown_as: Its name in errors, if it is a copy.
+            mapped: False reads it into memory, so that it may be overwritten while in use.
+        """
         self._name = shown_as or path
         try:
-            with pa.memory_map(str(path)) as mapped:
-                self.size: int = mapped.size()
-                self._table = pa.ipc.open_file(mapped).get_batch(0)
+            with (pa.memory_map if mapped else pa.OSFile)(str(path)) as file:
+                self.size: int = file.size()
+                self._table = pa.ipc.open_file(file).get_batch(0)
             header = self._table.schema.metadata[b"failsoft"]
             check_format(self._name, msgspec.json.decode(header)["format"], FORMAT, SnapshotError)
             self.header = msgspec.json.decode(header, type=Header)
@@ -75,22 +82,22 @@ class Snapshot:
                     "Run `failsoft snapshot` to write it again."
                 )
 
-    def read(self, schema: Schema, ids: Ids) -> tuple[Values, NDArray[np.float64]]:
-        """Values, and event times by view and row. Where the time is NaN, ignore the values."""
+    def read(self, schema: Schema, ids: Ids) -> Rows:
+        """The rows with these ids. Where the time is NaN there is no row: ignore its values."""
         count = len(ids[0])
-        values = schema.empty_values(count)
+        values = Columns.empty(schema.stored_columns, count)
         times = np.full((len(schema.views), count), np.nan)
-        if not self._table.num_rows:
-            return values, times
-        for keys, positions in schema.key_groups:
+        cells = []
+        for keys, positions in schema.key_groups if self._table.num_rows else ():
             names = schema.views[positions[0]].keys
             places, found = self._find(_hashes(names, [ids[key] for key in keys], count))
             for position in positions:
                 view = schema.views[position]
                 np.copyto(times[position], self._columns[view.name][places], where=found)
-                for line, feature in enumerate(view.features, schema.spans[position].start):
-                    values[line] = self._take(_column_name(view, feature), places)
-        return values, times
+                for feature in view.features:
+                    own = self._take(_column_name(view, feature), places)
+                    cells.append((schema.column_index[feature.name], own))
+        return Rows(values.with_cells(cells), times)
 
     def _find(self, hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         high, low = (self._columns[name] for name in _HASH_COLUMNS)
@@ -99,9 +106,7 @@ class Snapshot:
 
     def _take(self, name: str, places: NDArray[np.intp]) -> Any:
         column = self._columns[name]
-        if isinstance(column, np.ndarray):
-            return column[places]
-        return [np.nan if cell is None else cell for cell in column.take(places).to_pylist()]
+        return column[places] if isinstance(column, np.ndarray) else column.take(places).to_pylist()
 
 
 def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame]) -> Header:
@@ -126,7 +131,7 @@ def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame
         times = _spread(seconds_of(frame[EVENT_TIME.name]), places, len(high))
         for feature in view.features:
             cells = _spread(cells_of(feature, frame[feature.name]), places, len(high))
-            infinite = is_infinite(cells)
+            infinite = (cells == np.inf) | (cells == -np.inf)
             times[infinite] = cells[infinite] = np.nan
             kind = _ARROW_TYPES.get(feature.type)
             columns[_column_name(view, feature)] = pa.array(cells, kind, from_pandas=bool(kind))
@@ -143,7 +148,7 @@ def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame
 
 
 def _hashes(names: Sequence[str], ids: Sequence[Sequence[Id]], count: int) -> NDArray[np.uint64]:
-    """The high and the low half of each row's hash, as two lines."""
+    """The high and the low half of each row's hash. Shape (2, n_rows)."""
     seed = mmh3.hash(" ".join(names), signed=False)
     digests = [mmh3.mmh3_x64_128_digest(label, seed) for label in row_labels(ids, count)]
     return np.frombuffer(b"".join(digests), dtype="<u8").reshape(-1, 2).T

@@ -8,18 +8,19 @@ from fastapi_offline import FastAPIOffline
 from starlette.exceptions import HTTPException
 from starlette.types import Message, Receive, Scope, Send
 
-from failsoft.errors import OverloadError, RequestError
+from failsoft.errors import FailsoftError
 from failsoft.http.bodies import Bodies, check_length
 from failsoft.http.buffers import Buffers
 from failsoft.http.openapi import document
-from failsoft.http.problems import EXPECTED, problem, problem_for
+from failsoft.http.problems import problem, problem_for
 from failsoft.http.routes.chaos import chaos_routes
 from failsoft.http.routes.monitoring import monitoring_routes, probe_routes
-from failsoft.http.routes.scoring import BATCH, SINGLE, ScoringRoute
+from failsoft.http.routes.scoring import ScoringRoute
 from failsoft.http.routes.status import page_routes, status_routes
 from failsoft.http.routes.what_if import what_if_routes
 from failsoft.runtime.access import Access
 from failsoft.runtime.service import Service
+from failsoft.scoring.counters import BATCH, SINGLE
 
 _ONLY_POST = problem(405, "Scoring takes POST with a JSON body.", {"Allow": "POST"})
 
@@ -57,7 +58,7 @@ class App:
             self._access.check_reader(headers)
             async with self._bodies.read(receive, length) as content:
                 await self._others(scope, receive_again, send)
-        except EXPECTED as error:
+        except FailsoftError as error:
             await problem_for(error)(scope, receive, send)
 
 
@@ -84,9 +85,9 @@ def _fastapi(service: Service, access: Access) -> FastAPI:
         what_if_routes(service),
     ):
         app.include_router(router, dependencies=[Depends(admit)])
-    for error in (HTTPException, RequestError, OverloadError, RequestValidationError, Exception):
+    for error in (HTTPException, FailsoftError, RequestValidationError, Exception):
         app.add_exception_handler(error, _answer_with_problem)
-    app.openapi = lambda: document(app, service.scorer)  # type: ignore[method-assign]
+    app.openapi = lambda: document(app, service)  # type: ignore[method-assign]
     return app
 
 

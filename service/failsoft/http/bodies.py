@@ -6,10 +6,9 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 
-from starlette.exceptions import HTTPException
 from starlette.types import Receive
 
-from failsoft.errors import OverloadError
+from failsoft.errors import FailsoftError, OverloadError
 
 MAX_BODY_BYTES = 8 * 2**20
 SMALL_BODY_BYTES = 2**14
@@ -24,9 +23,17 @@ _MOST_CREDIT = 10 * _BYTES_PER_CHECK
 _TOO_SLOW = "The body came at under 500 KB/s while other requests waited. Send smaller batches."
 
 
+class BodyError(FailsoftError):
+    """The body could not be read."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 def check_length(length: int) -> None:
     if length > MAX_BODY_BYTES:
-        raise HTTPException(413, "A body may be at most 8 MB. Split the request.")
+        raise BodyError(413, "A body may be at most 8 MB. Split the request.")
 
 
 def has_more_values(content: bytes, count: int) -> bool:
@@ -48,7 +55,7 @@ async def _read_more(receive: Receive, body: bytearray) -> bool:
     """Adds the next piece to `body`, and says whether there is another."""
     message = await receive()
     if message["type"] == "http.disconnect":
-        raise HTTPException(400, "The connection closed before the body ended.")
+        raise BodyError(400, "The connection closed before the body ended.")
     body += message.get("body", b"")
     check_length(len(body))
     return bool(message.get("more_body"))
@@ -128,7 +135,7 @@ class Bodies:
                     has_more = await _read_more(receive, body)
                     upload.credit = min(upload.credit + len(body) - before, _MOST_CREDIT)
         except TimeoutError:
-            raise HTTPException(408, _TOO_SLOW, {"Connection": "close"}) from None
+            raise BodyError(408, _TOO_SLOW) from None
         finally:
             del self._reading[upload]
 

@@ -13,10 +13,10 @@ from failsoft.core.cells import json_column
 from failsoft.core.policy import Policy
 from failsoft.core.schema import Feature
 from failsoft.http.problems import MEDIA_TYPE, Problem
-from failsoft.http.routes.scoring import BATCH, SINGLE
 from failsoft.runtime.requests import Parser
-from failsoft.runtime.results import Results
-from failsoft.scoring.scorer import Scorer
+from failsoft.runtime.results import ResultBuilder
+from failsoft.runtime.service import Service
+from failsoft.scoring.counters import BATCH, SINGLE
 
 Json = dict[str, Any]
 
@@ -37,7 +37,7 @@ def json_body(schema: str, examples: Json) -> Json:
     return {"required": True, "content": {"application/json": content}}
 
 
-def document(app: FastAPI, scorer: Scorer) -> Json:
+def document(app: FastAPI, service: Service) -> Json:
     """Made on each call, since a new model may bring other keys and features."""
     described = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
@@ -46,18 +46,18 @@ def document(app: FastAPI, scorer: Scorer) -> Json:
     described["paths"] = {
         SINGLE: _operation(
             "Score one id",
-            json_body("ScoreRequest", _examples(scorer, False)),
+            json_body("ScoreRequest", _examples(service, False)),
             _reference("Result"),
         ),
         BATCH: _operation(
             "Score up to 10,000 ids",
-            json_body("BatchRequest", _examples(scorer, True)),
+            json_body("BatchRequest", _examples(service, True)),
             {"type": "object", "properties": {"results": results}, "required": ["results"]},
         ),
         **described["paths"],
     }
     components = described["components"]
-    components["schemas"] |= _scoring_schemas(scorer)
+    components["schemas"] |= _scoring_schemas(service)
     components["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
     described["security"] = [{"bearer": []}, {}]
     return described
@@ -76,10 +76,11 @@ def _operation(summary: str, body: Json, answer: Json) -> Json:
     }
 
 
-def _scoring_schemas(scorer: Scorer) -> Json:
-    bodies = [Parser(scorer, is_batch).body_type for is_batch in (False, True)]
+def _scoring_schemas(service: Service) -> Json:
+    bodies = [Parser(service.scorer, is_batch).body_type for is_batch in (False, True)]
     _, schemas = msgspec.json.schema_components(
-        [*bodies, Results(scorer).result_type], ref_template=_SCHEMAS + "{name}"
+        [*bodies, ResultBuilder(service.scorer.runner).result_type],
+        ref_template=_SCHEMAS + "{name}",
     )
     _, shared = models_json_schema(
         [(model, "validation") for model in (Policy, Fault, Problem)],
@@ -88,25 +89,31 @@ def _scoring_schemas(scorer: Scorer) -> Json:
     steps = shared["$defs"]["Policy"]["properties"]["steps"]["anyOf"][0]
     for body in bodies:
         schemas[body.__name__]["properties"] |= {
-            "policy": {"anyOf": [{"enum": list(scorer.plans.usable)}, steps, _reference("Policy")]},
+            "policy": {
+                "anyOf": [
+                    {"enum": list(service.scorer.policies.usable)},
+                    steps,
+                    _reference("Policy"),
+                ]
+            },
             "faults": {"type": "array", "items": _reference("Fault")},
         }
     return schemas | dict(shared["$defs"])
 
 
-def _examples(scorer: Scorer, is_batch: bool) -> Json:
+def _examples(service: Service, is_batch: bool) -> Json:
     def shaped(values: Any) -> Any:
         return list(values) if is_batch else values[0]
 
     def typical(*columns: Feature) -> Json:
-        row = scorer.runner.manifest.typical_row
+        row = service.scorer.runner.manifest.typical_row
         return {
             each.name: shaped(json_column(each, [row[each.name]] * 2))
             for each in columns
             if each.name in row
         }
 
-    schema = scorer.schema
+    schema = service.scorer.schema
     plain = {key.name: shaped(_EXAMPLE_IDS) for key in schema.keys}
     if schema.request_inputs:
         plain["features"] = typical(*schema.request_inputs)
@@ -114,7 +121,7 @@ def _examples(scorer: Scorer, is_batch: bool) -> Json:
         "Plain": plain,
         "With the values that the model saw": plain | {"policy": "auto", "explain": True},
     }
-    if scorer.allow_overrides:
+    if service.settings.allow_overrides:
         supplied = typical(schema.columns[0], *schema.request_inputs)
         examples["With a supplied feature"] = plain | {"features": supplied}
     return examples

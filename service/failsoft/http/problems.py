@@ -1,20 +1,23 @@
-"""Errors as RFC 9457 problem documents. This is the one place that gives them status codes."""
+"""Errors as RFC 9457 problem documents."""
 
 from collections.abc import Mapping
 from http import HTTPStatus
 
 from fastapi.exceptions import RequestValidationError
+from msgspec import to_builtins
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
 
 from failsoft.core.validation import describe
-from failsoft.errors import OverloadError, RequestError
+from failsoft.errors import FailsoftError, InternalError, RejectedError
 
 MEDIA_TYPE = "application/problem+json"
-RETRY_SOON = {"Retry-After": "1"}
-
-EXPECTED = (HTTPException, RequestError, OverloadError)
+_HEADERS = {
+    401: {"WWW-Authenticate": "Bearer"},
+    408: {"Connection": "close"},
+    503: {"Retry-After": "1"},
+}
 
 
 class Problem(BaseModel):
@@ -35,10 +38,9 @@ def problem_for(error: Exception) -> JSONResponse:
     match error:
         case HTTPException():
             return problem(error.status_code, error.detail, error.headers)
-        case RequestError():
-            return problem(422, str(error))
         case RequestValidationError():
             return problem(422, f"{describe(error)}.")
-        case OverloadError():
-            return problem(503, str(error), RETRY_SOON)
-    return problem(500, "This is a fault in failsoft. The log has the traceback.")
+        case FailsoftError():
+            views = {"views": to_builtins(error.views)} if isinstance(error, RejectedError) else {}
+            return problem(error.status, str(error), _HEADERS.get(error.status), **views)
+    return problem_for(InternalError())

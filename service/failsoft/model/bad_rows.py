@@ -3,14 +3,14 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from failsoft.core.schema import Values
+from failsoft.core.columns import Columns, concatenate
 from failsoft.model.runner import (
-    NO_MODEL,
     TIMED_OUT,
     PipelineError,
     Prediction,
     Routes,
     Runner,
+    rows_to_score,
 )
 from failsoft.model.timed_thread import ModelHungError
 
@@ -25,15 +25,15 @@ def parts_after(failure: Exception) -> int:
 
 
 async def predict_in_parts(
-    runner: Runner, values: Values, routes: Routes, failure: PipelineError | TimeoutError
+    runner: Runner, values: Columns, routes: Routes, failure: PipelineError | TimeoutError
 ) -> Prediction:
     """Score one request whose rows failed together, by splitting them until each failure is alone.
 
     It makes one call at a time, so other requests get their turn between the calls.
     """
-    count = values.shape[1]
-    whole = Prediction(runner.no_scores(count), values.copy())
-    rows = np.arange(count) if routes is None else np.flatnonzero(routes != NO_MODEL)
+    scores, rows = runner.no_scores(values.n_rows), rows_to_score(values.n_rows, routes)
+    errors: dict[int, str] = {}
+    scored: list[tuple[NDArray[np.intp], Columns]] = []
     waiting: list[NDArray[np.intp]] = []
     timeouts = 0
 
@@ -42,20 +42,24 @@ async def predict_in_parts(
             waiting.extend(np.array_split(rows, min(len(rows), parts_after(failure))))
         else:
             cause = TIMED_OUT if isinstance(failure, TimeoutError) else str(failure)
-            whole.errors |= dict.fromkeys(rows.tolist(), cause)
+            errors.update(dict.fromkeys(rows.tolist(), cause))
 
     split_or_fail(rows, failure)
     while waiting and timeouts < _MOST_TIMEOUTS:
         rows = waiting.pop()
         try:
-            part = await runner.predict(values[:, rows], None if routes is None else routes[rows])
+            part = await runner.predict(values.take(rows), None if routes is None else routes[rows])
         except (PipelineError, TimeoutError) as error:
             timeouts += isinstance(error, TimeoutError)
             split_or_fail(rows, error)
         else:
-            whole.scores[rows], whole.inputs[:, rows] = part.scores, part.inputs
-            whole.errors |= {int(rows[row]): cause for row, cause in part.errors.items()}
+            scores[rows] = part.scores
+            scored.append((rows, part.inputs))
+            errors |= {int(rows[row]): cause for row, cause in part.errors.items()}
     for rows in waiting:
         cause = f"it was not tried, since {_MOST_TIMEOUTS} calls for this request had timed out"
-        whole.errors |= dict.fromkeys(rows.tolist(), cause)
-    return whole
+        errors.update(dict.fromkeys(rows.tolist(), cause))
+    if scored and runner.manifest.schema.on_demand:
+        groups, inputs = zip(*scored, strict=True)
+        values = values.replace_rows(np.concatenate(groups), concatenate(inputs))
+    return Prediction(scores, values, errors)

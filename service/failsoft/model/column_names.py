@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from sklearn.compose import ColumnTransformer
 
@@ -60,10 +59,7 @@ def _columns_after(steps: Sequence[Any], manifest: Manifest) -> list[str]:
     """The names of the columns that these steps give. An array keeps the order of the inputs."""
     if not steps:
         return list(manifest.inputs)
-    known = {column.name: column for column in manifest.schema.model_columns}
-    columns, typical = [known[name] for name in manifest.inputs], manifest.typical_row
-    values = np.array([[typical.get(name, 0)] for name in manifest.inputs], manifest.schema.dtype)
-    frame = frame_of(columns, values)
+    frame = frame_of(manifest.typical_columns().select(manifest.input_columns))
     rows = frame.to_numpy() if manifest.takes_array else frame
     # A step that fails on this row is reported when the model is tried.
     with suppress(Exception), warnings.catch_warnings(action="ignore"):

@@ -1,4 +1,4 @@
-"""Machine code for the two kinds of pipeline that `train` makes.
+"""Compiles the two kinds of pipeline that `train` makes, with Numba.
 
 A row costs scikit-learn half a millisecond, mostly in checks, and these loops under a microsecond.
 """
@@ -18,7 +18,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
-Floats = NDArray[np.float64]
+from failsoft.core.columns import Floats
 
 _ALL_LEAVES = 2**64 - 1
 _LEAF_SLOTS = 67
@@ -29,13 +29,15 @@ _MOST_TABLE_BYTES = 32 * 2**20
 @dataclass(frozen=True)
 class Compiled:
     predict: Callable[[Floats], Floats]
-    """From one line per column to the second class's probability."""
-    landmarks: Callable[[int], Floats]
-    """Values of one line at which a wrong translation would show."""
+    """From shape (n_features, n_rows) to the second class's probability."""
+    test_values: Callable[[int], Floats]
+    """Values of one column at which a wrong translation would show."""
 
 
-def compile_pipeline(pipeline: Any, inputs: Sequence[str], lines: Sequence[int]) -> Compiled | None:
-    """None for a pipeline of any other shape. `lines` says where each input is in the values."""
+def compile_pipeline(
+    pipeline: Any, inputs: Sequence[str], columns: Sequence[int]
+) -> Compiled | None:
+    """None for a pipeline of any other shape. `columns` has each input's position."""
     steps = [step for _, step in pipeline.steps] if type(pipeline) is Pipeline else [pipeline]
     if _only_picks(steps[0], inputs):
         steps = steps[1:]
@@ -44,13 +46,13 @@ def compile_pipeline(pipeline: Any, inputs: Sequence[str], lines: Sequence[int])
     shape = list(map(type, steps))
     try:
         if shape == [HistGradientBoostingClassifier] and steps[0].is_categorical_ is None:
-            return _boosting(steps[0], np.array(lines))
+            return _boosting(steps[0], np.array(columns))
         if (
             shape == [StandardScaler, LogisticRegression]
             and steps[0].with_mean
             and steps[0].with_std
         ):
-            return _logistic(steps[0], steps[1], np.array(lines))
+            return _logistic(steps[0], steps[1], np.array(columns))
     except AttributeError, ValueError:
         pass  # The trees are private to scikit-learn, and another version may lay them out anew.
     return None
@@ -59,12 +61,12 @@ def compile_pipeline(pipeline: Any, inputs: Sequence[str], lines: Sequence[int])
 def _only_picks(step: Any, inputs: Sequence[str]) -> bool:
     if type(step) is not ColumnTransformer or len(step.transformers) != 1:
         return False
-    _, transformer, columns = step.transformers[0]
+    _, transformer, picked = step.transformers[0]
     is_plain = isinstance(transformer, str) and transformer == "passthrough"
-    return is_plain and isinstance(columns, list | tuple) and list(columns) == list(inputs)
+    return is_plain and isinstance(picked, list | tuple) and list(picked) == list(inputs)
 
 
-def _boosting(estimator: Any, lines: NDArray[np.intp]) -> Compiled | None:
+def _boosting(estimator: Any, columns: NDArray[np.intp]) -> Compiled | None:
     """Trees as look-up tables, after Lucchese et al.'s QuickScorer.
 
     Each leaf of a tree is one bit. For every input and every gap between its thresholds, a table
@@ -74,10 +76,10 @@ def _boosting(estimator: Any, lines: NDArray[np.intp]) -> Compiled | None:
     splits = np.concatenate([nodes[nodes["is_leaf"] == 0] for nodes in trees])
     edges = [
         np.unique(splits["num_threshold"][splits["feature_idx"] == place])
-        for place in range(len(lines))
+        for place in range(len(columns))
     ]
     width = max(map(len, edges))
-    shape = (len(lines), width + 2, len(trees))  # The last gap of all is for NaN.
+    shape = (len(columns), width + 2, len(trees))  # The last gap of all is for NaN.
     if math.prod(shape) * 8 > _MOST_TABLE_BYTES or max(map(len, trees)) >= 2 * 64:
         return None
     possible = np.full(shape, _ALL_LEAVES, dtype=np.uint64)
@@ -87,12 +89,12 @@ def _boosting(estimator: Any, lines: NDArray[np.intp]) -> Compiled | None:
     padded = np.array([np.pad(own, (0, width - len(own)), constant_values=np.inf) for own in edges])
     baseline = float(estimator._baseline_prediction.item())
 
-    def landmarks(line: int) -> Floats:
-        own = edges[lines.tolist().index(line)]
+    def test_values(column: int) -> Floats:
+        own = edges[columns.tolist().index(column)]
         own = own[np.isfinite(own)]
         return np.concatenate([own, np.nextafter(own, np.inf), [0.0, np.nan]])
 
-    return Compiled(partial(_add_leaves, lines, padded, possible, leaves, baseline), landmarks)
+    return Compiled(partial(_add_leaves, columns, padded, possible, leaves, baseline), test_values)
 
 
 def _tabulate(
@@ -115,27 +117,27 @@ def _tabulate(
     possible &= below[0]
 
 
-def _logistic(scaler: Any, estimator: Any, lines: NDArray[np.intp]) -> Compiled:
+def _logistic(scaler: Any, estimator: Any, columns: NDArray[np.intp]) -> Compiled:
     means, weights = scaler.mean_, estimator.coef_[0] / scaler.scale_
 
-    def landmarks(line: int) -> Floats:
-        place = lines.tolist().index(line)
+    def test_values(column: int) -> Floats:
+        place = columns.tolist().index(column)
         return np.asarray(means[place] + scaler.scale_[place] * np.linspace(-2, 2, 9))
 
     return Compiled(
-        partial(_weigh, lines, means, weights, float(estimator.intercept_[0])), landmarks
+        partial(_weigh, columns, means, weights, float(estimator.intercept_[0])), test_values
     )
 
 
 @numba.njit
 def _add_leaves(
-    lines: Any, edges: Floats, possible: Any, leaves: Floats, baseline: float, values: Floats
+    columns: Any, edges: Floats, possible: Any, leaves: Floats, baseline: float, values: Floats
 ) -> Floats:
     scores = np.empty(values.shape[1])
     left = np.empty(len(leaves), np.uint64)
     for row in range(len(scores)):
-        for place in range(len(lines)):
-            cell = values[lines[place], row]
+        for place in range(len(columns)):
+            cell = values[columns[place], row]
             gap = 0 if cell == cell else -1
             for edge in range(edges.shape[1]):
                 gap += edges[place, edge] < cell
@@ -150,11 +152,13 @@ def _add_leaves(
 
 
 @numba.njit
-def _weigh(lines: Any, means: Floats, weights: Floats, intercept: float, values: Floats) -> Floats:
+def _weigh(
+    columns: Any, means: Floats, weights: Floats, intercept: float, values: Floats
+) -> Floats:
     scores = np.empty(values.shape[1])
     for row in range(len(scores)):
         total = intercept
-        for place in range(len(lines)):
-            total += (values[lines[place], row] - means[place]) * weights[place]
+        for place in range(len(columns)):
+            total += (values[columns[place], row] - means[place]) * weights[place]
         scores[row] = 1 / (1 + math.exp(-total))
     return scores

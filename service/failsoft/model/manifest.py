@@ -3,15 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from importlib.metadata import version
 from typing import Any, Literal
 
 import msgspec
 
 from failsoft.core.cells import Cell
+from failsoft.core.columns import Columns
 from failsoft.core.fills import INDICATOR, Statistics
 from failsoft.core.policy import Step
-from failsoft.core.schema import Schema
+from failsoft.core.schema import Feature, Schema
 
 FORMAT = 2
 
@@ -23,7 +25,7 @@ def _library_versions() -> dict[str, str]:
     return {name: version(name) for name in ("scikit-learn", "numpy", "pandas", "feast")}
 
 
-class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+class Manifest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     format: int = FORMAT
     id: str = "unsaved"
     """Publishing sets it, from the content."""
@@ -59,9 +61,24 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True):
     def inputs(self) -> tuple[str, ...]:
         return (*self.schema.inputs, INDICATOR) if self.indicator else self.schema.inputs
 
-    @property
+    @cached_property
+    def columns(self) -> tuple[Feature, ...]:
+        """All that the pipeline and the on-demand views read."""
+        columns = self.schema.model_columns
+        return (*columns, Feature(INDICATOR)) if self.indicator else columns
+
+    @cached_property
+    def input_columns(self) -> list[int]:
+        """The position in `columns` of each of `inputs`."""
+        return list(map([column.name for column in self.columns].index, self.inputs))
+
+    @cached_property
     def typical_row(self) -> dict[str, Cell]:
         return self.example | {name: each.median for name, each in self.statistics.items()}
+
+    def typical_columns(self, changes: Mapping[str, Cell] = {}, rows: int = 1) -> Columns:
+        """Copies of the typical row, with some values changed."""
+        return Columns.repeat(self.columns, {**self.typical_row, **changes}, rows)
 
 
 def migrated(manifest: Manifest) -> Manifest:

@@ -6,22 +6,22 @@ from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from failsoft.core.cells import Cell
-from failsoft.core.finite import all_finite
-from failsoft.core.schema import Values
+from failsoft.core.columns import Columns, Floats, all_finite
 from failsoft.errors import ModelError, in_brief
+from failsoft.features.fallback import Requirements
 from failsoft.features.on_demand import OnDemand
-from failsoft.model.compiled import Floats
-from failsoft.model.manifest import Model
-from failsoft.model.predictor import Predictor, model_columns
+from failsoft.model.manifest import Manifest, Model
+from failsoft.model.predictor import Predictor
 from failsoft.model.timed_thread import TimedThread
 
 FULL_MODEL, NO_MODEL = 0, -1
-"""Routes. The reduced models are 1 and up, in the order of `Runner.reduced_views`."""
+"""Routes. The reduced models are 1 and up, in the order of `Model.reduced`."""
 
 Routes = NDArray[np.intp] | None
 """Each row's model. None is the full model for all rows."""
@@ -46,54 +46,71 @@ class PipelineError(Exception):
 class Prediction:
     scores: Floats
     """As `Predictor.predict` gives them, with NaN for a row that has none."""
-    inputs: Values
+    inputs: Columns
     """The values that were scored, with the on-demand features."""
     errors: dict[int, str] = field(default_factory=dict)
     """By row."""
 
 
+@dataclass(frozen=True, eq=False)
 class Runner:
-    def __init__(self, model: Model, timeout_seconds: float = 60) -> None:
-        """`timeout_seconds` bounds each call of a pipeline that is not compiled."""
-        self.manifest = manifest = model.manifest
-        classes = np.asarray(getattr(model.pipeline, "classes_", ())).tolist()
-        self.classes: list[str] | None = list(map(str, classes)) if len(classes) > 2 else None
-        """The names of the scores, where there are several."""
-        self.reduced_views = [
-            np.array([[view.name in lost] for view in manifest.schema.views])
-            for lost in model.reduced
-        ]
-        """For each reduced model, a mask of the views that it does without."""
+    manifest: Manifest
+    classes: list[str] | None
+    """The names of the scores, if there are more than two classes."""
+    requirements: Requirements
+    _predictors: list[Predictor]
+    _on_demand: OnDemand | None
+    _thread: TimedThread | None
+    """None if the whole model is compiled, and so runs on the event loop."""
+
+    @classmethod
+    def load(cls, model: Model, timeout_seconds: float = 60) -> Self:
+        """Compile what can be compiled, and try each pipeline on a typical row.
+
+        Args:
+            model: The pipelines and their manifest.
+            timeout_seconds: The limit on each call of a pipeline that is not compiled.
+
+        Raises:
+            ModelError: A pipeline or an on-demand view does not load, or fails on that row.
+        """
+        manifest, schema = model.manifest, model.manifest.schema
         try:
             pipelines = (model.pipeline, *model.reduced.values())
-            self._predictors = [Predictor(pipeline, manifest) for pipeline in pipelines]
-            schema = manifest.schema
-            self._on_demand = OnDemand(schema) if schema.on_demand else None
+            predictors = [Predictor.of(pipeline, manifest) for pipeline in pipelines]
+            on_demand = OnDemand.load(schema) if schema.on_demand else None
         except ModelError:
             raise
         except Exception as error:
             raise UnfitModelError(manifest.id, in_brief(error)) from error
-        is_compiled = not self._on_demand and all(each.is_compiled for each in self._predictors)
-        self._thread = None if is_compiled else TimedThread(timeout_seconds)
-        for route in range(len(self._predictors)):
-            if cause := self.refusal({}, route):
+        labels = np.asarray(getattr(model.pipeline, "classes_", ())).tolist()
+        classes = list(map(str, labels)) if len(labels) > 2 else None
+        requirements = Requirements(
+            np.array([[each.name not in manifest.nullable] for each in schema.stored_columns]),
+            [np.array([[view.name in lost] for view in schema.views]) for lost in model.reduced],
+        )
+        is_compiled = not on_demand and all(each.is_compiled for each in predictors)
+        thread = None if is_compiled else TimedThread(timeout_seconds)
+        runner = cls(manifest, classes, requirements, predictors, on_demand, thread)
+        for route in range(len(predictors)):
+            if cause := runner.error_for({}, route):
                 raise UnfitModelError(manifest.id, cause)
+        return runner
 
     @property
     def stuck_calls(self) -> int:
         """How many calls have timed out and are still running."""
         return self._thread.stuck_calls if self._thread else 0
 
-    def refusal(
+    def error_for(
         self, cells: dict[str, Cell], route: int = FULL_MODEL, wait: float | None = None
     ) -> str | None:
-        """Why a typical row with these cells in it cannot be scored, if it cannot.
+        """Why a typical row with these cells in it cannot be scored, or None if it can.
 
         With `wait`, the result is also None if the model has not answered after that many seconds.
         """
-        values, routes = self._typical_row(cells), np.array([route])
-        with warnings.catch_warnings(action="ignore"):  # They would be about a row of our making.
-            future = self._submit(values, routes)
+        with warnings.catch_warnings(action="ignore"):  # They would be about a made-up row.
+            future = self._submit(self.manifest.typical_columns(cells), np.array([route]))
             try:
                 return future.result(wait).errors.get(0)
             except PipelineError as error:
@@ -104,7 +121,7 @@ class Runner:
                 future.cancel()
                 return None
 
-    async def predict(self, values: Values, routes: Routes) -> Prediction:
+    async def predict(self, values: Columns, routes: Routes) -> Prediction:
         """`predict_now`, off the event loop unless the model is compiled.
 
         Also raises `TimeoutError` if the call takes too long.
@@ -113,10 +130,10 @@ class Runner:
             return self.predict_now(values, routes)
         return await asyncio.wrap_future(self._submit(values, routes))
 
-    def predict_now(self, values: Values, routes: Routes) -> Prediction:
+    def predict_now(self, values: Columns, routes: Routes) -> Prediction:
         """Score all rows together. Raises `PipelineError` if any row makes the model raise."""
         if self._on_demand:
-            values = self._with_on_demand(self._on_demand, values, routes)
+            values = _with_on_demand(self._on_demand, values, routes)
         try:
             if routes is None:
                 scores = self._predictors[FULL_MODEL].predict(values)
@@ -124,8 +141,8 @@ class Runner:
                 scores = self.no_scores(len(routes))
                 for route, predictor in enumerate(self._predictors):
                     if len(rows := np.flatnonzero(routes == route)):
-                        scores[rows] = predictor.predict(values[:, rows])
-        except Exception as error:  # A pipeline is its owner's code, and may raise anything.
+                        scores[rows] = predictor.predict(values.take(rows))
+        except Exception as error:  # A pipeline is the user's code, and may raise anything.
             raise PipelineError(in_brief(error)) from None
         if all_finite(scores):
             return Prediction(scores, values)
@@ -139,17 +156,7 @@ class Runner:
         """An array for the scores of that many rows, filled with NaN."""
         return np.full((rows, len(self.classes)) if self.classes else rows, np.nan)
 
-    def _with_on_demand(self, on_demand: OnDemand, values: Values, routes: Routes) -> Values:
-        values = values.copy()
-        rows = np.arange(values.shape[1]) if routes is None else np.flatnonzero(routes != NO_MODEL)
-        try:
-            if len(rows):
-                values[:, rows] = on_demand.computed(values[:, rows])
-        except Exception as error:  # So may an on-demand view.
-            raise PipelineError(f"an on-demand view raised {in_brief(error)}") from None
-        return values
-
-    def _submit(self, values: Values, routes: Routes) -> Future[Prediction]:
+    def _submit(self, values: Columns, routes: Routes) -> Future[Prediction]:
         call = partial(self.predict_now, values, routes)
         if self._thread:
             return self._thread.submit(call, self._probe)
@@ -159,9 +166,18 @@ class Runner:
 
     def _probe(self) -> None:
         with suppress(PipelineError):
-            self.predict_now(self._typical_row({}), None)
+            self.predict_now(self.manifest.typical_columns(), None)
 
-    def _typical_row(self, cells: dict[str, Cell]) -> Values:
-        row = self.manifest.typical_row | cells
-        lines = [[row.get(column.name, 0)] for column in model_columns(self.manifest)]
-        return np.array(lines, dtype=self.manifest.schema.dtype)
+
+def rows_to_score(count: int, routes: Routes) -> NDArray[np.intp]:
+    """The positions of the rows that have a model."""
+    return np.arange(count) if routes is None else np.flatnonzero(routes != NO_MODEL)
+
+
+def _with_on_demand(on_demand: OnDemand, values: Columns, routes: Routes) -> Columns:
+    if not len(rows := rows_to_score(values.n_rows, routes)):
+        return values
+    try:
+        return values.replace_rows(rows, on_demand.compute(values.take(rows)))
+    except Exception as error:  # An on-demand view is the user's code too.
+        raise PipelineError(f"an on-demand view raised {in_brief(error)}") from None

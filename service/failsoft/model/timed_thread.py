@@ -64,7 +64,7 @@ class TimedThread:
     def _new_worker(self) -> DaemonThread:
         worker = self._new_thread("model")
         # OpenMP's threads would only compete with the other workers for cores.
-        worker.submit(threadpool_limits, 1).result()
+        worker.submit(threadpool_limits, 1, "openmp").result()
         return worker
 
     def _new_thread(self, name: str) -> DaemonThread:

@@ -38,7 +38,7 @@ class Health(msgspec.Struct, frozen=True):
     @classmethod
     def of(cls, scorer: Scorer, ready: bool, refused: dict[Part, str]) -> Self:
         stores = {}
-        for breaker in scorer.reader.breakers:
+        for breaker in scorer.resolver.reader.breakers:
             failure = breaker.recent_failure
             cause, injected = (failure.cause, failure.injected) if failure else (None, False)
             stores[breaker.name] = StoreHealth(
@@ -72,8 +72,8 @@ class Health(msgspec.Struct, frozen=True):
 
 
 def _snapshot(scorer: Scorer) -> SnapshotHealth | None:
-    if scorer.snapshot is None:
+    if scorer.resolver.snapshot is None:
         return None
-    header, now = scorer.snapshot.header, scorer.now()
+    header, now = scorer.resolver.snapshot.header, scorer.resolver.now()
     ages = {view: round(now - newest) for view, newest in header.newest.items()}
-    return SnapshotHealth(max(header.rows.values()), scorer.snapshot.size, ages)
+    return SnapshotHealth(max(header.rows.values()), scorer.resolver.snapshot.size, ages)

@@ -12,9 +12,9 @@ from prometheus_client.utils import floatToGoString
 from failsoft.core.outcomes import OUTCOMES, SOURCES
 from failsoft.core.schema import Schema
 from failsoft.monitoring.health import Health, Part
-from failsoft.scoring.counters import AGE_BOUNDS, KINDS, LATENCY_BOUNDS, Counts
+from failsoft.scoring.counters import AGE_BOUNDS, BATCH, KINDS, LATENCY_BOUNDS, SINGLE, Counts
 
-_ROUTES = ("/v1/score", "/v1/score/batch")
+_ROUTES = (SINGLE, BATCH)
 _STATUSES = ("200", "401", "403", "404", "413", "422", "500", "503")
 
 

@@ -1,4 +1,4 @@
-"""Who may score, who may inject faults, and which sites' pages may not."""
+"""Decides who may score and who may inject faults."""
 
 from collections.abc import Mapping
 from hmac import compare_digest
@@ -6,14 +6,11 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from pydantic import SecretStr
-from starlette.exceptions import HTTPException
 
-from failsoft.errors import SettingsError
+from failsoft.errors import ForbiddenError, SettingsError, UnauthorizedError
 from failsoft.workspace.settings import Settings
 
 Headers = Mapping[bytes, bytes]
-
-_CHALLENGE = {"WWW-Authenticate": "Bearer"}
 
 
 def check_safe_to_serve(settings: Settings) -> None:
@@ -36,7 +33,7 @@ class Access:
         self._key = _bytes_of(settings.api_key)
         self._admin_token = _bytes_of(settings.admin_token)
         self._chaos = settings.chaos
-        self._knows_its_names = _is_loopback(settings.host) or bool(settings.allowed_hosts)
+        self._checks_host = _is_loopback(settings.host) or bool(settings.allowed_hosts)
         self._allowed_hosts = {name.lower() for name in settings.allowed_hosts}
         self._last_good_host: bytes | None = None
 
@@ -44,35 +41,35 @@ class Access:
         if self._key is None:
             if b"origin" in headers or headers.get(b"host") != self._last_good_host:
                 self._check_site(headers)
-        elif not _bears(headers, self._key) and not _bears(headers, self._admin_token):
-            raise HTTPException(401, "Send the API key as `Authorization: Bearer KEY`.", _CHALLENGE)
+        elif not _has_token(headers, self._key) and not _has_token(headers, self._admin_token):
+            raise UnauthorizedError("Send the API key as `Authorization: Bearer KEY`.")
 
     def check_admin(self, headers: Headers) -> None:
         if not self._chaos:
-            raise HTTPException(403, "Chaos is off. Start the service with --chaos.")
-        if _bears(headers, self._admin_token):
+            raise ForbiddenError("Chaos is off. Start the service with --chaos.")
+        if _has_token(headers, self._admin_token):
             return
         detail = "Faults need FAILSOFT_ADMIN_TOKEN, as `Authorization: Bearer TOKEN`."
-        if _bears(headers, self._key):
-            raise HTTPException(403, detail)
-        raise HTTPException(401, detail, _CHALLENGE)
+        if _has_token(headers, self._key):
+            raise ForbiddenError(detail)
+        raise UnauthorizedError(detail)
 
     def _check_site(self, headers: Headers) -> None:
-        """With no key, only the host name gives away a page that points its own name at us."""
+        """Refuse cross-site requests, and DNS rebinding, which only the Host header shows."""
         host = headers.get(b"host", b"localhost").decode("latin-1")
         origin = headers.get(b"origin", b"").decode("latin-1").rpartition("//")[2]
         if origin and origin != host and _name_in(origin) not in self._allowed_hosts:
-            raise HTTPException(403, "Pages of other sites may not call this service.")
+            raise ForbiddenError("Pages of other sites may not call this service.")
         name = _name_in(host)
         is_known = name == "localhost" or name in self._allowed_hosts or _is_ip(name)
-        if (self._knows_its_names or origin) and not is_known:
-            raise HTTPException(
-                403, "Unknown host name. Add it to allowed_hosts, or set FAILSOFT_API_KEY."
+        if (self._checks_host or origin) and not is_known:
+            raise ForbiddenError(
+                "Unknown host name. Add it to allowed_hosts, or set FAILSOFT_API_KEY."
             )
         self._last_good_host = headers.get(b"host")
 
 
-def _bears(headers: Headers, secret: bytes | None) -> bool:
+def _has_token(headers: Headers, secret: bytes | None) -> bool:
     scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
     return secret is not None and scheme.lower() == b"bearer" and compare_digest(token, secret)
 

@@ -3,25 +3,24 @@
 A file that is damaged, or does not fit the others, is refused, and what was in use stays.
 """
 
-import shutil
 from itertools import product
+from pathlib import Path
 from typing import Any
 
 from feast.repo_config import RepoConfig
-from filelock import FileLock
 
 from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.schema import Schema
 from failsoft.errors import FailsoftError, PolicyError, SnapshotError
+from failsoft.features.resolver import FeatureResolver
 from failsoft.features.snapshot import Snapshot
-from failsoft.files.atomic import replacing
-from failsoft.files.reloading import Reloadable, file_version
+from failsoft.files.reloading import Reloadable
 from failsoft.model.repository import MANIFEST, PIPELINE, load_model
 from failsoft.model.runner import Runner
 from failsoft.monitoring.health import Part
-from failsoft.runtime.state import State
+from failsoft.runtime.snapshot_copy import existing_copy, map_copy
 from failsoft.scoring.counters import Counters
-from failsoft.scoring.policies import Plans
+from failsoft.scoring.policies import Policies
 from failsoft.scoring.scorer import Scorer
 from failsoft.store.breaker import BreakerConfig
 from failsoft.store.config import feast_config_file, load_feast_config
@@ -35,20 +34,21 @@ from failsoft.workspace.settings import load_settings
 class Loader:
     """Its methods block. `scorer` and `refused` are replaced whole, never changed."""
 
-    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State) -> None:
-        self._workspace, self._state = workspace, state
+    def __init__(self, workspace: Workspace, flags: dict[str, Any], run_dir: Path | None) -> None:
+        """`run_dir` is shared by a server's workers. Without one, nothing is written."""
+        self._workspace, self._run_dir = workspace, run_dir
         self._settings = Reloadable(
             lambda: load_settings(workspace, **flags), workspace.settings_file
         )
         self.settings = settings = self._settings.in_use
         """As they were at the start. Only the policies are reloaded."""
         self._model = Reloadable(
-            lambda: Runner(load_model(workspace.model_dir), settings.model_timeout_ms / 1000),
+            lambda: Runner.load(load_model(workspace.model_dir), settings.model_timeout_ms / 1000),
             workspace.model_dir / MANIFEST,
             workspace.model_dir / PIPELINE,
         )
         self._forgotten = Reloadable(lambda: Forgotten.of(workspace), workspace.forgotten_file)
-        self._owns_store = workspace.facts().kind != "adopted"
+        self._owns_store = workspace.facts().owns_store
         self._has_snapshot = False
         self._snapshot = Reloadable(
             self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
@@ -57,7 +57,7 @@ class Loader:
             lambda: load_feast_config(workspace, settings, online_only=True),
             feast_config_file(workspace, settings),
         )
-        self._chaos = FaultRegistry(state.run_dir) if settings.chaos else None
+        self._chaos = FaultRegistry(run_dir) if run_dir and settings.chaos else None
         self._counters = Counters()
         self._reader: tuple[object, Schema, Reader] | None = None
         self._assemble()
@@ -80,33 +80,26 @@ class Loader:
 
     def _assemble(self) -> None:
         refused = {name: part.error for name, part in self._parts().items() if part.error}
-        plans = self._newest_that_fit(refused)
+        policies = self._newest_that_fit(refused)
         runner = self._model.in_use
         schema = runner.manifest.schema
         snapshot = self._snapshot_for(schema, refused)
         reader = self._reader_for(schema, refused)
         self._forgotten.in_use = self._forgotten.latest
         self._has_snapshot = snapshot is not None
-        self.scorer = Scorer(
-            runner,
-            plans,
-            snapshot,
-            reader,
-            self._counters,
-            self._chaos,
-            self.settings.as_of,
-            self._forgotten.in_use,
-            self._owns_store,
-            self.settings.allow_overrides,
+        forgotten, as_of = self._forgotten.in_use, self.settings.as_of
+        resolver = FeatureResolver(
+            schema, reader, snapshot, forgotten, self._owns_store, self._chaos, as_of
         )
+        self.scorer = Scorer(resolver, runner, policies, self._counters)
         self.refused = refused
 
-    def _newest_that_fit(self, refused: dict[Part, str]) -> Plans:
+    def _newest_that_fit(self, refused: dict[Part, str]) -> Policies:
         """Put in use the newest model and policies that can work together."""
         errors = []
         for runner, settings in product(self._model.candidates(), self._settings.candidates()):
             try:
-                plans = Plans(runner, settings.named_policies, settings.policy)
+                policies = Policies.build(runner, settings.named_policies, settings.policy)
             except PolicyError as error:
                 errors.append(error)
                 continue
@@ -115,7 +108,7 @@ class Loader:
             if settings is not self._settings.latest:
                 refused["settings"] = str(errors[-1])
             self._model.in_use, self._settings.in_use = runner, settings
-            return plans
+            return policies
         raise errors[0]
 
     def _snapshot_for(self, schema: Schema, refused: dict[Part, str]) -> Snapshot | None:
@@ -154,33 +147,19 @@ class Loader:
         raise errors[0]
 
     def _open_snapshot(self) -> Snapshot | None:
-        """Map a copy that all workers share: writing over a mapped file would crash them."""
-        original = self._workspace.snapshot_file
-        copy = self._state.run_dir / f"snapshot-{file_version(original)}.arrow"
-        with FileLock(self._state.run_dir / "snapshot.lock"):
-            if not original.exists():
-                if self._has_snapshot or any(self._state.run_dir.glob("snapshot-*.arrow")):
-                    raise SnapshotError(
-                        f"{original} was deleted. Run `failsoft snapshot` to write it again, "
-                        "or restart the service to do without one."
-                    )
-                return None
-            if not copy.exists():
-                with replacing(copy, durable=False) as draft:
-                    shutil.copyfile(original, draft)
-            try:
-                snapshot = Snapshot(copy, shown_as=original)
-            except SnapshotError:
-                copy.unlink()
-                raise
-            for older in self._state.run_dir.glob("snapshot-*.arrow"):
-                if older != copy:
-                    older.unlink(missing_ok=True)
-            return snapshot
+        path, folder = self._workspace.snapshot_file, self._run_dir
+        if path.exists():
+            return map_copy(path, folder) if folder else Snapshot(path, mapped=False)
+        if self._has_snapshot or existing_copy(folder):
+            raise SnapshotError(
+                f"{path} was deleted. Run `failsoft snapshot` to write it again, "
+                "or restart the service to do without one."
+            )
+        return None
 
     def _copy_in_use(self) -> Snapshot | None:
         """What the other workers map, for one that starts while the original is damaged."""
-        copy = next(self._state.run_dir.glob("snapshot-*.arrow"), None)
+        copy = existing_copy(self._run_dir)
         return Snapshot(copy) if copy else None
 
 

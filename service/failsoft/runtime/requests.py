@@ -1,6 +1,6 @@
-"""Scoring requests as JSON. Their fields are named after the schema's keys and features."""
+"""Parses scoring requests. Their fields are named after the schema's keys and features."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -13,7 +13,7 @@ from failsoft.core.ids import canonical_id, canonical_ids
 from failsoft.core.validation import describe
 from failsoft.errors import RequestError
 from failsoft.features.batch import Request
-from failsoft.scoring.policies import Plan
+from failsoft.features.plan import Plan
 from failsoft.scoring.scorer import Scorer
 
 MAX_IDS = 10_000
@@ -23,24 +23,36 @@ GivenId = str | int | float
 _FAULTS = TypeAdapter(Annotated[list[Fault], Field(max_length=MAX_FAULTS)])
 
 
+class Parsed(msgspec.Struct, gc=False):
+    request: Request
+    given_ids: Sequence[Sequence[GivenId]]
+    """As the caller spelled them. One sequence for each key."""
+    explain: bool
+    has_policy: bool
+    faults: bytes | None = None
+    """Their JSON, which is parsed only after the caller has been allowed to inject faults."""
+    replaced: list[str] | None = None
+    """The stored features that the request supplies."""
+
+
 class Parser:
     """For one scorer and one of the two routes."""
 
-    def __init__(self, scorer: Scorer, is_batch: bool) -> None:
-        self.plans, self._schema, self._is_batch = scorer.plans, scorer.schema, is_batch
+    def __init__(self, scorer: Scorer, is_batch: bool, allow_overrides: bool = True) -> None:
+        self.policies, self._schema, self._is_batch = scorer.policies, scorer.schema, is_batch
         self._nullable = scorer.runner.manifest.nullable
-        self._allow_overrides = scorer.allow_overrides
+        self._allow_overrides = allow_overrides
         self.body_type = self._body_type()
         self._decode = msgspec.json.Decoder(self.body_type).decode
         self._is_one_id = len(self._schema.keys) == 1 and not is_batch
 
-    def parse(self, content: bytes) -> tuple[Any, Sequence[Sequence[GivenId]], Request]:
-        """An instance of `body_type`, its ids as the caller spelled them, and what it asks for."""
+    def parse(self, content: bytes) -> Parsed:
+        """Raises `RequestError` if the body, an id, a feature or the policy is wrong."""
         try:
             body: Any = self._decode(content)
         except (ValueError, RecursionError) as error:
-            raise self._complaint(error) from None
-        keys, plans = self._schema.keys, self.plans
+            raise self._request_error(error) from None
+        keys = self._schema.keys
         given: Sequence[Sequence[GivenId]]
         if self._is_one_id:  # The same, without the iterators' start-up cost.
             given, ids = [[body.key_0]], [[canonical_id(keys[0], body.key_0)]]
@@ -50,17 +62,19 @@ class Parser:
             if len(set(map(len, given))) > 1:
                 raise RequestError("The id fields must be lists of one length.")
             ids = list(map(canonical_ids, keys, given, strict=True))
-        request = Request(ids, plans.default if body.policy is UNSET else self._plan(body.policy))
+        has_policy = body.policy is not UNSET
+        request = Request(ids, self._plan(body.policy) if has_policy else self.policies.default)
+        parsed = Parsed(request, given, body.explain, has_policy)
         if body.features is not None or self._schema.request_inputs:
             request.supplied = self._supplied(body.features, len(given[0]))
-        return body, given, request
+            parsed.replaced = self._replaced(request.supplied)
+        if body.faults is not UNSET and bytes(body.faults) not in (b"null", b"[]"):
+            parsed.faults = bytes(body.faults)
+        return parsed
 
-    def has_faults(self, body: Any) -> bool:
-        return body.faults is not UNSET and bytes(body.faults) not in (b"null", b"[]")
-
-    def faults(self, body: Any) -> list[RowFault]:
+    def parse_faults(self, json: bytes) -> list[RowFault]:
         try:
-            faults = _FAULTS.validate_json(bytes(body.faults))
+            faults = _FAULTS.validate_json(json)
         except ValidationError as error:
             raise RequestError(f"The faults are malformed: {describe(error)}.") from None
         for fault in faults:
@@ -73,34 +87,37 @@ class Parser:
     def _plan(self, policy: Raw) -> Plan:
         if len(policy) > _MAX_POLICY_BYTES:
             raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
-        return self.plans.written_out(bytes(policy))
+        return self.policies.from_json(bytes(policy))
 
     def _supplied(self, features: Any, count: int) -> dict[int, Sequence[Cell]]:
         supplied: dict[int, Sequence[Cell]] = {}
-        for line, given in enumerate(msgspec.structs.astuple(features) if features else ()):
+        for column, given in enumerate(msgspec.structs.astuple(features) if features else ()):
             if given is not UNSET:
-                supplied[line] = list(map(cell_of, given)) if self._is_batch else [cell_of(given)]
-                if len(supplied[line]) != count:
-                    name = self._schema.columns[line].name
+                supplied[column] = list(map(cell_of, given)) if self._is_batch else [cell_of(given)]
+                if len(supplied[column]) != count:
+                    name = self._schema.columns[column].name
                     raise RequestError(
                         f"features.{name} must have one value per id, {count} in all."
                     )
-        if not self._allow_overrides and (replaced := self._schema.stored_names(supplied)):
-            raise RequestError(
-                f"A feature view holds {', '.join(replaced)}, and this service has "
-                "allow_overrides = false. Leave that out of `features`."
-            )
-        for column in self._schema.request_inputs:
-            cells = supplied.get(self._schema.column_index[column.name])
-            if cells is None or (
-                column.name not in self._nullable and any(each != each for each in cells)
-            ):
+        for feature in self._schema.request_inputs:
+            cells = supplied.get(self._schema.column_index[feature.name])
+            if cells is None or (feature.name not in self._nullable and None in cells):
                 raise RequestError(
-                    f"No feature view holds {column.name}, so `features` must give it a value."
+                    f"No feature view holds {feature.name}, so `features` must give it a value."
                 )
         return supplied
 
-    def _complaint(self, error: Exception) -> RequestError:
+    def _replaced(self, supplied: Iterable[int]) -> list[str]:
+        stored = self._schema.stored_columns
+        names = [stored[column].name for column in supplied if column < len(stored)]
+        if names and not self._allow_overrides:
+            raise RequestError(
+                f"A feature view holds {', '.join(names)}, and this service has "
+                "allow_overrides = false. Leave that out of `features`."
+            )
+        return names
+
+    def _request_error(self, error: Exception) -> RequestError:
         match error:
             case msgspec.ValidationError():
                 return RequestError(f"{str(error)[:300]}.{self._advice(str(error))}")
@@ -124,7 +141,7 @@ class Parser:
             return Annotated[list[kind], Meta(max_length=MAX_IDS)] if self._is_batch else kind
 
         prefix = "Batch" if self._is_batch else "Score"
-        columns = {f"column_{line}": each for line, each in enumerate(self._schema.columns)}
+        columns = {f"column_{column}": each for column, each in enumerate(self._schema.columns)}
         features = msgspec.defstruct(
             f"{prefix}Features",
             [

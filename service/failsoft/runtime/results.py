@@ -1,4 +1,4 @@
-"""Scores as JSON."""
+"""Builds a request's answer from its rows of a scored batch: as JSON, or as a table."""
 
 from collections.abc import Iterable, Sequence
 from itertools import repeat
@@ -10,31 +10,37 @@ from msgspec import UNSET, UnsetType
 
 from failsoft.core.cells import json_column
 from failsoft.features.provenance import ViewReport
-from failsoft.model.predictor import model_columns
-from failsoft.runtime.requests import GivenId
-from failsoft.scoring.scorer import Scored, Scorer
+from failsoft.model.runner import Runner
+from failsoft.runtime.requests import GivenId, Parsed
+from failsoft.scoring.scorer import Scored
+
+_encode = msgspec.json.Encoder().encode
+_degraded = attrgetter("degraded")
+_views = attrgetter("views_as_json")
 
 
-class Results:
-    """For one scorer."""
+def row_error(cause: str) -> str:
+    return f"The pipeline failed on this row: {cause}"
 
-    def __init__(self, scorer: Scorer) -> None:
-        self._model = scorer.runner.manifest.id
-        self._classes = scorer.runner.classes
-        self._columns = model_columns(scorer.runner.manifest)
-        names = [column.name for column in self._columns]
-        inputs = scorer.runner.manifest.inputs
+
+class ResultBuilder:
+    """For one model. Its methods take a request, its batch, and the request's first row there."""
+
+    def __init__(self, runner: Runner) -> None:
+        manifest = runner.manifest
+        self._model, self._classes = manifest.id, runner.classes
+        self._keys = [key.name for key in manifest.schema.keys]
+        self._names = names = [column.name for column in manifest.columns]
         # An id that only an on-demand view reads is in the result already.
-        ids = {key.name for key in scorer.schema.keys}
-        others = [name for name in names if name not in ids]
-        self._lines = [names.index(name) for name in dict.fromkeys([*inputs, *others])]
-        self._features = msgspec.defstruct(
+        others = [name for name in names if name not in self._keys]
+        self._explained = [names.index(name) for name in dict.fromkeys([*manifest.inputs, *others])]
+        self._features_type = msgspec.defstruct(
             "Features",
-            [(f"column_{line}", Any) for line in self._lines],
-            rename={f"column_{line}": names[line] for line in self._lines},
+            [(f"column_{column}", Any) for column in self._explained],
+            rename={f"column_{column}": names[column] for column in self._explained},
             gc=False,
         )
-        keys = {f"key_{position}": key.name for position, key in enumerate(scorer.schema.keys)}
+        keys = {f"key_{position}": name for position, name in enumerate(self._keys)}
         self.result_type: Any = msgspec.defstruct(
             "Result",
             [
@@ -43,7 +49,7 @@ class Results:
                 ("degraded", bool),
                 ("model", str),
                 ("views", dict[str, ViewReport]),
-                ("features", self._features | UnsetType, UNSET),
+                ("features", self._features_type | UnsetType, UNSET),
                 ("supplied", list[str] | UnsetType, UNSET),
                 ("scores", dict[str, float | None] | UnsetType, UNSET),
                 ("error", str | UnsetType, UNSET),
@@ -52,29 +58,34 @@ class Results:
             gc=False,
         )
 
-    def of(
-        self, scored: Scored, start: int, given: Sequence[Sequence[GivenId]], explain: bool
-    ) -> list[Any]:
-        """Instances of `result_type` for the request whose rows begin at `start`."""
-        supplied = scored.supplied.get(start, UNSET)
-        if len(given) == len(given[0]) == 1 and not (explain or self._classes or scored.errors):
-            report = scored.reports[start]  # The same, without the iterators' start-up cost.
-            id_, score = given[0][0], scored.scores[start]
-            views = report.views_as_json
-            return [
-                self.result_type(id_, score, report.degraded, self._model, views, UNSET, supplied)
-            ]
-        rows = slice(start, start + len(given[0]))
-        reports = scored.reports[rows]
+    def single_json(self, parsed: Parsed, scored: Scored, start: int) -> bytes:
+        return _encode(self.results(parsed, scored, start)[0])
+
+    def batch_json(self, parsed: Parsed, scored: Scored, start: int) -> bytes:
+        return _encode({"results": self.results(parsed, scored, start)})
+
+    def results(self, parsed: Parsed, scored: Scored, start: int) -> list[Any]:
+        """An instance of `result_type` for each row."""
+        ids, explain, supplied = parsed.given_ids, parsed.explain, parsed.replaced or UNSET
+        if len(ids) == len(ids[0]) == 1 and not (explain or self._classes or scored.errors):
+            own = scored.provenance[start]  # The same, without the iterators' start-up cost.
+            id_, score, views = ids[0][0], scored.scores[start], own.views_as_json
+            return [self.result_type(id_, score, own.degraded, self._model, views, UNSET, supplied)]
+        rows = slice(start, start + len(ids[0]))
+        provenance = scored.provenance[rows]
+        features: Iterable[Any] = repeat(UNSET)
+        if explain:
+            columns = _json_columns(scored, rows, self._explained)
+            features = map(self._features_type, *columns, strict=True)
         results = list(
             map(
                 self.result_type,
-                *given,
+                *ids,
                 scored.scores[rows],
-                map(_degraded, reports),
+                map(_degraded, provenance),
                 repeat(self._model),
-                map(_views, reports),
-                self._explained(scored, rows) if explain else repeat(UNSET),
+                map(_views, provenance),
+                features,
                 repeat(supplied),
             )
         )
@@ -83,14 +94,33 @@ class Results:
                 result.scores = dict(zip(self._classes, probabilities, strict=True))
         for row, cause in scored.errors.items():
             if start <= row < rows.stop:
-                results[row - start].error = f"The pipeline failed on this row: {cause}"
+                results[row - start].error = row_error(cause)
         return results
 
-    def _explained(self, scored: Scored, rows: slice) -> Iterable[Any]:
-        lines = scored.seen[:, rows].tolist()
-        columns = [json_column(self._columns[line], lines[line]) for line in self._lines]
-        return map(self._features, *columns, strict=True)
+    def table(self, parsed: Parsed, scored: Scored, start: int) -> dict[str, Sequence[Any]]:
+        """The columns of `Client.score_batch`'s frame."""
+        rows = slice(start, start + len(parsed.given_ids[0]))
+        errors: list[str | None] = [None] * (rows.stop - start)
+        for row, cause in scored.errors.items():
+            if start <= row < rows.stop:
+                errors[row - start] = row_error(cause)
+        table: dict[str, Sequence[Any]] = dict(zip(self._keys, parsed.given_ids, strict=True))
+        table["score"] = scored.scores[rows]
+        table["degraded"] = list(map(_degraded, scored.provenance[rows]))
+        table["error"] = errors
+        for position, label in enumerate(self._classes or ()):
+            table[f"score:{label}"] = [it[position] for it in (scored.probabilities or [])[rows]]
+        columns = sorted(self._explained) if parsed.explain else []
+        for column, cells in zip(columns, _json_columns(scored, rows, columns), strict=True):
+            if (name := self._names[column]) not in self._keys:
+                table[f"feature:{name}" if name in table else name] = cells
+        return table
 
 
-_degraded = attrgetter("degraded")
-_views = attrgetter("views_as_json")
+def _json_columns(scored: Scored, rows: slice, columns: list[int]) -> list[Sequence[Any]]:
+    values = scored.features
+    if values.texts or values.integers is not None:
+        values = values.take(rows)
+        return [json_column(values.features[it], values.cells(it).tolist()) for it in columns]
+    numbers = values.numbers[:, rows].tolist()  # The same, in one call.
+    return [json_column(values.features[it], numbers[it]) for it in columns]

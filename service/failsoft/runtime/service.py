@@ -1,4 +1,4 @@
-"""One worker's service: the current scorer, its queue, and the chores that run beside them."""
+"""One worker's service: the current scorer, its queue, and their background tasks."""
 
 import asyncio
 import gc
@@ -7,52 +7,65 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Any
 
+from failsoft.features.plan import TRY_STALE
 from failsoft.log import log
+from failsoft.monitoring.empties import log_empties
 from failsoft.monitoring.health import Health, Part
 from failsoft.monitoring.recorder import Recorder
 from failsoft.runtime.loader import Loader
 from failsoft.runtime.state import State
 from failsoft.scoring.batcher import Batcher
-from failsoft.scoring.policies import TRY_STALE
 from failsoft.store.reader import Reader
 from failsoft.workspace.paths import Workspace
 
 _SAVE_SECONDS = 0.5
 _POLL_SECONDS = 0.25
-_RETIRING_SECONDS = 10
+_CLOSE_DELAY_SECONDS = 10
 """How long a replaced reader stays open for the requests that were waiting for it."""
 
 
 class Service:
-    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State) -> None:
+    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State | None) -> None:
+        """Load the workspace. Without `state`, counts are only logged, and nothing is written."""
+        self._state = state
         self._as_of_of_data = workspace.facts().as_of
-        self._loader = Loader(workspace, flags, state)
+        self._loader = Loader(workspace, flags, state.run_dir if state else None)
         self._was_ready = False
         self._tasks: set[asyncio.Task[None]] = set()
         self.settings = self._loader.settings
         self.scorer = self._loader.scorer
         """Assigning to it swaps model, snapshot and policies in one step."""
-        self._newest_reader = self.scorer.reader
+        self._newest_reader = self.scorer.resolver.reader
         self.batcher = Batcher(self.settings.max_queued_rows)
-        self.recorder = Recorder(state.counts_file, self.scorer.counters, self._own_health)
+
+    @cached_property
+    def recorder(self) -> Recorder:
+        assert self._state, "only a server keeps its counts"
+        return Recorder(self._state.counts_file, self.scorer.counters, self._own_health)
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        await self.scorer.reader.open()
+        await self.scorer.resolver.reader.open()
         self._log_what_is_loaded("loaded")
         self._warn_if_all_expired()
-        for chore in (self.batcher.run(), self._keep_saving(), self._keep_reloading()):
-            self._start(chore)
-        await self.recorder.save()
+        counting = self._keep_saving() if self._state else self._keep_logging()
+        for task in (self.batcher.run(), counting, self._keep_reloading()):
+            self._start(task)
+        if self._state:
+            await self.recorder.save()
         try:
             yield
         finally:
-            for task in self._tasks:
-                task.cancel()
-            await self.recorder.close()
-            for reader in {self.scorer.reader, self._newest_reader}:
+            for running in self._tasks:
+                running.cancel()
+            if self._state:
+                await self.recorder.close()
+            else:
+                log_empties(self.scorer.counters.drain())
+            for reader in {self.scorer.resolver.reader, self._newest_reader}:
                 await reader.close()
 
     def _own_health(self) -> Health:
@@ -60,23 +73,23 @@ class Service:
         return Health.of(self.scorer, self._was_ready, self._refused())
 
     def _can_answer(self) -> bool:
-        breakers, snapshot = self.scorer.reader.breakers, self.scorer.snapshot
+        breakers, snapshot = self.scorer.resolver.reader.breakers, self.scorer.resolver.snapshot
         if any(breaker.has_answered for breaker in breakers):
             return True
         if any(breaker.was_misconfigured for breaker in breakers):
             return False
         if snapshot is None:
             return False
-        newest, now = snapshot.header.newest, self.scorer.now()
-        takes_stale = (self.scorer.plans.default.steps & TRY_STALE).any()
+        newest, now = snapshot.header.newest, self.scorer.resolver.now()
+        takes_stale = (self.scorer.policies.default.steps & TRY_STALE).any()
         return any(
             takes_stale or now - newest[view.name] <= (view.ttl_seconds or math.inf)
             for view in self.scorer.schema.views
             if view.name in newest
         )
 
-    def _start(self, chore: Coroutine[None, None, None]) -> None:
-        task = asyncio.create_task(chore)
+    def _start(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
@@ -85,40 +98,49 @@ class Service:
             await asyncio.sleep(_SAVE_SECONDS)
             await self.recorder.save(log_every=self.settings.log_interval_seconds)
 
+    async def _keep_logging(self) -> None:
+        while True:
+            await asyncio.sleep(self.settings.log_interval_seconds)
+            log_empties(self.scorer.counters.drain())
+
     async def _keep_reloading(self) -> None:
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             try:
                 changed = await asyncio.to_thread(self._loader.poll)
-                if changed or (self._is_held_back() and _answers(self._newest_reader)):
+                if changed or (self._waits_for_new_store() and _responds(self._newest_reader)):
                     await self._swap()
-                if self.scorer.chaos:  # Last, since it fails while the state disk is full.
-                    self.scorer.chaos.drop_expired()
+                if self.scorer.resolver.chaos:  # Last, since it fails while the state disk is full.
+                    self.scorer.resolver.chaos.drop_expired()
             except Exception:  # What is in use still works, and the next change may load.
                 log.exception("reload_failed")
 
     async def _swap(self) -> None:
-        """Take up the loader's scorer, but leave no store that answers for one that does not."""
+        """Switch scorers. Keep the old store until the new one responds."""
         old, new = self.scorer, self._loader.scorer
-        if new.reader is not self._newest_reader:
-            if self._newest_reader is not old.reader:
+        if new.resolver.reader is not self._newest_reader:
+            if self._newest_reader is not old.resolver.reader:
                 await self._newest_reader.close()
-            self._newest_reader = new.reader
-            await new.reader.open()
-        if new.schema == old.schema and _answers(old.reader) and not _answers(new.reader):
-            new = replace(new, reader=old.reader)
-        elif new.reader is not old.reader:
-            self._start(_retire(old.reader))
+            self._newest_reader = new.resolver.reader
+            await new.resolver.reader.open()
+        if (
+            new.schema == old.schema
+            and _responds(old.resolver.reader)
+            and not _responds(new.resolver.reader)
+        ):
+            new = replace(new, resolver=replace(new.resolver, reader=old.resolver.reader))
+        elif new.resolver.reader is not old.resolver.reader:
+            self._start(_close_later(old.resolver.reader))
         self.scorer = new
         gc.collect()  # Replaced models are in cycles, and serving seldom sets the collector off.
         self._log_what_is_loaded("reloaded")
 
-    def _is_held_back(self) -> bool:
-        return self._newest_reader is not self.scorer.reader
+    def _waits_for_new_store(self) -> bool:
+        return self._newest_reader is not self.scorer.resolver.reader
 
     def _refused(self) -> dict[Part, str]:
         failures = [breaker.failure for breaker in self._newest_reader.breakers if breaker.failure]
-        if self._is_held_back() and failures:
+        if self._waits_for_new_store() and failures:
             return self._loader.refused | {
                 "store": f"its store does not answer: {failures[0].cause}."
             }
@@ -130,29 +152,29 @@ class Service:
             log.error("reload_refused", part=part, cause=why)
         rows = health.snapshot.rows if health.snapshot else None
         log.info(
-            event, model=health.model, snapshot_rows=rows, policy=self.scorer.plans.default_name
+            event, model=health.model, snapshot_rows=rows, policy=self.scorer.policies.default_name
         )
 
     def _warn_if_all_expired(self) -> None:
         scorer = self.scorer
         if self._as_of_of_data:
             newest = self._as_of_of_data.timestamp()
-        elif scorer.snapshot and scorer.snapshot.header.newest:
-            newest = max(scorer.snapshot.header.newest.values())
+        elif scorer.resolver.snapshot and scorer.resolver.snapshot.header.newest:
+            newest = max(scorer.resolver.snapshot.header.newest.values())
         else:
             return
-        if scorer.now() - newest > scorer.schema.ttls.max():
+        if scorer.resolver.now() - newest > scorer.schema.ttls.max():
             date = datetime.fromtimestamp(newest, UTC).isoformat()
             hint = f"Materialize newer rows or, for historical data, serve with --as-of {date}."
             log.warning("all_rows_expired", hint=f"Every row is older than its ttl. {hint}")
 
 
-def _answers(reader: Reader) -> bool:
+def _responds(reader: Reader) -> bool:
     return any(breaker.has_answered and not breaker.is_open for breaker in reader.breakers)
 
 
-async def _retire(reader: Reader) -> None:
+async def _close_later(reader: Reader) -> None:
     try:
-        await asyncio.sleep(_RETIRING_SECONDS)
+        await asyncio.sleep(_CLOSE_DELAY_SECONDS)
     finally:
         await reader.close()

@@ -1,4 +1,4 @@
-"""One worker's counts since they were last saved. Counting has to cost almost nothing."""
+"""One worker's counts since they were last saved. Counting must cost almost nothing."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from failsoft.core.schema import Schema
-from failsoft.features.provenance import Report
+from failsoft.features.provenance import Provenance
 
+SINGLE, BATCH = "/v1/score", "/v1/score/batch"
+"""The names that requests are counted under."""
 LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1, 5)
 """Seconds."""
 AGE_BOUNDS = (0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 1)
@@ -49,17 +51,17 @@ def summed(periods: Iterable[Counts]) -> Counts:
 
 class Counters:
     def __init__(self) -> None:
-        self._reports: Counter[Report] = Counter()
+        self._rows: Counter[Provenance] = Counter()
         self._durations: dict[tuple[str, int], list[float]] = defaultdict(list)
         self._others: Counter[tuple[str, ...]] = Counter()
         self.latest_read: tuple[Schema, NDArray[np.float64], float] | None = None
         """A batch's event times, and the clock. Only the last before each save is looked at."""
 
-    def count_rows(self, reports: list[Report]) -> None:
-        if reports.count(reports[0]) == len(reports):
-            self._reports[reports[0]] += len(reports)
+    def count_rows(self, provenance: list[Provenance]) -> None:
+        if provenance.count(provenance[0]) == len(provenance):
+            self._rows[provenance[0]] += len(provenance)
         else:
-            self._reports.update(reports)
+            self._rows.update(provenance)
 
     def count_request(self, route: str, status: int, seconds: float) -> None:
         self._durations[route, status].append(seconds)
@@ -69,19 +71,19 @@ class Counters:
 
     def drain(self) -> Counts:
         counts: Counts = defaultdict(float, self._others)
-        for report, rows in self._reports.items():
-            answer = "rejected" if report.rejected else "degraded" if report.degraded else "healthy"
+        for each, rows in self._rows.items():
+            answer = "rejected" if each.rejected else "degraded" if each.degraded else "healthy"
             counts["rows", answer] += rows
-            for view, story in report.views.items():
-                counts["lookups", view, story.lookup, str(view in report.injected).lower()] += rows
-                counts["sources", view, story.source or "reject"] += rows
+            for view, report in each.views.items():
+                counts["lookups", view, report.lookup, str(view in each.injected).lower()] += rows
+                counts["sources", view, report.source or "reject"] += rows
         for (route, status), durations in self._durations.items():
             counts["requests", route, str(status)] += len(durations)
             _observe(counts, "latency", route, LATENCY_BOUNDS, durations)
         if self.latest_read:
             _observe_ages(counts, *self.latest_read)
             self.latest_read = None
-        for drained in (self._reports, self._durations, self._others):
+        for drained in (self._rows, self._durations, self._others):
             drained.clear()
         return dict(counts)
 

@@ -1,28 +1,22 @@
-"""A batch's whole way: lookup, policy, model, tally."""
+"""Scores a batch: resolves its features, runs the model, and counts the result."""
 
-import time
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
-from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.cells import Cell
-from failsoft.core.schema import Schema, Values
+from failsoft.core.columns import Columns
+from failsoft.core.outcomes import REDUCED
+from failsoft.core.schema import Schema
 from failsoft.features.batch import Batch
-from failsoft.features.fallback import Fallback, Needs
-from failsoft.features.lookup import Lookup, is_flawless
-from failsoft.features.provenance import Report, Reports
-from failsoft.features.snapshot import Snapshot
+from failsoft.features.fallback import Fallback
+from failsoft.features.provenance import Provenance
+from failsoft.features.resolver import FeatureResolver, Resolved
 from failsoft.model.bad_rows import parts_after, predict_in_parts
-from failsoft.model.manifest import Model
-from failsoft.model.runner import PipelineError, Runner
+from failsoft.model.runner import FULL_MODEL, NO_MODEL, PipelineError, Routes, Runner
 from failsoft.scoring.counters import Counters
-from failsoft.scoring.policies import Plans
-from failsoft.store.reader import Reader, Rows
-from failsoft.workspace.forgotten import Forgotten
+from failsoft.scoring.policies import Policies
 
 
 class SplitBatchError(Exception):
@@ -40,116 +34,105 @@ class Scored:
     """NaN where there is none."""
     probabilities: list[list[float]] | None
     """With more than two classes."""
-    reports: list[Report]
+    provenance: list[Provenance]
     errors: dict[int, str]
-    seen: Values
-    """What the model saw, in the lines of `model_columns`."""
-    supplied: dict[int, list[str]]
-    """The stored features that each request replaced, by the request's first row."""
+    features: Columns
+    """What the model saw, with the columns of `Manifest.columns`."""
 
 
 @dataclass(frozen=True, eq=False)
 class Scorer:
-    """Everything that a reload swaps, in one piece, so that no request sees half a change."""
+    """Everything that a reload replaces, as one object, so that no request sees half a change."""
 
+    resolver: FeatureResolver
     runner: Runner
-    plans: Plans
-    snapshot: Snapshot | None
-    reader: Reader
+    policies: Policies
     counters: Counters
-    chaos: FaultRegistry | None
-    as_of: datetime | None
-    forgotten: Forgotten
-    owns_store: bool
-    """Whether `forget` covers the online store too, as it does in a shop."""
-    allow_overrides: bool
-
-    def with_model(self, model: Model) -> Self:
-        """For a model of the same schema."""
-        runner = Runner(model)
-        plans = Plans(runner, self.plans.policies, self.plans.default_name)
-        return replace(self, runner=runner, plans=plans)
 
     @cached_property
     def schema(self) -> Schema:
         return self.runner.manifest.schema
 
-    def now(self) -> float:
-        """The clock that ages are judged by, in seconds since 1970."""
-        return self.as_of.timestamp() if self.as_of else time.time()
-
     async def score(self, batch: Batch, arrived: float) -> Scored:
-        rows = await self.reader.read(batch.ids, arrived)
-        if self.owns_store and self.forgotten.hashes:
-            rows.times[self.forgotten.rows(self.schema, batch.ids)] = np.nan
-        reports, fallback = self._mend(batch, rows)
-        values = rows.values
-        if self.schema.computed:
-            values = self.schema.widened(values, batch.ids)
-        if self.runner.manifest.indicator:
-            filled = fallback.filled if fallback else None
-            values = np.vstack([values, np.zeros(len(reports)) if filled is None else filled])
-        routes = fallback.routes if fallback else None
+        """Give each row of a batch a score or an error.
+
+        Args:
+            batch: The requests. It has at least one row.
+            arrived: When the oldest request began to wait, by `time.monotonic`.
+
+        Raises:
+            SplitBatchError: The model failed on some row, and the batch has several requests.
+        """
+        runner = self.runner
+        resolved = await self.resolver.resolve(batch, runner.requirements, arrived)
+        values, routes = self._model_inputs(batch, resolved), _routes(resolved.fallback)
         try:
-            prediction = await self.runner.predict(values, routes)
+            prediction = await runner.predict(values, routes)
         except (PipelineError, TimeoutError) as failure:
             if len(batch.requests) > 1:
                 raise SplitBatchError(parts_after(failure)) from None
-            prediction = await predict_in_parts(self.runner, values, routes, failure)
-        values = prediction.inputs
-        if fallback and fallback.unseen is not None:
-            self.schema.stored(values)[fallback.unseen] = np.nan
-        if self._categories:
-            self._count_unseen_categories(values)
-        self.counters.count_rows(reports)
-        if prediction.errors:
-            self.counters.count("model_errors", times=len(prediction.errors))
+            prediction = await predict_in_parts(runner, values, routes, failure)
+        features = resolved.values
+        if extra := range(len(features.features), len(values.features)):
+            features = features.append(prediction.inputs.select(extra))
+        self._count(resolved, features, len(prediction.errors))
         scores, probabilities = prediction.scores, None
-        if self.runner.classes:
+        if runner.classes:
             scores, probabilities = scores.max(axis=1), scores.tolist()
-        supplied = batch.replaced_features(self.schema) if batch.has_extras else {}
-        return Scored(scores.tolist(), probabilities, reports, prediction.errors, values, supplied)
+        errors = prediction.errors
+        return Scored(scores.tolist(), probabilities, resolved.provenance, errors, features)
 
-    def _mend(self, batch: Batch, rows: Rows) -> tuple[list[Report], Fallback | None]:
-        now, count = self.now(), len(batch.ids[0])
-        self.counters.latest_read = self.schema, rows.times, now
-        faults = self.chaos.row_faults(self.schema) if self.chaos else ()
-        is_plain = not faults and not batch.has_extras
-        if is_plain and is_flawless(self.schema, rows, now):
-            return [self._reports.healthy] * count, None
-        lookup = Lookup.of(self.schema, self._needs.required, rows, now)
-        for fault in faults:
-            lookup.inject(fault, batch.ids, slice(None))
-        for request, own in batch.with_rows() if batch.has_extras else ():
-            for fault in request.faults:
-                lookup.inject(fault, request.ids, own)
-        if not batch.has_extras and not lookup.outcomes.any():
-            return [self._reports.healthy] * count, None
-        fallback = Fallback(self._needs, batch, lookup, self.snapshot, self.forgotten, now)
-        return self._reports.of(lookup.outcomes, fallback.sources, fallback.ages), fallback
+    def _model_inputs(self, batch: Batch, resolved: Resolved) -> Columns:
+        """The columns of `Manifest.columns`. The runner computes the on-demand ones."""
+        schema, manifest = self.schema, self.runner.manifest
+        values, fallback = resolved.values, resolved.fallback
+        if fallback and fallback.reduced is not None:
+            left_out = np.zeros(values.numbers.shape, dtype=bool)
+            is_reduced = fallback.sources == REDUCED
+            left_out[: len(schema.stored_columns)] = is_reduced[schema.view_of_column]
+            values = values.replace_where(left_out, self._medians)
+        if not schema.computed and not manifest.indicator:
+            return values
+        cells = dict(enumerate(batch.ids[key] for key in schema.key_inputs))
+        if manifest.indicator:
+            filled = fallback.filled if fallback else None
+            cells[len(schema.computed)] = [0] * values.n_rows if filled is None else filled.tolist()
+        extra = Columns.empty(manifest.columns[len(schema.columns) :], values.n_rows)
+        return values.append(extra.with_cells(cells.items()))
 
-    def _count_unseen_categories(self, values: Values) -> None:
-        for name, line, known in self._categories:
-            if not known.issuperset(cells := values[line].tolist()) and (
+    def _count(self, resolved: Resolved, features: Columns, errors: int) -> None:
+        counters = self.counters
+        counters.latest_read = self.schema, resolved.times, self.resolver.now()
+        counters.count_rows(resolved.provenance)
+        if errors:
+            counters.count("model_errors", times=errors)
+        for name, column, known in self._categories:
+            if not known.issuperset(cells := features.cells(column).tolist()) and (
                 unseen := sum(cell not in known and cell == cell for cell in cells)
             ):
-                self.counters.count("unseen_categories", name, times=unseen)
+                counters.count("unseen_categories", name, times=unseen)
 
     @cached_property
-    def _needs(self) -> Needs:
-        return Needs(self.runner)
-
-    @cached_property
-    def _reports(self) -> Reports:
-        return Reports([view.name for view in self.schema.views])
+    def _medians(self) -> Columns:
+        """A reduced model was fitted with the views that it leaves out held at these values."""
+        return Columns.repeat(self.schema.columns, self.runner.manifest.typical_row)
 
     @cached_property
     def _categories(self) -> list[tuple[str, int, frozenset[Cell]]]:
-        """Each column that is a category, its line, and the values that training saw."""
+        """Each categorical feature, its column, and the values that are not new to the model."""
         manifest = self.runner.manifest
         trained = {name: each.categories for name, each in manifest.statistics.items()}
         return [
-            (column.name, line, frozenset(known))
-            for line, column in enumerate(self.schema.model_columns)
-            if (known := manifest.categories.get(column.name) or trained.get(column.name))
+            (feature.name, column, frozenset([None, *known]))
+            for column, feature in enumerate(self.schema.model_columns)
+            if (known := manifest.categories.get(feature.name) or trained.get(feature.name))
         ]
+
+
+def _routes(fallback: Fallback | None) -> Routes:
+    if fallback is None:
+        return None
+    if fallback.rejected is None:
+        return fallback.reduced
+    routes = FULL_MODEL if fallback.reduced is None else fallback.reduced
+    return np.where(fallback.rejected, NO_MODEL, routes)

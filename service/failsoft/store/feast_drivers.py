@@ -2,19 +2,21 @@
 
 import gc
 from datetime import timedelta
+from typing import NamedTuple
 
+import numpy as np
 from feast import FeatureView, Field, types
 from feast.infra.online_stores.helpers import get_online_store_from_config
 from feast.infra.utils.postgres.postgres_config import ConnectionType, PostgreSQLConfig
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
-from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
 from google.protobuf.message import DecodeError
 
 from failsoft.core.cells import Cell, cell_of
+from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, Schema, View
 from failsoft.store.breaker import BreakerConfig
-from failsoft.store.protos import CORRUPT, cell_from, entity_key
+from failsoft.store.protos import Serialized, decode_rows, entity_key
 from failsoft.store.reader import Rows
 from failsoft.store.threaded_reader import ThreadedReader
 
@@ -29,6 +31,12 @@ _FEAST_TYPES = {
     "string": types.String,
     "bytes": types.Bytes,
 }
+
+
+class _Row(NamedTuple):
+    time: Cell
+    values: dict[str, bytes]
+    failure: int = OK
 
 
 class FeastReader(ThreadedReader):
@@ -59,38 +67,40 @@ class _FeastDriver:
 
     def read(self, ids: Ids) -> Rows:
         schema, count = self._schema, len(ids[0])
-        rows = Rows.blank(schema, count)
+        times = np.empty((len(schema.views), count))
+        failures = np.zeros(times.shape, np.uint8)
+        columns: dict[str, Serialized] = {}
         for positions, views in schema.key_groups:
             keys = [schema.keys[position] for position in positions]
             wanted = list(zip(*(ids[each] for each in positions), strict=True)) or [()] * count
             distinct = list(dict.fromkeys(wanted))  # Some stores refuse a key that comes twice.
             entity_keys = [entity_key(schema.views[views[0]], keys, row) for row in distinct]
-            for position in views:
-                view = schema.views[position]
-                read = self._read_view(self._tables[position], entity_keys)
+            for view in views:
+                read = self._read_view(self._tables[view], entity_keys)
                 by_id = dict(zip(distinct, read, strict=True))
                 found = [by_id[row] for row in wanted]
-                rows.times[position] = [time for time, _ in found]
-                for line, feature in enumerate(view.features, schema.spans[position].start):
-                    rows.values[line] = [
-                        cell_from(values.get(feature.feast_name), feature.type)
-                        for _, values in found
-                    ]
-        return rows
+                times[view] = [row.time for row in found]
+                failures[view] = [row.failure for row in found]
+                for feature in schema.views[view].features:
+                    columns[feature.name] = [row.values.get(feature.feast_name) for row in found]
+        ordered = [columns[feature.name] for feature in schema.stored_columns]
+        return decode_rows(schema, ordered, times, failures)
 
-    def _read_view(
-        self, table: FeatureView, keys: list[EntityKey]
-    ) -> list[tuple[Cell, dict[str, Value]]]:
-        """Each row's event time and values."""
+    def _read_view(self, table: FeatureView, keys: list[EntityKey]) -> list[_Row]:
         names = [feature.name for feature in table.features]
         try:
             read = self._driver.online_read(self._config, table, keys, names)
-        except DecodeError:  # One corrupt value fails the driver's whole call, so close in on it.
+        except DecodeError:  # One corrupt value fails the driver's whole call, so search for it.
             if len(keys) == 1:
-                return [(-CORRUPT, {})]
+                return [_Row(None, {}, ERROR)]
             half = len(keys) // 2
             return self._read_view(table, keys[:half]) + self._read_view(table, keys[half:])
-        return [(cell_of(time if values else None), values or {}) for time, values in read]
+        return [
+            _Row(cell_of(time), {name: it.SerializeToString() for name, it in values.items()})
+            if values
+            else _Row(None, {})
+            for time, values in read
+        ]
 
 
 def _table(view: View) -> FeatureView:

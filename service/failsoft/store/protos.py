@@ -1,9 +1,10 @@
-"""Between Feast's protocol buffers and cells."""
+"""Converts between Feast's protocol buffers and cells."""
 
-import math
-import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
 
+import numpy as np
 from feast.feature_view import DUMMY_ENTITY_ID, DUMMY_ENTITY_VAL
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
 from feast.protos.feast.types.Value_pb2 import Value
@@ -11,12 +12,17 @@ from feast.type_map import NULL_TIMESTAMP_INT_VALUE
 from google.protobuf.message import DecodeError
 
 from failsoft.core.cells import Cell, cell_of
-from failsoft.core.schema import FeatureType, Id, Key, View
+from failsoft.core.columns import Cells, Columns, Floats
+from failsoft.core.outcomes import ERROR, Codes
+from failsoft.core.schema import FeatureType, Id, Key, Schema, View
+from failsoft.store.reader import Rows
 
-CORRUPT = math.inf
-DOUBLE_TAG = Value(double_val=1).SerializeToString()[:1]
+Serialized = Sequence[bytes | None]
+"""One column's `Value` messages. None and empty bytes are nulls."""
 
-_unpack_double = struct.Struct("<xd").unpack
+_DOUBLE_TAG = Value(double_val=1).SerializeToString()[:1]
+_NULL_DOUBLE = Value(double_val=np.nan).SerializeToString()
+_FEW_ROWS = 4
 _NUMBERS = frozenset({"double_val", "float_val", "int64_val", "int32_val"})
 _STORED_AS: dict[FeatureType, frozenset[str]] = {
     "float64": _NUMBERS,
@@ -31,51 +37,88 @@ _STORED_AS: dict[FeatureType, frozenset[str]] = {
 }
 _SECONDS_OF_YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
 
-
-def cells_from(serialized: Sequence[bytes | None], kind: FeatureType) -> list[Cell]:
-    if kind != "float64":
-        return [_parsed(raw, kind) for raw in serialized]
-    # Reading a double directly is three times as fast as through its protocol buffer.
-    return [
-        _unpack_double(raw)[0]
-        if raw and len(raw) == 9 and raw[:1] == DOUBLE_TAG
-        else _parsed(raw, kind)
-        for raw in serialized
-    ]
+CORRUPT_VALUE_ERRORS = (DecodeError, ValueError)
 
 
-def _parsed(raw: bytes | None, kind: FeatureType) -> Cell:
-    if not raw:
-        return math.nan
+def decode_rows(
+    schema: Schema, columns: Sequence[Serialized], times: Floats, failures: Codes
+) -> Rows:
+    """Decode what a store gave. A view's row with a corrupt value gets the failure `ERROR`.
+
+    Args:
+        schema: The features and their views.
+        columns: One for each of `schema.stored_columns`.
+        times: Event times, with NaN where there is no row. Shape (n_views, n_rows).
+        failures: The failures so far, and 0 elsewhere. Shape (n_views, n_rows).
+    """
+    failures = failures.copy()
+    cells: list[Cells] = []
+    for feature, view, column in zip(
+        schema.stored_columns, schema.view_of_column, columns, strict=True
+    ):
+        decoded, corrupt = _decode_column(feature.type, column)
+        cells.append(decoded)
+        if corrupt:
+            failures[view, corrupt] = ERROR
+    values = Columns.empty(schema.stored_columns, times.shape[1]).with_cells(enumerate(cells))
+    if failures.any():
+        return Rows(values, np.where(failures, np.nan, times), failures)
+    return Rows(values, times)
+
+
+def _decode_column(kind: FeatureType, column: Serialized) -> tuple[Cells, list[int]]:
+    if kind == "float64" and len(column) > _FEW_ROWS:
+        doubles = as_doubles([raw or _NULL_DOUBLE for raw in column], width=1)
+        if doubles is not None:
+            return doubles[0], []
+    return decode_each(partial(_decode, kind), column)
+
+
+def decode_each[T](decode: Callable[[Any], T], raw: Sequence[Any]) -> tuple[list[T], list[int]]:
+    """The decoded values, and the positions of the corrupt ones, which are decoded as None is."""
     try:
-        value = Value.FromString(raw)
-    except DecodeError:
-        return CORRUPT
-    # Stray bytes can parse as fields that Value does not have.
-    return cell_from(value, kind) if value.WhichOneof("val") else CORRUPT
+        return list(map(decode, raw)), []
+    except CORRUPT_VALUE_ERRORS:
+        values, corrupt = [], []
+    for position, each in enumerate(raw):
+        try:
+            values.append(decode(each))
+        except CORRUPT_VALUE_ERRORS:
+            values.append(decode(None))
+            corrupt.append(position)
+    return values, corrupt
 
 
-def cell_from(value: Value | None, kind: FeatureType) -> Cell:
-    field = value and value.WhichOneof("val")
-    if field is None or field == "null_val":
-        return math.nan
-    if field not in _STORED_AS[kind]:
-        return CORRUPT
+def as_doubles(cells: list[Any], width: int) -> Floats | None:
+    """Decode rows of `width` cells at once, if each is a double: a tag and eight bytes."""
+    if not all(cells):
+        return None
+    # A cell of another length would move the tags and separators out of their places.
+    joined, count = b"\0".join(cells), len(cells)
+    in_place = joined[::10] == _DOUBLE_TAG * count and joined[9::10] == bytes(count - 1)
+    if not in_place or len(joined) != 10 * count - 1:
+        return None
+    return np.ndarray((width, count // width), "<f8", joined, 1, (10, 10 * width)).copy()
+
+
+def _decode(kind: FeatureType, raw: bytes | None) -> Cell:
+    if not raw:
+        return None
+    value = Value.FromString(raw)
+    if (field := value.WhichOneof("val")) == "null_val":
+        return None
+    if field is None or field not in _STORED_AS[kind]:
+        raise ValueError("the value has another type")
     content = getattr(value, field)
     if kind == "timestamp" and content not in _SECONDS_OF_YEARS_1_TO_9999:
-        return math.nan if content == NULL_TIMESTAMP_INT_VALUE else CORRUPT
-    return _decimal(content) if field == "decimal_val" else cell_of(content)
-
-
-def _decimal(text: str) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        return CORRUPT
+        if content == NULL_TIMESTAMP_INT_VALUE:
+            return None
+        raise ValueError("the time is out of range")
+    return float(content) if field == "decimal_val" else cell_of(content)
 
 
 def entity_key(view: View, keys: Sequence[Key], row: Sequence[Id]) -> EntityKey:
-    """`keys` and `row` are in the order of the view's keys."""
+    """Feast's key for one row. `keys` and `row` are in the order of the view's keys."""
     if not keys:
         values = [Value(string_val=DUMMY_ENTITY_VAL)]
         return EntityKey(join_keys=[DUMMY_ENTITY_ID], entity_values=values)

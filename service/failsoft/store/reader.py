@@ -1,4 +1,4 @@
-"""What the scoring core asks of an online store."""
+"""The interface of an online store's reader."""
 
 import asyncio
 from collections.abc import Sequence
@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Protocol, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from failsoft.core.columns import Columns, Floats, concatenate
 from failsoft.core.outcomes import Codes
-from failsoft.core.schema import Ids, Schema, Values
+from failsoft.core.schema import Ids, Schema
 from failsoft.store.breaker import CircuitBreaker
 
 _LARGE_READ_ROWS = 256
@@ -19,25 +19,32 @@ _NO_LIMIT = nullcontext()
 
 @dataclass(slots=True)
 class Rows:
-    """What the store holds, before anyone has judged it."""
+    """What a store or a snapshot holds for some ids."""
 
-    values: Values
-    """A corrupt value is infinite."""
-    times: NDArray[np.float64]
-    """Event times by view and row: NaN where there is no row, minus infinity where corrupt."""
+    values: Columns
+    """The columns of `Schema.stored_columns`."""
+    times: Floats
+    """Event times, with NaN where there is no usable row. Shape (n_views, n_rows)."""
     failures: Codes | None = None
-    """Why the store gave no answer, and 0 where it gave one. None if it always did."""
+    """Why the store gave no usable answer, and 0 where it gave one. None if it always did."""
 
     @classmethod
-    def blank(cls, schema: Schema, count: int) -> Self:
-        times = np.empty((len(schema.views), count))
-        times.fill(np.nan)
-        return cls(schema.empty_values(count), times)
+    def failed(cls, schema: Schema, count: int, outcome: int) -> Self:
+        """Rows that all failed in the same way."""
+        shape = (len(schema.views), count)
+        values = Columns.empty(schema.stored_columns, count)
+        return cls(values, np.full(shape, np.nan), np.full(shape, outcome, np.uint8))
 
-    def fail(self, views: list[int] | slice, rows: slice, codes: int | list[int]) -> None:
-        if self.failures is None:
-            self.failures = np.zeros(self.times.shape, dtype=np.uint8)
-        self.failures[views, rows] = codes
+
+def join_rows(parts: Sequence[Rows]) -> Rows:
+    """The rows of several round trips, in order."""
+    if len(parts) == 1:
+        return parts[0]
+    failures = np.hstack(
+        [np.zeros(it.times.shape, np.uint8) if it.failures is None else it.failures for it in parts]
+    )
+    values, times = concatenate([it.values for it in parts]), np.hstack([it.times for it in parts])
+    return Rows(values, times, failures if failures.any() else None)
 
 
 class LargeReadLimit:

@@ -12,13 +12,15 @@ from functools import lru_cache
 from pathlib import Path
 
 import msgspec
+import numpy as np
 from feast.infra.online_stores.sqlite import SqliteOnlineStore, _quote_id
 from feast.repo_config import RepoConfig
 
+from failsoft.core.outcomes import ERROR
 from failsoft.core.schema import Ids, Schema
 from failsoft.files.reloading import file_version
 from failsoft.store.keys import EntityKeys
-from failsoft.store.protos import CORRUPT, cells_from
+from failsoft.store.protos import Serialized, decode_each, decode_rows
 from failsoft.store.reader import Rows
 from failsoft.store.threaded_reader import ThreadedReader
 
@@ -26,12 +28,12 @@ from failsoft.store.threaded_reader import ThreadedReader
 # it back hundreds of times would outlast the deadline.
 _CELLS = """
     SELECT json_group_array(json_array(
-        wanted.column1, feature_name, hex(value), CAST(event_ts AS TEXT)
+        wanted.column1, feature_name, hex(value), COALESCE(CAST(event_ts AS TEXT), '')
     ))
     FROM {wanted} AS wanted CROSS JOIN {table} ON entity_key = wanted.column2
 """
 _LOCKED_SECONDS, _STEP_SECONDS = 5, 0.003
-_decode = msgspec.json.Decoder(list[tuple[int, str, str, str | None]]).decode
+_decode = msgspec.json.Decoder(list[tuple[int, str, str, str]]).decode
 
 
 class SqliteReader(ThreadedReader):
@@ -70,11 +72,17 @@ class _SqliteDriver:
         count = len(ids[0])
         keys = [key for each, _ in self._groups for key in each.of(ids, slice(0, count))]
         by_view = self._select(_statement(self._tables, count), keys)
-        rows = Rows.blank(self._schema, count)
         positions = [position for _, views in self._groups for position in views]
-        for position, cells in zip(positions, by_view, strict=True):
-            self._decode_view(position, cells, count, rows)
-        return rows
+        times = np.empty((len(positions), count))
+        failures = np.zeros(times.shape, np.uint8)
+        columns: list[Serialized] = []
+        for position, cells in sorted(zip(positions, by_view, strict=True)):
+            fields, written = _by_feature(cells, count)
+            columns += [fields[it.feast_name] for it in self._schema.views[position].features]
+            times[position], corrupt = decode_each(_seconds, written)
+            if corrupt:
+                failures[position, corrupt] = ERROR
+        return decode_rows(self._schema, columns, times, failures)
 
     def _select(self, statement: str, keys: list[bytes]) -> tuple[str, ...]:
         """Wait for a writer in short steps. SQLite's own steps grow to half of the deadline."""
@@ -88,25 +96,26 @@ class _SqliteDriver:
             else:
                 return tuple(row)
 
-    def _decode_view(self, position: int, cells: str, count: int, into: Rows) -> None:
-        view = self._schema.views[position]
-        fields: dict[str, list[bytes | None]] = defaultdict(lambda: [None] * count)
-        times = [math.nan] * count
-        for row, name, value, written in _decode(cells):
-            fields[name][row] = bytes.fromhex(value)
-            # The newest, since a feature that has left the view keeps its last row for ever.
-            if not times[row] >= (seconds := _seconds(written)):
-                times[row] = seconds
-        into.times[position] = times
-        for line, feature in enumerate(view.features, self._schema.spans[position].start):
-            into.values[line] = cells_from(fields[feature.feast_name], feature.type)
-
     def _connection(self) -> sqlite3.Connection:
         if (version := file_version(self._file)) != self._opened_at:
             self.close()
         if not self._database:
             self._database, self._opened_at = connect(self._config, _STEP_SECONDS), version
         return self._database
+
+
+def _by_feature(cells: str, count: int) -> tuple[dict[str, list[bytes | None]], list[str | None]]:
+    """One view's values by feature, and each row's event time as it is written."""
+    fields: dict[str, list[bytes | None]] = defaultdict(lambda: [None] * count)
+    times: list[str | None] = [None] * count
+    for row, name, value, written in _decode(cells):
+        fields[name][row] = bytes.fromhex(value)
+        # The newest, since a feature that has left the view keeps its last row for ever.
+        if (seen := times[row]) != written and (
+            seen is None or (len(written), written) > (len(seen), seen)
+        ):
+            times[row] = written
+    return fields, times
 
 
 def connect(config: RepoConfig, timeout: float = _LOCKED_SECONDS) -> sqlite3.Connection:
@@ -140,6 +149,6 @@ def _statement(tables_by_group: tuple[tuple[str, ...], ...], count: int) -> str:
 def _seconds(written: str | None) -> float:
     """Feast writes a time in UTC as if it were a local one."""
     try:
-        return calendar.timegm(time.localtime(int(written or "")))
-    except ValueError, OverflowError, OSError:
-        return -CORRUPT
+        return math.nan if written is None else calendar.timegm(time.localtime(int(written)))
+    except (OverflowError, OSError) as error:
+        raise ValueError("the time is out of range") from error

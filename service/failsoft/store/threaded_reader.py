@@ -9,7 +9,7 @@ from feast.repo_config import RepoConfig
 from failsoft.core.schema import Ids, Schema
 from failsoft.store.breaker import BreakerConfig, CircuitBreaker
 from failsoft.store.driver_threads import Driver, DriverThreads
-from failsoft.store.reader import LargeReadLimit, Rows
+from failsoft.store.reader import LargeReadLimit, Rows, join_rows
 
 _CELLS_PER_CALL = 600
 """A driver spends up to 20 microseconds on a cell, and that counts against the deadline."""
@@ -39,18 +39,15 @@ class ThreadedReader(ABC):
         self._threads.close()
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
-        count = len(ids[0])
-        rows = Rows.blank(self._schema, count)
+        count, chunks = len(ids[0]), []
         for start in range(0, count, self._chunk_rows):
-            chunk = slice(start, start + self._chunk_rows)
-            round_trip = partial(self._threads.read, [column[chunk] for column in ids])
+            chunk = [column[start : start + self._chunk_rows] for column in ids]
             async with self._limit.for_rows(count):
-                answer = await self._breaker.call(round_trip, arrived)
-            if isinstance(answer, int):
-                rows.fail(slice(None), chunk, answer)
-            else:
-                rows.values[:, chunk], rows.times[:, chunk] = answer.values, answer.times
-        return rows
+                rows = await self._breaker.call(partial(self._threads.read, chunk), arrived)
+            if isinstance(rows, int):
+                rows = Rows.failed(self._schema, len(chunk[0]), rows)
+            chunks.append(rows)
+        return join_rows(chunks)
 
     @abstractmethod
     def _new_driver(self) -> Driver:

@@ -20,6 +20,11 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     kind: Literal["shop", "demo", "adopted"]
     as_of: datetime | None = None
 
+    @property
+    def owns_store(self) -> bool:
+        """Whether failsoft writes the online store, so that `forget` covers it too."""
+        return self.kind != "adopted"
+
 
 class Workspace:
     def __init__(self, root: Path) -> None:

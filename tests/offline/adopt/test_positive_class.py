@@ -91,7 +91,7 @@ def test_the_flag_sets_the_class_of_served_reduced_and_ranked_scores(owner):
 )
 def test_compiled_code_scores_the_first_class(owner, model):
     manifest = owner.adopt(fitted(model), positive_class="fraud").manifest
-    predictor = Predictor(model, manifest)
+    predictor = Predictor.of(model, manifest)
     assert predictor.is_compiled
     expected = model.predict_proba(NUMBERS)[:, 0]
     assert predictor.predict(values_of(manifest.schema, FRAUD)) == pytest.approx(expected)

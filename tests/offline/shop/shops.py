@@ -42,7 +42,8 @@ def online(shop, ids):
 def in_snapshot(shop, ids):
     snapshot = Snapshot(shop.workspace.snapshot_file)
     schema = snapshot.header.schema
-    values, times = snapshot.read(schema, [list(ids)])
+    held = snapshot.read(schema, [list(ids)])
+    values, times = held.values.numbers, held.times
     rows = pd.DataFrame(values.T, pd.Index(ids, name=KEY), list(schema.column_index))
     return rows.loc[~pd.isna(times).any(axis=0), list(FEATURES)]
 

@@ -44,7 +44,7 @@ def test_each_lookup_sees_one_write_or_deletion_whole(shop, store_url):
         writing = thread.submit(keep_writing)
         while not writing.done():
             rows = read_store(config, schema, [IDS * 5])
-            seen |= {frozenset(map(str, row)) for row in rows.values.T}
+            seen |= {frozenset(map(str, row)) for row in rows.values.numbers.T}
         writing.result()
     assert len(seen) > 1
     assert {len(values) for values in seen} == {1}

@@ -22,8 +22,9 @@ def chaos_routes(service: Service, access: Access) -> APIRouter:
         access.check_admin(dict(request.headers.raw))
 
     def chaos() -> FaultRegistry:
-        assert service.scorer.chaos, "`require_admin` rejects every request while chaos is off"
-        return service.scorer.chaos
+        registry = service.scorer.resolver.chaos
+        assert registry, "`require_admin` rejects every request while chaos is off"
+        return registry
 
     router = APIRouter(
         prefix="/v1/chaos",

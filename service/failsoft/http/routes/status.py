@@ -6,10 +6,10 @@ from typing import Annotated, Any
 
 import msgspec
 from fastapi import APIRouter, Query, Request, Response
-from starlette.exceptions import HTTPException
 from starlette.staticfiles import StaticFiles
 
 from failsoft.core.cells import json_column
+from failsoft.errors import ForbiddenError
 from failsoft.monitoring.database import RECENT_STEP_SECONDS
 from failsoft.monitoring.empties import hints
 from failsoft.monitoring.periods import Period
@@ -86,7 +86,7 @@ def status_routes(service: Service, access: Access) -> APIRouter:
 
 def _setup(scorer: Scorer) -> dict[str, Any]:
     """Describe the model and the policies. Only a reload changes this."""
-    manifest, schema, plans = scorer.runner.manifest, scorer.schema, scorer.plans
+    manifest, schema, plans = scorer.runner.manifest, scorer.schema, scorer.policies
     typical = manifest.typical_row if schema.request_inputs else {}
     return {
         "keys": [key.name for key in schema.keys],
@@ -107,12 +107,12 @@ def _setup(scorer: Scorer) -> dict[str, Any]:
             for each in schema.request_inputs
         ],
         "model_created": manifest.created,
-        "as_of": scorer.as_of,
-        "chaos": scorer.chaos is not None,
+        "as_of": scorer.resolver.as_of,
+        "chaos": scorer.resolver.chaos is not None,
         "default_policy": plans.default_name,
         "policies": [
             {"name": name, "steps": manifest.auto}
-            | plans.policies[name].model_dump(exclude_defaults=True)
+            | plans.definitions[name].model_dump(exclude_defaults=True)
             for name in plans.usable
         ],
     }
@@ -122,6 +122,7 @@ def _faults(scorer: Scorer, access: Access, request: Request) -> list[dict[str, 
     """List the active faults, or return None if the caller may not use `/v1/chaos`."""
     try:
         access.check_admin(dict(request.headers.raw))
-    except HTTPException:
+    except ForbiddenError:
         return None
-    return [fault.without_ids() for fault in scorer.chaos.active()] if scorer.chaos else None
+    chaos = scorer.resolver.chaos
+    return [fault.without_ids() for fault in chaos.active()] if chaos else None

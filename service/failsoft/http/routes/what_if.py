@@ -12,7 +12,7 @@ from failsoft.core.schema import Schema
 from failsoft.errors import RequestError
 from failsoft.http.bodies import read_body
 from failsoft.runtime.requests import Parser
-from failsoft.runtime.results import Results
+from failsoft.runtime.results import ResultBuilder
 from failsoft.runtime.service import Service
 from failsoft.scoring.counters import Counters
 
@@ -25,13 +25,14 @@ def what_if_routes(service: Service) -> APIRouter:
         """Takes the id fields and `features` of `/v1/score`. It all makes one batch."""
         content = await read_body(request.receive)
         service.batcher.check_room()
-        # Its own tally is thrown away, so that looking at a customer never raises an alert.
+        # Its own counts are thrown away, so that looking at a customer never raises an alert.
         scorer = replace(service.scorer, counters=Counters())
-        parser, results = Parser(scorer, is_batch=False), Results(scorer)
-        body, given, asked = parser.parse(content)
-        if body.policy is not msgspec.UNSET or parser.has_faults(body):
+        parser = Parser(scorer, False, service.settings.allow_overrides)
+        parsed, results = parser.parse(content), ResultBuilder(scorer.runner)
+        if parsed.has_policy or parsed.faults:
             raise RequestError("/v1/try chooses the policies and faults. Use /v1/score for yours.")
-        plans, cases = scorer.plans.usable, _cases(scorer.schema)
+        parsed.explain, asked = True, parsed.request
+        plans, cases = scorer.policies.usable, _cases(scorer.schema)
         answers = await asyncio.gather(
             *(
                 service.batcher.score(
@@ -40,7 +41,7 @@ def what_if_routes(service: Service) -> APIRouter:
                 for plan, (_, faults) in product(plans.values(), cases)
             )
         )
-        each = (results.of(scored, start, given, explain=True)[0] for scored, start in answers)
+        each = (results.results(parsed, scored, start)[0] for scored, start in answers)
         tried = {
             "lost": [views for views, _ in cases],
             "policies": [{"name": name, "results": [next(each) for _ in cases]} for name in plans],

@@ -9,9 +9,9 @@ import asyncio
 from time import monotonic
 from typing import Any, cast
 
-from starlette.responses import Response
 from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
+from failsoft.errors import FailsoftError
 from failsoft.http.bodies import SMALL_BODY_BYTES
 from failsoft.http.routes.scoring import ScoringRoute, as_response
 from failsoft.http.uvicorn.connection import BoundedProtocol
@@ -96,7 +96,7 @@ class FastPathProtocol(BoundedProtocol):
     def _is_idle(self) -> bool:
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
-    def _respond(self, answer: bytes | Response) -> None:
+    def _respond(self, answer: bytes | FailsoftError) -> None:
         if self.transport.is_closing():
             return
         cycle = self._answering

@@ -10,11 +10,12 @@ import numpy as np
 from feast.repo_config import RepoConfig
 from google.protobuf.message import DecodeError
 from google.protobuf.timestamp_pb2 import Timestamp
-from numpy.typing import NDArray
 
+from failsoft.core.columns import Columns
+from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, KeyGroup, Schema
 from failsoft.store.keys import EntityKeys
-from failsoft.store.protos import CORRUPT, DOUBLE_TAG, cells_from
+from failsoft.store.protos import Serialized, as_doubles, decode_each, decode_rows
 from failsoft.store.reader import Rows
 from failsoft.store.redis.naming import event_time_field, feature_field, key_suffix
 from failsoft.store.redis.protocol import pack_command
@@ -30,14 +31,10 @@ class HashLayout:
         views = [schema.views[position] for position in self.views]
         self._entity_keys = EntityKeys(schema, group, config)
         self._project = key_suffix(config)
-        self._cells = [
-            (schema.column_index[feature.name], feature.type)
-            for view in views
-            for feature in view.features
-        ]
-        lines = [line for line, kind in self._cells if kind == "float64"]
-        is_one_run = lines == list(range(self._cells[0][0], self._cells[0][0] + len(self._cells)))
-        self._lines_of_doubles = slice(lines[0], lines[-1] + 1) if is_one_run else None
+        self._columns = [schema.column_index[it.name] for view in views for it in view.features]
+        self._schema = schema
+        is_doubles = all(feature.type == "float64" for feature in schema.stored_columns)
+        self._is_all_doubles = is_doubles and len(schema.key_groups) == 1
         fields = [
             feature_field(view.table, feature.feast_name)
             for view in views
@@ -55,38 +52,63 @@ class HashLayout:
         command = self._command
         return [command % (len(key), key) for key in keys]
 
-    def decode(self, replies: Sequence[Reply], into: Rows, rows: slice) -> None:
-        cells = list(chain.from_iterable(replies))
-        width = len(self.blank_reply)
-        for view in reversed(self.views):  # The times come last, and are taken off one by one.
-            into.times[view, rows] = list(map(_seconds, cells[width - 1 :: width]))
-            del cells[width - 1 :: width]
-            width -= 1
-        if self._lines_of_doubles and (doubles := _as_doubles(cells, width)) is not None:
-            into.values[self._lines_of_doubles, rows] = doubles
-            return
-        for place, (line, kind) in enumerate(self._cells):
-            into.values[line, rows] = cells_from(cells[place::width], kind)
+    def decode_healthy(self, replies: list[Any]) -> Rows | None:
+        """A quick way for the usual case: one hash, only doubles, and no null. Else None."""
+        if not self._is_all_doubles or set(map(type, replies)) != {list}:
+            return None
+        cells, width = list(chain.from_iterable(replies)), len(self.blank_reply)
+        times = np.empty((len(self.views), len(replies)))
+        try:
+            for view in reversed(self.views):  # The times come last, and are taken off one by one.
+                times[view] = list(map(_seconds, cells[width - 1 :: width]))
+                del cells[width - 1 :: width]
+                width -= 1
+        except DecodeError:
+            return None
+        numbers = as_doubles(cells, width)
+        if numbers is None:
+            return None
+        return Rows(Columns(self._schema.stored_columns, numbers), times)
+
+    def split(self, replies: list[Any]) -> tuple[dict[int, Serialized], dict[int, Serialized]]:
+        """The replies' values by column, and their event times by view."""
+        whole = (reply if isinstance(reply, list) else self.blank_reply for reply in replies)
+        fields, count = list(zip(*whole, strict=True)), len(self._columns)
+        return (
+            dict(zip(self._columns, fields[:count], strict=True)),
+            dict(zip(self.views, fields[count:], strict=True)),
+        )
 
 
-def _as_doubles(cells: list[Any], width: int) -> NDArray[np.float64] | None:
-    """All cells at once, one line per field, if each is a double: a tag and eight bytes."""
-    if not all(cells):
-        return None
-    # A cell of another length would move the tags and separators out of their places.
-    joined, count = b"\0".join(cells), len(cells)
-    in_place = joined[::10] == DOUBLE_TAG * count and joined[9::10] == bytes(count - 1)
-    if not in_place or len(joined) != 10 * count - 1:
-        return None
-    return np.ndarray((width, count // width), "<f8", joined, 1, (10, 10 * width))
+def decode_replies(schema: Schema, layouts: Sequence[HashLayout], replies: list[Any]) -> Rows:
+    """Takes each layout's replies in turn: a list of fields, an outcome or an exception each."""
+    if rows := layouts[0].decode_healthy(replies):
+        return rows
+    count = len(replies) // len(layouts)
+    times = np.empty((len(schema.views), count))
+    failures = np.zeros(times.shape, np.uint8)
+    columns: dict[int, Serialized] = {}
+    for position, layout in enumerate(layouts):
+        own = replies[position * count : (position + 1) * count]
+        if set(map(type, own)) != {list}:
+            failures[layout.views] = list(map(_failure_in, own))
+        values, raw_times = layout.split(own)
+        columns |= values
+        for view, raw in raw_times.items():
+            times[view], corrupt = decode_each(_seconds, raw)
+            failures[view, corrupt] = ERROR
+    return decode_rows(schema, [columns[column] for column in sorted(columns)], times, failures)
+
+
+def _failure_in(reply: object) -> int:
+    if isinstance(reply, list):
+        return OK
+    return reply if isinstance(reply, int) else ERROR
 
 
 @lru_cache(maxsize=1024)
 def _seconds(raw: bytes | None) -> float:
     if raw is None:
         return math.nan
-    try:
-        time = Timestamp.FromString(raw)
-    except DecodeError:
-        return -CORRUPT
+    time = Timestamp.FromString(raw)
     return float(time.seconds + time.nanos / 1e9)

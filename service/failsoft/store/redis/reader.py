@@ -2,19 +2,17 @@
 
 import asyncio
 from collections.abc import Sequence
-from typing import Any
 
 from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig, RedisType
 from feast.repo_config import RepoConfig
 
-from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, Schema
 from failsoft.errors import SettingsError
 from failsoft.store.breaker import BreakerConfig, CircuitBreaker
-from failsoft.store.reader import LargeReadLimit, Rows
+from failsoft.store.reader import LargeReadLimit, Rows, join_rows
 from failsoft.store.redis.cluster import Cluster
 from failsoft.store.redis.connection import RedisConnection, name_of
-from failsoft.store.redis.layout import HashLayout
+from failsoft.store.redis.layout import HashLayout, decode_replies
 from failsoft.store.redis.node import Node
 from failsoft.store.redis.sentinel import SentinelPrimary
 
@@ -44,53 +42,35 @@ class RedisReader:
         await self._servers.close()
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
-        count = len(ids[0])
-        rows = Rows.blank(self._schema, count)
-        if isinstance(self._servers, Node) and (
-            refusal := self._servers.breaker.fail_fast(arrived)
-        ):
-            rows.fail(slice(None), slice(None), refusal)  # No need to spell out the keys.
-            return rows
+        count, servers = len(ids[0]), self._servers
+        if isinstance(servers, Node) and (outcome := servers.breaker.fail_fast(arrived)):
+            return Rows.failed(self._schema, count, outcome)  # No need to build the keys.
+        if count <= self._chunk_rows:
+            return await self._read_chunk(ids, 0, arrived)
         starts = range(0, count, self._chunk_rows)
-        if len(starts) <= 2:
-            await self._read_chunks(ids, starts, rows, arrived)
-        else:  # Two take turns, so that one prepares or decodes while Redis works for the other.
-            await asyncio.gather(
-                self._read_chunks(ids, starts[::2], rows, arrived),
-                self._read_chunks(ids, starts[1::2], rows, arrived),
-            )
-        return rows
+        unread, chunks = iter(starts), {}
 
-    async def _read_chunks(self, ids: Ids, starts: range, rows: Rows, arrived: float) -> None:
-        for start in starts:
-            chunk = slice(start, min(start + self._chunk_rows, len(ids[0])))
-            keys: list[bytes] = []
-            commands: list[bytes] = []
-            for layout in self._layouts:
-                own = layout.keys(ids, chunk)
-                keys += own
-                commands += layout.commands(own)
-            async with self._limit.for_rows(len(ids[0])):
-                replies = await self._servers.fetch(keys, commands, arrived)
-            if isinstance(replies, int):
-                rows.fail(slice(None), chunk, replies)
-                continue
-            size = chunk.stop - start
-            for position, layout in enumerate(self._layouts):
-                _decode(layout, replies[position * size : (position + 1) * size], rows, chunk)
+        async def read_chunks() -> None:
+            for start in unread:
+                chunks[start] = await self._read_chunk(ids, start, arrived)
 
+        # Two take turns, so that one prepares or decodes while Redis works for the other.
+        await asyncio.gather(read_chunks(), read_chunks())
+        return join_rows([chunks[start] for start in starts])
 
-def _decode(layout: HashLayout, replies: list[Any], rows: Rows, chunk: slice) -> None:
-    if set(map(type, replies)) != {list}:
-        rows.fail(layout.views, chunk, [_failure_in(reply) for reply in replies])
-        replies = [reply if isinstance(reply, list) else layout.blank_reply for reply in replies]
-    layout.decode(replies, rows, chunk)
-
-
-def _failure_in(reply: object) -> int:
-    if isinstance(reply, list):
-        return OK
-    return reply if isinstance(reply, int) else ERROR
+    async def _read_chunk(self, ids: Ids, start: int, arrived: float) -> Rows:
+        chunk = slice(start, min(start + self._chunk_rows, len(ids[0])))
+        keys: list[bytes] = []
+        commands: list[bytes] = []
+        for layout in self._layouts:
+            own = layout.keys(ids, chunk)
+            keys += own
+            commands += layout.commands(own)
+        async with self._limit.for_rows(len(ids[0])):
+            replies = await self._servers.fetch(keys, commands, arrived)
+        if isinstance(replies, int):
+            return Rows.failed(self._schema, chunk.stop - start, replies)
+        return decode_replies(self._schema, self._layouts, replies)
 
 
 def _servers(

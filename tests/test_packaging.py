@@ -1,10 +1,66 @@
+import ast
 import subprocess
 import sys
 import tarfile
+import tomllib
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
 ROOT = Path(__file__).parents[1]
+CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text())
+PACKAGES = [
+    ROOT / each for each in CONFIG["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+]
+REQUIREMENTS = {
+    canonicalize_name(requirement.name): requirement
+    for requirement in map(
+        Requirement,
+        CONFIG["project"]["dependencies"] + CONFIG["project"]["optional-dependencies"]["cluster"],
+    )
+}
+
+
+def imported_names():
+    """Yield the dotted name of everything that the wheel's code imports from a library."""
+    not_libraries = {*sys.stdlib_module_names, *(package.name for package in PACKAGES)}
+    for package in PACKAGES:
+        for path in package.rglob("*.py", recurse_symlinks=True):
+            for node in ast.walk(ast.parse(path.read_text())):
+                if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0):
+                    prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+                    names = (prefix + alias.name for alias in node.names)
+                    yield from (name for name in names if name.split(".")[0] not in not_libraries)
+
+
+def distributions(names):
+    providers = packages_distributions()
+    return {canonicalize_name(each) for name in names for each in providers[name.split(".")[0]]}
+
+
+def test_the_declared_dependencies_are_the_imported_ones():
+    assert distributions(imported_names()) == REQUIREMENTS.keys() - {"tabulate"}  # For pandas.
+
+
+def test_a_library_whose_private_names_are_imported_has_an_upper_bound():
+    private = distributions(name for name in imported_names() if "._" in name)
+    bounded = {
+        name
+        for name, requirement in REQUIREMENTS.items()
+        if any(each.operator == "<" for each in requirement.specifier)
+    }
+    assert private <= bounded
+
+
+def test_the_pinned_versions_meet_the_declared_ones():
+    pins = map(Requirement, (ROOT / "constraints.txt").read_text().splitlines())
+    versions = {pin.name: next(iter(pin.specifier)).version for pin in pins}
+    assert [
+        name for name, each in REQUIREMENTS.items() if versions[name] not in each.specifier
+    ] == []
 
 
 def built(target, source, out):
@@ -19,7 +75,7 @@ def test_a_wheel_from_the_source_archive_has_the_files_that_are_not_code(tmp_pat
     with zipfile.ZipFile(built("wheel", next((tmp_path / "source").iterdir()), tmp_path)) as wheel:
         names = set(wheel.namelist())
     assert names >= {
-        "failsoft/settings.toml",
+        "failsoft/workspace/settings.toml",
         "failsoft/http/static/index.html",
         "failsoft/http/static/uplot/LICENSE",
         "failsoft_offline/feature_repo/definitions.py",

@@ -1,15 +1,18 @@
-"""Loading a joblib file, or saying why it does not load here."""
+"""Loads a joblib file, or says why it does not load here."""
 
+import bz2
+import gzip
 import io
+import lzma
 import re
 import warnings
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import joblib
 import sklearn
-from joblib.compressor import _COMPRESSORS
 from sklearn.exceptions import InconsistentVersionWarning
 
 from failsoft.errors import ModelError
@@ -19,17 +22,20 @@ _PICKLED_VERSION = re.compile(rb"_sklearn_version.{1,12}?(\d\.\d+\.\d+)", re.DOT
 
 
 def unpickle(content: bytes, path: Path) -> Any:
-    """Load a joblib file's content, refusing what another scikit-learn version saved."""
+    """Load a joblib file's content, and raise ModelError if that fails.
+
+    A file that another version of scikit-learn saved is refused. `path` is only for the message.
+    """
     allow_user_code()
     try:
         with warnings.catch_warnings(action="error", category=InconsistentVersionWarning):
             return joblib.load(io.BytesIO(content))
     except Exception as cause:  # Unpickling runs the file's own code, which may raise anything.
-        raise ModelError(f"{path} {_why_not(content, cause)}") from cause
+        raise ModelError(f"{path} {_explain_failure(content, cause)}") from cause
 
 
-def _why_not(content: bytes, cause: Exception) -> str:
-    saved = getattr(cause, "original_sklearn_version", None) or _saved_by(content)
+def _explain_failure(content: bytes, cause: Exception) -> str:
+    saved = getattr(cause, "original_sklearn_version", None) or _saved_version(content)
     if saved and saved != sklearn.__version__:
         return (
             f"was saved by scikit-learn {saved}, and this is {sklearn.__version__}. "
@@ -48,11 +54,10 @@ def _why_not(content: bytes, cause: Exception) -> str:
     return f"is not a joblib file that loads: {cause!r}."
 
 
-def _saved_by(content: bytes) -> str | None:
-    """A class that has moved ends the loading before any estimator can tell its version."""
-    for compressor in _COMPRESSORS.values():
-        if content.startswith(compressor.prefix):
-            with suppress(Exception):  # Each has its own error for a damaged file.
-                content = compressor.decompressor_file(io.BytesIO(content)).read()
+def _saved_version(content: bytes) -> str | None:
+    """Find scikit-learn's version in the bytes, as loading may fail before it gets that far."""
+    for compression in (zlib, gzip, bz2, lzma):  # Those that joblib offers without a plug-in.
+        with suppress(Exception):  # Each has its own error for another format.
+            content = compression.decompress(content)
     found = _PICKLED_VERSION.search(content)
     return found[1].decode() if found else None

@@ -17,7 +17,7 @@ from failsoft.model.manifest import Model
 from failsoft_offline.adopt.inputs import missing_sources
 from failsoft_offline.adopt.pipelines import classes_of
 from failsoft_offline.tabular.errors import TableError
-from failsoft_offline.tabular.named_columns import Cells, Spellings, read_cells
+from failsoft_offline.tabular.named_columns import Cells, HeaderChoices, read_cells
 from failsoft_offline.tabular.options import TableOptions
 from failsoft_offline.tabular.parsing import Parser
 
@@ -58,7 +58,7 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
     return labelled.spelled_like({**known, **model.manifest.categories})
 
 
-def headers_for(schema: Schema, label: str) -> Spellings:
+def headers_for(schema: Schema, label: str) -> HeaderChoices:
     """List each column's accepted headers: the model's name, and Feast's short and full names."""
     names = [label, *(key.name for key in schema.keys), *(it.name for it in schema.model_columns)]
     headers = {name: [name] for name in names}

@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 
 BLANKS = ("", "-", "null", "none", "nan", "nat", "n/a", "#n/a", "<na>", "\\n")
 
-_SUSPECT = r"[^ -~]|^[ =']|^--|  | $|\.0+$|e0$"
+_NEEDS_NORMALIZING = r"[^ -~]|^[ =']|^--|  | $|\.0+$|e0$"
 _INVISIBLE = re.compile(r"[\x00-\x08\x0e-\x1f\u200b\u200e\u200f\ufeff]")
 _WRAPPED = re.compile(r"""="(.*)"|'(\d+)|(\d+)\.0+|(\d+\.\d+)e0""")
 _MINUTES = (
@@ -16,17 +16,17 @@ _MINUTES = (
 )
 
 
-def tidied(column: pa.Array) -> pa.Array:
-    """Ids, names and statuses in one spelling each, with null for a blank."""
+def normalized(column: pa.Array) -> pa.Array:
+    """Normalize the spaces, Unicode and spreadsheet quoting of each cell. A blank becomes null."""
     encoded = column.dictionary_encode()
     texts = encoded.dictionary
     blank = pc.is_in(pc.ascii_lower(texts), pa.array(BLANKS))
-    suspect = pc.or_(blank, pc.match_substring_regex(texts, _SUSPECT))
-    tidy = pa.array([_tidy(text) for text in texts.filter(suspect).to_pylist()], pa.string())
-    return pc.replace_with_mask(texts, suspect, tidy).take(encoded.indices)
+    suspect = pc.or_(blank, pc.match_substring_regex(texts, _NEEDS_NORMALIZING))
+    fixed = pa.array([_normalize(text) for text in texts.filter(suspect).to_pylist()], pa.string())
+    return pc.replace_with_mask(texts, suspect, fixed).take(encoded.indices)
 
 
-def _tidy(text: str) -> str | None:
+def _normalize(text: str) -> str | None:
     text = " ".join(_INVISIBLE.sub("", unicodedata.normalize("NFC", text)).split())
     if wrapped := _WRAPPED.fullmatch(text):
         text = "".join(wrapped.groups(""))
@@ -46,9 +46,9 @@ def with_clock(dates: pa.Array, clocks: pa.Array) -> pa.Array:
 
 
 def hours_and_minutes(times: pa.Array) -> tuple[pa.Array, pa.Array]:
-    """`5 Jan 2024 3:15:20 PM` is `5 Jan 2024 3:00 PM` and `:15:20`.
+    """Split `5 Jan 2024 3:15:20 PM` into `5 Jan 2024 3:00 PM` and `:15:20`.
 
-    Even a large export has few distinct hours, and each then needs parsing only once.
+    Even a large table has few distinct hours, and each then needs parsing only once.
     """
     encoded = times.dictionary_encode()
     hour, minutes, suffix = pc.extract_regex(encoded.dictionary, _MINUTES).flatten()

@@ -1,4 +1,4 @@
-"""A user's file of rows, as the columns that were asked for."""
+"""Reads named columns from a user's file into a DataFrame."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,10 +10,11 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from failsoft_offline.tabular.cells import trimmed
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Table, TableReader
 
-Spellings = Mapping[str, Sequence[str]]
+HeaderChoices = Mapping[str, Sequence[str]]
 """For each column's name, the headers that may stand for it, best first."""
 
 
@@ -25,13 +26,16 @@ class Cells:
     """Indexed by row number. Cells are text, unless the file is Parquet."""
 
     def place(self, column: str, text: object) -> str:
-        """Where a cell first stands, and what it says."""
+        """Describe the first cell with this text, for an error message."""
         row = self.columns.index[self.columns[column] == text][0]
         return f"{self.name}, row {row}, {column}: {str(text)[:60]!r}"
 
 
-def read_cells(path: Path, wanted: Spellings, encoding: str | None = None) -> Cells:
-    """Those of the wanted columns that the file has. Of several sheets, the one with most."""
+def read_cells(path: Path, wanted: HeaderChoices, encoding: str | None = None) -> Cells:
+    """Read those wanted columns that the file has, from the sheet that has most of them.
+
+    Raises TableError if the file is unreadable, or if two sheets or headers fit equally well.
+    """
     if _is_parquet(path):
         return _parquet_cells(path, wanted)
     with TemporaryDirectory(prefix="failsoft-") as scratch:
@@ -55,8 +59,8 @@ def _is_parquet(path: Path) -> bool:
     return True
 
 
-def _parquet_cells(path: Path, wanted: Spellings) -> Cells:
-    """As text, bytes would be lost, and so would the difference between "" and a null."""
+def _parquet_cells(path: Path, wanted: HeaderChoices) -> Cells:
+    """Keep the stored types. As text, bytes would be lost, and "" would be a null."""
     headers = pq.read_schema(path).names
     found = _find_once(path.name, headers, wanted)
     table = pq.read_table(path, columns=[headers[at] for at in found.values()])
@@ -66,36 +70,32 @@ def _parquet_cells(path: Path, wanted: Spellings) -> Cells:
     return Cells(path.name, frame.astype(dict.fromkeys(categories, object)))
 
 
-def _text_cells(table: Table, wanted: Spellings) -> Cells:
+def _text_cells(table: Table, wanted: HeaderChoices) -> Cells:
     found = _find_once(table.name, table.headers, wanted)
     batches = [
-        pa.table(batch.columns, names=list(found))
+        pa.table(list(map(trimmed, batch.columns)), names=list(found))
         .to_pandas()
         .set_axis(pd.RangeIndex(len(batch.columns[0])) + batch.first_row)
         for batch in (table.read(list(found.values())) if found else ())
     ]
     frame = pd.concat(batches) if batches else pd.DataFrame(columns=list(found))
-    for name in frame:
-        codes, texts = pd.factorize(frame[name], use_na_sentinel=False)
-        trimmed = pd.Series(texts, dtype=object).str.strip()
-        frame[name] = trimmed.where(trimmed != "", None).to_numpy()[codes]
     return Cells(table.name, frame.dropna(how="all"))
 
 
-def _find(headers: Sequence[str], wanted: Spellings) -> dict[str, list[int]]:
+def _find(headers: Sequence[str], wanted: HeaderChoices) -> dict[str, list[int]]:
     """The positions of each column. Case and punctuation count only if a header is exact."""
-    exact = {spelling for spellings in wanted.values() for spelling in spellings}
-    loose = [None if header in exact else _loosely(header) for header in headers]
+    exact = {alias for aliases in wanted.values() for alias in aliases}
+    loose = [None if header in exact else _letters_and_digits(header) for header in headers]
     found = {}
-    for name, spellings in wanted.items():
-        choices = [_where(headers, each) for each in spellings]
-        choices += [_where(loose, _loosely(each)) for each in spellings]
+    for name, aliases in wanted.items():
+        choices = [_where(headers, each) for each in aliases]
+        choices += [_where(loose, _letters_and_digits(each)) for each in aliases]
         if positions := next(filter(None, choices), None):
             found[name] = positions
     return found
 
 
-def _find_once(file: str, headers: Sequence[str], wanted: Spellings) -> dict[str, int]:
+def _find_once(file: str, headers: Sequence[str], wanted: HeaderChoices) -> dict[str, int]:
     found = _find(headers, wanted)
     for name, positions in found.items():
         if len(positions) > 1:
@@ -103,9 +103,9 @@ def _find_once(file: str, headers: Sequence[str], wanted: Spellings) -> dict[str
     return {name: positions[0] for name, positions in found.items()}
 
 
-def _where(headers: Iterable[str | None], spelling: str) -> list[int]:
-    return [at for at, header in enumerate(headers) if header == spelling]
+def _where(headers: Iterable[str | None], alias: str) -> list[int]:
+    return [at for at, header in enumerate(headers) if header == alias]
 
 
-def _loosely(header: str) -> str:
+def _letters_and_digits(header: str) -> str:
     return re.sub(r"[\W_]+", "", header.casefold()) or header

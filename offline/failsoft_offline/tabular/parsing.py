@@ -17,14 +17,14 @@ from failsoft.core.cells import cells_of, pandas_column
 from failsoft.core.schema import Feature, FeatureType
 from failsoft_offline.tabular.cells import BLANKS
 from failsoft_offline.tabular.errors import TableError
+from failsoft_offline.tabular.formats import infer_date_order, infer_decimal
 from failsoft_offline.tabular.named_columns import Cells
 from failsoft_offline.tabular.numbers import MARKS, read_number
 from failsoft_offline.tabular.options import TableOptions
-from failsoft_offline.tabular.spellings import settle_date_order, settle_decimal
 from failsoft_offline.tabular.times import ORDERS, read_time
 
 _NULLS = frozenset((*BLANKS, "na"))
-_TRUTHS = {
+_BOOLEANS = {
     **dict.fromkeys(("true", "t", "yes", "y"), True),
     **dict.fromkeys(("false", "f", "no", "n"), False),
 }
@@ -36,18 +36,18 @@ _MAY_BE_THOUSANDS = r"-?[1-9]\d{0,2}\.\d{3}"
 class Parser:
     cells: Cells
     numeric: Collection[str]
-    """The columns whose numbers settle the decimal mark for the whole file."""
+    """The columns whose numbers decide the decimal mark for the whole file."""
     options: TableOptions
 
     def column(self, feature: Feature) -> Any:
-        """In the dtype that the pipeline is given."""
+        """Parse a column into the dtype that the pipeline is given, or raise TableError."""
         name, values = feature.name, self.cells.columns[feature.name]
         if _is_text(values) and feature.is_number:
             values = self._numbers(name)
         elif _is_text(values) and feature.type == "timestamp":
             values = self._times(name)
         elif _is_text(values) and feature.type == "bool":
-            values = self._translate(name, _truth, "true or false")
+            values = self._translate(name, _boolean, "true or false")
         elif _is_text(values) and feature.type == "bytes":
             values = values.str.encode("utf-8")
         try:
@@ -62,7 +62,7 @@ class Parser:
             ) from cause
 
     def classes(self, name: str, classes: Sequence[Any]) -> pd.Series[Any]:
-        """Each cell as the class that it spells."""
+        """Map each cell of a column to one of `classes`, or raise TableError."""
         listed = ", ".join(map(str, classes[:10]))
         return self._translate(
             name, partial(class_named, classes), f"one of the pipeline's classes ({listed})"
@@ -86,7 +86,7 @@ class Parser:
                 return pd.to_datetime(texts, format="ISO8601", utc=True)
         read, locate = partial(read_time, zone=UTC), partial(self.cells.place, name)
         distinct = texts.dropna().unique().tolist()
-        order = self.options.date_order or settle_date_order(distinct, None, read, locate)
+        order = self.options.date_order or infer_date_order(distinct, None, read, locate)
         return self._translate(
             name, lambda text: read(text)[ORDERS.index(order or "dmy")], "a time"
         )
@@ -101,7 +101,7 @@ class Parser:
 
     @cached_property
     def _plain(self) -> dict[str, pd.Series[Any] | None]:
-        """Numbers as Python writes them need no reading one by one."""
+        """The columns that Arrow can cast to numbers, which is faster than parsing each cell."""
         columns = {name: self.cells.columns[name] for name in self.numeric}
         return {name: _plain_numbers(texts) for name, texts in columns.items() if _is_text(texts)}
 
@@ -112,18 +112,18 @@ class Parser:
             texts = self.cells.columns[name].dropna()
             if plain is not None:
                 texts = texts[texts.str.contains(".", regex=False)]
-                telling = (text for text in texts if not re.fullmatch(_MAY_BE_THOUSANDS, text))
-                texts = pd.Series([next(telling, None), *texts[:1]], dtype=object).dropna()
+                decisive = (text for text in texts if not re.fullmatch(_MAY_BE_THOUSANDS, text))
+                texts = pd.Series([next(decisive, None), *texts[:1]], dtype=object).dropna()
             names |= dict.fromkeys(texts.unique(), name)
 
         def locate(text: str) -> str:
             return self.cells.place(names[text], text)
 
-        return self.options.decimal or settle_decimal(names, None, locate) or "point"
+        return self.options.decimal or infer_decimal(names, None, locate) or "point"
 
 
 def likely_type(values: pd.Series[Any]) -> FeatureType:
-    """Of a column that Feast says nothing about."""
+    """Infer the type of a column that Feast does not define."""
     known = values.dropna()
     if not _is_text(known):
         kinds: dict[str, FeatureType] = {"boolean": "bool", "integer": "int64", "bytes": "bytes"}
@@ -138,7 +138,7 @@ def likely_type(values: pd.Series[Any]) -> FeatureType:
 
 
 def class_named(classes: Sequence[Any], label: object) -> Any:
-    """The class that a label spells, exactly or else by its meaning. None if there is none."""
+    """Return the class with the label's text or else its meaning, or None."""
     exact = (each for each in classes if str(each) == str(label))
     alike = (each for each in classes if _meaning(each) == _meaning(label))
     return next(chain(exact, alike), None)
@@ -159,12 +159,12 @@ def _plain_numbers(texts: pd.Series[Any]) -> pd.Series[Any] | None:
 def _meaning(label: object) -> object:
     """The same for 1, "1.0", "True" and "yes", and for "Gold" and "gold"."""
     text = str(label).casefold()
-    if text in _TRUTHS:
-        return _TRUTHS[text]
+    if text in _BOOLEANS:
+        return _BOOLEANS[text]
     number = read_number(text)
     return next((each for each in number if each is not None), text)
 
 
-def _truth(text: str) -> bool | None:
+def _boolean(text: str) -> bool | None:
     meaning = _meaning(text)
     return bool(meaning) if meaning in (0, 1) else None

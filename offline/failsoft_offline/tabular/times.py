@@ -1,4 +1,4 @@
-"""Dates and times as exports spell them."""
+"""Parses dates and times in the formats that people and programs write."""
 
 import re
 import unicodedata
@@ -35,7 +35,7 @@ _YEARS = range(1970, 9999)
 
 
 def read_time(text: str, zone: tzinfo) -> tuple[datetime | None, ...]:
-    """The moment under each of `ORDERS`, or None where that order cannot have written it."""
+    """Return the time under each of `ORDERS`, or None where that order cannot have written it."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     try:
         if _EPOCH.fullmatch(text):

@@ -24,30 +24,30 @@ _MULTI_LINE_ORDERS = f"""
     WHERE treatment <> 'left out' AND coalesce(amount, 0) >= 0 AND coalesce(quantity, 0) >= 0
     GROUP BY {ORDER_KEY} HAVING count(*) > 1 AND max(amount) > 0
 """
-_ODD_ONES = 0.05
+_MAX_DIFFERING = 0.05
 """The share of orders with differing amounts up to which the rest may still be totals."""
 
 
-def settle_amounts(
+def infer_amounts(
     db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
 ) -> Amounts | None:
-    """None if it makes no difference."""
+    """Infer whether amounts are per line or per order. None if it makes no difference."""
     if not staged.has("amount"):
         return None
-    said = {part.columns.amounts for part in staged.parts}
+    by_header = {part.columns.amounts for part in staged.parts}
     if options.amounts:
         return options.amounts
-    if said == {"line"} or not staged.has("order", "product"):
+    if by_header == {"line"} or not staged.has("order", "product"):
         return None
     found = db.execute(
         f"SELECT finding, count(*), min(line) FROM ({_MULTI_LINE_ORDERS}) GROUP BY finding"
     ).fetchall()
     orders = {finding: count for finding, count, _ in found}
     if not orders:
-        return "order" if said == {"order"} else None
-    if orders.get("differs", 0) > _ODD_ONES * sum(orders.values()):
+        return "order" if by_header == {"order"} else None
+    if orders.get("differs", 0) > _MAX_DIFFERING * sum(orders.values()):
         return "line"
-    if said == {"order"}:
+    if by_header == {"order"}:
         return "order"
     if options.earlier.amounts:
         return options.earlier.amounts
@@ -67,7 +67,7 @@ def settle_amounts(
 
 
 def price_lines(db: duckdb.DuckDBPyConnection, staged: Staged, amounts: Amounts | None) -> None:
-    """`worth` is null where a line that counts has no amount."""
+    """Create the view `priced`. Its `worth` is null where a line that counts has no amount."""
     without_quantity = [
         number for number, part in enumerate(staged.parts) if "quantity" not in part.columns.headers
     ]

@@ -1,4 +1,4 @@
-"""The lines that stop a run, each reported with its row."""
+"""Checks that stop a run at a bad line, and name its row."""
 
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
@@ -21,7 +21,7 @@ _ROUNDED_ID = (
 )
 _NO_DATE = "is not a date like the others. Correct it, or see --date-order."
 _AHEAD = "is more than a day ahead. Correct it, or check --timezone and --date-order."
-_FAULTS = [
+_CELL_CHECKS = [
     ("time", f"time IS NULL AND {_COUNTS}", _NO_DATE),
     ("time", f"time > $latest AND {_COUNTS}", _AHEAD),
     ("refunded", f"refunded = 'infinity' AND {_COUNTS}", _NO_DATE),
@@ -56,18 +56,18 @@ _FAULTS = [
 
 
 def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
-    firsts = ", ".join(f"min(line) FILTER ({condition})" for _, condition, _ in _FAULTS)
+    firsts = ", ".join(f"min(line) FILTER ({condition})" for _, condition, _ in _CELL_CHECKS)
     latest = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1)
     [lines] = db.execute(f"SELECT {firsts} FROM lines", {"latest": latest}).fetchall()
     found = [(line, at) for at, line in enumerate(lines) if line is not None]
     if found:
         line, at = min(found)
-        role, _, complaint = _FAULTS[at]
-        raise _fault(db, staged, line, role, complaint)
+        role, _, complaint = _CELL_CHECKS[at]
+        raise _cell_error(db, staged, line, role, complaint)
 
 
 def check_years(db: duckdb.DuckDBPyConnection, staged: Staged, date_order: DateOrder) -> None:
-    """A spreadsheet that puts the year first turns 11/12/20 into 20 December 2011.
+    """Refuse dates in which a spreadsheet swapped day and year, as 11/12/20 to 2011-12-20.
 
     Such dates lie years before the others, and their day of the month is the others' year.
     """
@@ -83,13 +83,15 @@ def check_years(db: duckdb.DuckDBPyConnection, staged: Staged, date_order: DateO
                 "lies years before most dates, and a spreadsheet may have taken its year for its "
                 f"day. Use the original export, or give --date-order {date_order} if it is right."
             )
-            raise _fault(db, staged, min(lines[day] for day in days[:count]), "time", complaint)
+            raise _cell_error(
+                db, staged, min(lines[day] for day in days[:count]), "time", complaint
+            )
 
 
 def check_currency(
     db: duckdb.DuckDBPyConnection, staged: Staged, earlier: str | None
 ) -> str | None:
-    """The most exact name for the one currency of these lines and of the earlier ones."""
+    """Refuse mixed currencies, here or against `earlier`. Returns the most exact name found."""
     found = db.execute(f"""
         SELECT currency, min(line) FROM lines WHERE currency IS NOT NULL AND {_COUNTS}
         GROUP BY currency ORDER BY 2
@@ -128,10 +130,10 @@ def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
     ).fetchall()
     has_amounts = "amount" in staged.part_of(line).columns.headers
     role = "amount" if has_amounts else "price" if price is None else "quantity"
-    raise _fault(db, staged, line, role, "is not a number. Correct it, or remove the row.")
+    raise _cell_error(db, staged, line, role, "is not a number. Correct it, or remove the row.")
 
 
-def _fault(
+def _cell_error(
     db: duckdb.DuckDBPyConnection, staged: Staged, line: int, role: str, complaint: str
 ) -> TableError:
     column = WRITTEN_TIME if role == "time" else f"""rtrim("{role}", '{UTC_MARK}')"""

@@ -33,7 +33,9 @@ def clean_lines(
 
 
 def _refunds(amounts: Amounts | None) -> str:
-    """The purchase stays beside its return, so a refunded order is worth the same whether or not
+    """Build the query for one return line per refunded order.
+
+    The purchase stays beside its return, so a refunded order is worth the same whether or not
     an earlier export held it as paid. What negative lines have already repaid is not repaid again.
     The return keeps its order's `day`, by which a later copy of the order finds it.
     """

@@ -17,12 +17,12 @@ _LAST_WORD = re.compile(r"[ _(\[]([^ _()\[\]]+)[)\]]?$")
 
 
 def codes(name: str) -> set[str]:
-    """Those that a code or a sign can stand for."""
+    """Return the ISO codes that a code or a sign can stand for."""
     name = name.upper().rstrip(".")
     return set(_CODES.get(name, name).split())
 
 
 def in_header(header: str) -> str | None:
-    """As in `Amount (EUR)`."""
+    """Return the currency that ends a header, as in `Amount (EUR)`."""
     word = _LAST_WORD.search(header)
     return word[1] if word and word[1].upper() in _KNOWN else None

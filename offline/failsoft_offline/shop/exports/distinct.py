@@ -1,4 +1,4 @@
-"""Work in Python on each distinct text of a column, which DuckDB then joins to every line."""
+"""Runs Python once for each distinct text of a column, to make a look-up table in DuckDB."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass

@@ -110,7 +110,7 @@ _UNIT = re.compile(r"[(\[](?!s\)).*[)\]]\s*$|[ _](utc|gmt|usd|eur|gbp)\s*$")
 
 
 def folded(text: str) -> str:
-    """Without case or accents."""
+    """Remove case and accents."""
     letters = unicodedata.normalize("NFKD", text)
     return "".join(filterfalse(unicodedata.combining, letters)).casefold()
 
@@ -121,7 +121,7 @@ def words(text: str) -> str:
 
 
 def spelled(header: str) -> str:
-    """One spelling for `Order #`, `order_number` and `OrderNumber`."""
+    """Normalize a header, so that `Order #`, `order_number` and `OrderNumber` are equal."""
     text = folded(header).replace("#", "number")
     return "".join(filter(str.isalnum, text)) or text.strip()
 
@@ -138,7 +138,7 @@ in that currency too."""
 
 
 def role_and_rank(header: str) -> tuple[str, float] | None:
-    """The lower the rank, the surer. `Amount (USD)` ranks just after `Amount`."""
+    """Look up a header. A lower rank wins, and `Amount (USD)` ranks just after `Amount`."""
     if exact := _RANKS.get(spelled(header)):
         return exact
     bare = _RANKS.get(spelled(_UNIT.sub("", folded(header))))

@@ -14,7 +14,7 @@ CustomerChoice = Literal["guest", "real"]
 
 
 class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What is set here is binding. What is `remembered` yields to what the file shows."""
+    """A value set here is final. A `remembered` one applies unless the file contradicts it."""
 
     columns: dict[str, str] = {}
     """A header for each role. An empty one leaves its role unused."""
@@ -39,7 +39,7 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     """The `to_remember` of the last report."""
 
     def remembering(self, earlier: ExportOptions | None, *, replacing: bool = False) -> Self:
-        """`replacing` says that the earlier lines go, and with them their currency."""
+        """Attach the earlier options. `replacing` drops their currency, with the earlier lines."""
         if earlier and replacing:
             earlier = msgspec.structs.replace(earlier, currency=None)
         return msgspec.structs.replace(self, remembered=earlier)

@@ -9,9 +9,9 @@ from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.staging import Staged
 from failsoft_offline.tabular.errors import TableError
 
-_BUYERS = 5
+_MIN_BUYERS = 5
 """One customer's name or address may change, or be spelled in a few ways, but not this often."""
-_CUSTOMERS = 20
+_MIN_CUSTOMERS = 20
 _TIMES_THE_NEXT = 10
 
 _SUSPECTS = f"""
@@ -22,10 +22,10 @@ _SUSPECTS = f"""
         FROM cells WHERE customer IS NOT NULL GROUP BY ALL
     )
     SELECT written, line, orders, buyers FROM ids
-    WHERE (buyers >= {_BUYERS} AND buyers * 2 > orders)
+    WHERE (buyers >= {_MIN_BUYERS} AND buyers * 2 > orders)
         OR ($addresses AND NOT contains(id, '@') AND if(buyers > 0, buyers, orders) > 1
             AND EXISTS (FROM ids WHERE contains(id, '@')))
-        OR ($is_first_file AND buyers <> 1 AND (SELECT count(*) FROM ids) > {_CUSTOMERS}
+        OR ($is_first_file AND buyers <> 1 AND (SELECT count(*) FROM ids) > {_MIN_CUSTOMERS}
             AND orders > {_TIMES_THE_NEXT} * (SELECT max(orders, 2)[2] FROM ids))
     ORDER BY line
 """

@@ -11,16 +11,15 @@ from failsoft.errors import SettingsError
 from failsoft.files.atomic import replacing
 from failsoft_offline.jobs.progress import progress
 from failsoft_offline.shop.exports import checks
-from failsoft_offline.shop.exports.amounts import price_lines, settle_amounts
+from failsoft_offline.shop.exports.amounts import infer_amounts, price_lines
 from failsoft_offline.shop.exports.clean import clean_lines
 from failsoft_offline.shop.exports.columns import ColumnChooser
+from failsoft_offline.shop.exports.fill_down import fill_down
 from failsoft_offline.shop.exports.headers import spelled
-from failsoft_offline.shop.exports.inheriting import inherit
 from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.placeholders import check_placeholders
-from failsoft_offline.shop.exports.report import ExportReport
+from failsoft_offline.shop.exports.report import ExportReport, summarize
 from failsoft_offline.shop.exports.staging import Staged, stage
-from failsoft_offline.shop.exports.summary import summarize
 from failsoft_offline.shop.exports.values import read_values
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import TableReader
@@ -36,7 +35,7 @@ _ENGINE_SETTINGS = """
 
 
 def read_export(path: Path, options: ExportOptions, destination: Path) -> ExportReport:
-    """Write the export's clean lines to `destination`, or raise and leave it as it was."""
+    """Write the export's clean lines to `destination`, or raise TableError and leave it as is."""
     encoding = options.encoding and _encoding(options.encoding)
     options = msgspec.structs.replace(options, timezone=options.zone.key, encoding=encoding)
     destination.parent.mkdir(parents=True, exist_ok=True)
@@ -69,23 +68,23 @@ def _read(
     )
     guests = [id for id, choice in options.customer_choices.items() if choice == "guest"]
     staged = stage(db, reader.tables(path), chooser, scratch, guests)
-    options = _forgetting_other_layouts(options, staged)
+    options = _reset_if_new_layout(options, staged)
 
     with progress("Cleaning order lines", 4) as advance:
-        inherit(db, staged)
+        fill_down(db, staged)
         advance(1)
         settled = read_values(db, staged, options, scratch)
         checks.check_cells(db, staged)
         check_placeholders(db, staged, options)
         if not options.date_order:
             checks.check_years(db, staged, settled.date_order or "ymd")
-        if not options.earlier.last_used:  # Later, it is a night of guests only.
+        if not options.earlier.last_used:  # Later, the file may hold only guests.
             checks.check_customers(db, staged)
         if (options.earlier.columns | options.columns).get("currency") != "":
             currency = checks.check_currency(db, staged, options.earlier.currency)
             settled = msgspec.structs.replace(settled, currency=currency)
         advance(1)
-        settled = msgspec.structs.replace(settled, amounts=settle_amounts(db, staged, options))
+        settled = msgspec.structs.replace(settled, amounts=infer_amounts(db, staged, options))
         price_lines(db, staged, settled.amounts)
         advance(1)
         with replacing(destination) as draft:
@@ -105,8 +104,8 @@ def _encoding(name: str) -> str:
         ) from cause
 
 
-def _forgetting_other_layouts(options: ExportOptions, staged: Staged) -> ExportOptions:
-    """Other headers mean another system, whose dates and numbers may be spelled its own way."""
+def _reset_if_new_layout(options: ExportOptions, staged: Staged) -> ExportOptions:
+    """Drop the remembered formats if the headers have changed, which means another system."""
     earlier = options.earlier
     headers = staged.parts[0].columns.headers
     if all(spelled(headers[role]) == spelled(name) for role, name in earlier.last_used.items()):

@@ -1,13 +1,14 @@
 """How an export was read, for the user to check."""
 
-from datetime import datetime
-from typing import Literal
+from datetime import UTC, datetime
 
+import duckdb
 import msgspec
 
 from failsoft_offline.shop.exports.options import ExportOptions
-
-Treatment = Literal["purchase", "return", "left out"]
+from failsoft_offline.shop.exports.staging import Staged
+from failsoft_offline.shop.exports.statuses import Treatment
+from failsoft_offline.tabular.tables.encoding import WINDOWS
 
 
 class StatusCount(msgspec.Struct, frozen=True):
@@ -24,7 +25,7 @@ class ExportReport(msgspec.Struct, frozen=True, kw_only=True):
     columns: dict[str, str]
     """The header that was used for each role."""
     lines: int
-    """Lines written, cancelled ones apart. 0 for a night without orders."""
+    """Lines written, cancelled ones apart. 0 for a file without orders."""
     returns: int
     customers: int
     first: datetime | None
@@ -38,6 +39,68 @@ class ExportReport(msgspec.Struct, frozen=True, kw_only=True):
     email_ids: bool
     """Whether ids are e-mail addresses. If so, all of them are case-folded."""
     settled: ExportOptions
-    """The time zone, and each spelling that made a difference to this file."""
+    """The time zone, and each format that made a difference to this file."""
     to_remember: ExportOptions
     """What to pass to `ExportOptions.remembering` for the shop's next file."""
+
+
+def summarize(
+    db: duckdb.DuckDBPyConnection, staged: Staged, settled: ExportOptions
+) -> ExportReport:
+    """Build the report from the views `cells`, `lines` and `clean`."""
+    [(lines, returns, customers, first, last)] = db.execute("""
+        SELECT count(*), count(*) FILTER (is_return), count(DISTINCT customer), min(time), max(time)
+        FROM clean WHERE NOT cancelled
+    """).fetchall()
+    [(without_customer,)] = db.execute(
+        "SELECT (SELECT count(*) FROM cells) - (SELECT count(*) FROM lines)"
+    ).fetchall()
+    statuses = [
+        StatusCount(*row)
+        for row in db.execute("""
+            SELECT min(status), count(*), treatment FROM lines WHERE status IS NOT NULL
+            GROUP BY lower(status), treatment ORDER BY 2 DESC, 1
+        """).fetchall()
+    ]
+    columns: dict[str, str] = {}
+    for part in staged.parts:
+        columns |= part.columns.headers
+    columns.pop("buyer", None)  # It is only used for a check.
+    return ExportReport(
+        parts=[part.name for part in staged.parts],
+        skipped_parts=staged.skipped,
+        columns=columns,
+        lines=lines,
+        returns=returns,
+        customers=customers,
+        first=first and first.replace(tzinfo=UTC).astimezone(settled.zone),
+        last=last and last.replace(tzinfo=UTC).astimezone(settled.zone),
+        statuses=statuses,
+        assumed_sales=staged.assumed_sales,
+        without_customer=without_customer,
+        cancelled=sum(each.lines for each in statuses if each.treatment == "left out"),
+        email_ids=bool(settled.email_ids),
+        settled=msgspec.structs.replace(
+            settled, encoding=staged.parts[0].encoding, remembered=None
+        ),
+        to_remember=_to_remember(settled, staged),
+    )
+
+
+def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
+    earlier = settled.earlier
+    headers = staged.parts[0].columns.headers
+    is_windows = any(part.encoding == WINDOWS for part in staged.parts)
+    return msgspec.structs.replace(
+        settled,
+        columns=earlier.columns | settled.columns,
+        last_used={role: headers[role] for role in ("customer", "time")},
+        date_order=settled.date_order or earlier.date_order,
+        decimal=settled.decimal or earlier.decimal,
+        amounts=settled.amounts or earlier.amounts,
+        currency=settled.currency or earlier.currency,
+        encoding=settled.encoding or earlier.encoding or (WINDOWS if is_windows else None),
+        customers=settled.customer_choices,
+        last_order=headers.get("order", ""),
+        remembered=None,
+    )

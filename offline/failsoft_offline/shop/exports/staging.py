@@ -1,4 +1,4 @@
-"""Copying the columns that matter out of an export, as tidy text that DuckDB can query.
+"""Copying the columns that matter out of an export, as normalized text that DuckDB can query.
 
 This leaves the view `cells`: `line`, which holds the part and the row, and a column for each
 role. A time is split into its `hour` and the `minutes` past it.
@@ -20,7 +20,7 @@ from failsoft_offline.shop.exports.columns import EXTRA_ROLES, ColumnChooser, Co
 from failsoft_offline.shop.exports.currencies import in_header
 from failsoft_offline.shop.exports.headers import ROLES
 from failsoft_offline.shop.exports.platforms import UNCONVERTED_ROLES
-from failsoft_offline.tabular.cells import hours_and_minutes, tidied, trimmed, with_clock
+from failsoft_offline.tabular.cells import hours_and_minutes, normalized, trimmed, with_clock
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Batch, Table
 
@@ -33,7 +33,7 @@ TOTAL_LABEL = r"'(?i)^(grand |sub ?)?(totals?|sum|summe|gesamt)\b'"
 _CELLS = f"""
     SELECT * EXCLUDE (time, clock, "product name") REPLACE (
         CASE
-            WHEN lower(customer) = 'guest' THEN NULL
+            WHEN list_contains($guests, lower(customer)) THEN NULL
             WHEN minutes IS NOT NULL THEN customer
             -- A row of totals, or a note under the table, is nobody's order.
             WHEN regexp_matches(time, {TOTAL_LABEL}) THEN NULL
@@ -85,7 +85,7 @@ def stage(
     scratch: Path,
     guests: list[str],
 ) -> Staged:
-    """`guests` are the ids, in lower case, that stand for no one customer."""
+    """Create the view `cells`. `guests` are the placeholder ids, in lower case."""
     staged = Staged()
     others: list[Table] = []
     for table in tables:
@@ -97,7 +97,7 @@ def stage(
                     "summary of it. Save each part that holds orders as a file of its own."
                 )
             with progress(f"Reading {table.name}", 1) as advance:
-                _copy(db, table, len(staged.parts), columns, scratch, advance)
+                _copy(db, table, len(staged.parts), columns, scratch, guests, advance)
             staged.parts.append(Part(table.name, columns, table.encoding))
         else:
             others.append(table)
@@ -107,17 +107,11 @@ def stage(
         raise TableError("The file is empty. Export the orders again, as CSV, xlsx or Parquet.")
     staged.skipped = [table.name for table in others if any(table.headers)]
     cells = db.read_parquet(sorted(map(str, scratch.glob("cells-*.parquet"))))
-    if guests:
-        customer = duckdb.ColumnExpression("customer")
-        is_guest = duckdb.FunctionExpression("lower", customer).isin(
-            *map(duckdb.ConstantExpression, guests)
-        )
-        cells = cells.project(f"* REPLACE (CASE WHEN NOT {is_guest} THEN customer END AS customer)")
-    _without_guests(cells).create_view("cells")
+    _without_guest_zero(cells).create_view("cells")
     return staged
 
 
-def _without_guests(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
+def _without_guest_zero(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
     """Shop systems give all guests the id 0, and anonymized files count customers from it."""
     if not cells.filter("customer = '0'").limit(1).fetchall():
         return cells
@@ -133,10 +127,12 @@ def _copy(
     part: int,
     columns: Columns,
     scratch: Path,
+    guests: list[str],
     advance: Callable[[float], None],
 ) -> None:
     positions = sorted(set(columns.positions.values()))
     values = {
+        "guests": ["guest", *guests],
         "header": columns.headers["time"],
         "mark": UTC_MARK if columns.is_utc("time") else "",
         "refund_mark": UTC_MARK if columns.is_utc("refunded") else "",
@@ -146,11 +142,11 @@ def _copy(
     def write(batch: Batch) -> None:
         first = (part << ROW_BITS) + batch.first_row
         cells = {role: batch.columns[positions.index(at)] for role, at in columns.positions.items()}
-        db.register("batch", _tidy_table(cells, first))
+        db.register("batch", _normalized_table(cells, first))
         target = str(scratch / f"cells-{first:016}.parquet")
         db.execute(f"COPY ({_CELLS}) TO $target", {**values, "target": target})
 
-    # One batch is tidied and written while the next is read. An empty one gives the schema.
+    # One batch is normalized and written while the next is read. An empty one gives the schema.
     with ThreadPoolExecutor(1) as writer:
         empty = Batch(0, [pa.array([], pa.string())] * len(positions), 0)
         writing: Future[None] = writer.submit(write, empty)
@@ -163,12 +159,12 @@ def _copy(
         writing.result()
 
 
-def _tidy_table(cells: dict[str, pa.Array], first_line: int) -> pa.Table:
+def _normalized_table(cells: dict[str, pa.Array], first_line: int) -> pa.Table:
     rows = len(cells["time"])
     table = dict.fromkeys([*ROLES, *EXTRA_ROLES], pa.nulls(rows, pa.string()))
     for role, column in cells.items():
         is_number = role.removeprefix("unconverted ") in NUMBER_ROLES
-        table[role] = trimmed(column) if is_number else tidied(column)
+        table[role] = trimmed(column) if is_number else normalized(column)
     is_unconverted = pc.is_null(table["amount"])
     for unconverted in UNCONVERTED_ROLES:
         role, column = unconverted.removeprefix("unconverted "), table.pop(unconverted)

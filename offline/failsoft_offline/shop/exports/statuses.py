@@ -6,8 +6,8 @@ from typing import Literal
 
 from failsoft_offline.shop.exports.headers import folded, words
 from failsoft_offline.shop.exports.options import StatusChoice
-from failsoft_offline.shop.exports.report import Treatment
 
+Treatment = Literal["purchase", "return", "left out"]
 Meaning = Treatment | Literal["paid", "awaiting payment"]
 Choices = Mapping[str, StatusChoice]
 """What the user has said, by each value's `key`."""
@@ -27,7 +27,7 @@ _CHOSEN: dict[StatusChoice, Treatment] = {
 _YES = re.compile(r"y|yes|ja|oui|t|true|wahr|vrai|x|.*[1-9].*")
 """A date is a yes too."""
 _NO = re.compile(r"n|no|nein|non|f|false|falsch|faux|0[0 :.,/tz+-]*")
-_CALLED_OFF = re.compile(
+_CANCELLED = re.compile(
     r"\b(cancell?ed|cancell?ation|void(ed)?|fail(ed|ure)|unpaid|not paid|declined|denied|rejected"
     r"|expired|blocked|abandoned|draft|trash|deleted|uncollectible|payment error|suspected fraud"
     r"|^fraud$|storniert|abgebrochen|fehlgeschlagen|nicht bezahlt"
@@ -42,24 +42,24 @@ _PAID = re.compile(r"paid|succeeded|successful|captured|settled|bezahlt|payee?|p
 _RETURNED = re.compile(
     r"\b(refund(ed)?|return(ed)?|reversed|charged? ?back|(ruck)?erstattet|remboursee?)\b"
 )
-_NOT_WHOLLY = re.compile(
+_PARTIAL_OR_NEGATED = re.compile(
     r"\b(part\w*|teilweise|not(?! paid)|nicht(?! bezahlt)|non(?! paye)|no|request\w*)\b"
 )
-# What fell through is the taking back, so the order stands.
-_NOT_TAKEN_BACK = re.compile(
+# The refund or cancellation failed, so the order still counts.
+_FAILED_REVERSAL = re.compile(
     r"\b(refund|return|cancell?ation|(ruck)?erstattung|retoure?|remboursement) (was )?"
     r"(fail(ed|ure)|declined|denied|rejected|expired|cancell?ed|voided"
     r"|storniert|abgebrochen|fehlgeschlagen|annule|echoue)\b"
     r"|(?<!order )(?<!payment )\b(failed|declined|denied|rejected) (refund|return)$"
     r"|\b(paypal )?cancell?ed reversal\b|\bchargeback (won|reversed|reversal)\b"
 )
-_UNMISTAKABLE = re.compile(
+_CLEAR_REVERSAL = re.compile(
     r"(cancel+|an+ul+|stornier|void|refund|erstatt|re?embo(l|ur)s)(ed|ee?|e?t|[ai][dt][oa])"
 )
-_UNDOING = r"(refund|return|cancel|charge ?back|(ruck)?erstatt|rembours|storn|annul)\w*"
+_REVERSAL = r"(refund|return|cancel|charge ?back|(ruck)?erstatt|rembours|storn|annul)\w*"
 _PARTLY = r"(part(ly|ial\w*|iel\w*)?|teilweise)"
-_ORDER_STANDS = re.compile(
-    rf"\b({_PARTLY}|not|nicht|non|no) {_UNDOING}|\b{_UNDOING} ({_PARTLY}|request\w*)\b"
+_STILL_COUNTS = re.compile(
+    rf"\b({_PARTLY}|not|nicht|non|no) {_REVERSAL}|\b{_REVERSAL} ({_PARTLY}|request\w*)\b"
 )
 _SALE = re.compile(
     rf"\b({_PAID.pattern}|success|ok|done|complete|completed|closed|finished|sale|sold|purchased?"
@@ -73,12 +73,12 @@ _FILLER = re.compile(rf"\b(wc|order|payment|awaiting|pending|out|for|and|fully|{
 
 
 def key(value: str) -> str:
-    """One spelling for `On_Hold` and `on hold`."""
+    """Normalize a status, so that `On_Hold` is `on hold`."""
     return " ".join(folded(value).replace("_", " ").split()) or value
 
 
 def meaning(role: str, cell: str, choices: Choices) -> Meaning | None:
-    """What one cell says about its order, or None if that is not known."""
+    """Return what one cell says about its order, or None if that is not known."""
     value = key(cell)
     # Before the choices, because a status `1` says nothing about a flag `1`.
     if role in FLAG_ROLES and says_no(cell):
@@ -86,7 +86,7 @@ def meaning(role: str, cell: str, choices: Choices) -> Meaning | None:
     if role in FLAG_ROLES and _YES.fullmatch(value):
         return FLAG_ROLES[role]
     known = _known(cell)
-    if role in FLAG_ROLES and known != FLAG_ROLES[role] and not _ORDER_STANDS.search(value):
+    if role in FLAG_ROLES and known != FLAG_ROLES[role] and not _STILL_COUNTS.search(value):
         known = None  # Under `Cancelled`, the word `confirmed` is no sale.
     if known and value not in choices:
         return known
@@ -98,11 +98,6 @@ def meaning(role: str, cell: str, choices: Choices) -> Meaning | None:
 def combined(cells: Mapping[str, str], choices: Choices) -> Treatment | None:
     """What a line's cells, by role, say together. None if an unknown one could change that."""
     return _strongest({meaning(role, cell, choices) for role, cell in cells.items()})
-
-
-def treatment(status: str) -> Treatment | None:
-    """What a status means by the built-in words alone."""
-    return combined({"status": status}, {})
 
 
 def label(cells: Mapping[str, str], choices: Choices) -> str | None:
@@ -127,12 +122,12 @@ def flag_role(header: str) -> str | None:
         return None
     if _RETURNED.fullmatch(name):
         return "returned"
-    return "cancelled" if _CALLED_OFF.fullmatch(name) else None
+    return "cancelled" if _CANCELLED.fullmatch(name) else None
 
 
-def undoes_an_order(cell: str) -> bool:
-    """Whether a cell says so even under an unknown header, where `Draft` may be a beer."""
-    return bool(_UNMISTAKABLE.fullmatch(words(cell)))
+def is_reversal(cell: str) -> bool:
+    """Whether a cell means cancelled or refunded under any header. `Draft` may be a product."""
+    return bool(_CLEAR_REVERSAL.fullmatch(words(cell)))
 
 
 def _strongest(meanings: set[Meaning | None]) -> Treatment | None:
@@ -149,9 +144,9 @@ def _known(cell: str) -> Meaning | None:
     if SEPARATOR in cell:
         return _strongest({_known(part) for part in cell.split(SEPARATOR)})
     whole = words(cell)
-    text = _NOT_TAKEN_BACK.sub("", whole).strip()
-    if not _NOT_WHOLLY.search(text):
-        if _CALLED_OFF.search(text):
+    text = _FAILED_REVERSAL.sub("", whole).strip()
+    if not _PARTIAL_OR_NEGATED.search(text):
+        if _CANCELLED.search(text):
             return "left out"
         if _RETURNED.search(text):
             return "return"
@@ -160,5 +155,5 @@ def _known(cell: str) -> Meaning | None:
     if _PAID.fullmatch(text):
         return "paid"
     # Every word must be known: `shipped back` and `not delivered` are no sales.
-    rest = _SALE.sub("", _ORDER_STANDS.sub("", text))
+    rest = _SALE.sub("", _STILL_COUNTS.sub("", text))
     return "purchase" if rest != whole and not _FILLER.sub("", rest).strip() else None

@@ -1,4 +1,4 @@
-"""Deciding which lines count, from every column that has a say. Makes the table `statuses`."""
+"""Creates the table `statuses`, which says from the status columns which lines count."""
 
 from shlex import quote
 
@@ -12,9 +12,9 @@ from failsoft_offline.shop.exports.statuses import FLAG_ROLES, STATUS_ROLES
 from failsoft_offline.tabular.errors import TableError
 
 _ROLES = (*STATUS_ROLES, *FLAG_ROLES)
-_BETWEEN = "\x1f"
-"""No tidied cell holds this character."""
-_LISTED = 12
+_DELIMITER = "\x1f"
+"""No normalized cell holds this character."""
+_MAX_LISTED = 12
 
 STATUS_CELLS = " || chr(31) || ".join(f"coalesce({role}, '')" for role in _ROLES)
 
@@ -47,7 +47,7 @@ def read_statuses(
 
 
 def _cells(text: str) -> dict[str, str]:
-    return {role: cell for role, cell in zip(_ROLES, text.split(_BETWEEN), strict=True) if cell}
+    return {role: cell for role, cell in zip(_ROLES, text.split(_DELIMITER), strict=True) if cell}
 
 
 def _only_statuses(found: list[dict[str, str]]) -> list[str]:
@@ -57,7 +57,7 @@ def _only_statuses(found: list[dict[str, str]]) -> list[str]:
         values = {statuses.key(cells.get(role, "")) for cells in found}
         if len(values) == 1 and (value := values.pop()):
             is_unknown = statuses.meaning(role, value, {}) is None
-            if is_unknown and not statuses.undoes_an_order(value):
+            if is_unknown and not statuses.is_reversal(value):
                 sales.append(value)
     return sales
 
@@ -75,8 +75,8 @@ def _refuse_unknown(
     if not unknown:
         return
     (cell, role, line), *others = unknown.values()
-    listed = ", ".join(repr(other[:60]) for other, _, _ in others[:_LISTED])
-    more = f" and {len(others) - _LISTED:,} more" if len(others) > _LISTED else ""
+    listed = ", ".join(repr(other[:60]) for other, _, _ in others[:_MAX_LISTED])
+    more = f" and {len(others) - _MAX_LISTED:,} more" if len(others) > _MAX_LISTED else ""
     also = f" The same goes for {listed}{more}." if others else ""
     raise TableError(
         f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}: it is not "

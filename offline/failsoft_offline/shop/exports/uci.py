@@ -20,7 +20,7 @@ _TIMEOUT_SECONDS = 30
 
 
 def download(directory: Path, url: str = URL) -> Path:
-    """The path of the archive, which is fetched unless `directory` has it already."""
+    """Download the archive unless `directory` has it, and return its path."""
     path = directory / "online_retail_ii.zip"
     if zipfile.is_zipfile(path):
         return path

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from failsoft_offline.shop.exports.headers import role_and_rank, spelled
-from failsoft_offline.shop.exports.statuses import undoes_an_order
+from failsoft_offline.shop.exports.statuses import is_reversal
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables import Table
 
@@ -16,7 +16,7 @@ _IDENTIFIER = re.compile(r"[\w#/-]*\d[\w#/-]*")
 
 
 def refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
-    """A price alone counts once, which is wrong if a column that is not known says how many."""
+    """Stop if an unrecognized column of whole numbers may be the quantity for a unit price."""
     price = table.headers[chosen["price"]]
     for at, header in _others(table, chosen):
         cells = table.first_cells(at)
@@ -28,13 +28,13 @@ def refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
 
 
 def refuse_unknown_status(table: Table, chosen: dict[str, int], role: str) -> None:
-    """Without a status every order counts, even one that another column calls cancelled."""
+    """Stop if an unrecognized column says that an order is cancelled or refunded."""
     whose = "payment" if role == "payment" else "order"
     for row in table.head:
-        if _takes_money_back({each: row[at] for each, at in chosen.items() if at < len(row)}):
+        if _is_refund({each: row[at] for each, at in chosen.items() if at < len(row)}):
             continue
         for at, (header, cell) in enumerate(zip(table.headers, row, strict=False)):
-            if at not in chosen.values() and undoes_an_order(cell):
+            if at not in chosen.values() and is_reversal(cell):
                 raise TableError(
                     f"{table.name}: {header.strip()!r} holds {cell.strip()!r}, and may be the "
                     f"{whose}'s status. Name it with --column {role}=NAME, or give "
@@ -79,6 +79,6 @@ def _others(table: Table, chosen: dict[str, int]) -> Iterator[tuple[int, str]]:
             yield at, header.strip()
 
 
-def _takes_money_back(cells: dict[str, str]) -> bool:
+def _is_refund(cells: dict[str, str]) -> bool:
     signed = "".join(cells.get(role, "") for role in ("amount", "quantity", "price"))
     return bool(_NEGATIVE.search(signed) or re.search("[1-9]", cells.get("refund", "")))

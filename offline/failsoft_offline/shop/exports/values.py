@@ -18,9 +18,9 @@ from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.staging import NUMBER_ROLES, ROW_BITS, UTC_MARK, Staged
 from failsoft_offline.shop.exports.treatments import STATUS_CELLS, read_statuses
 from failsoft_offline.tabular.cells import BLANKS
+from failsoft_offline.tabular.formats import infer_date_order, infer_decimal
 from failsoft_offline.tabular.numbers import MARKS, currency_of, read_number
 from failsoft_offline.tabular.options import DateOrder, DecimalMark
-from failsoft_offline.tabular.spellings import settle_date_order, settle_decimal
 from failsoft_offline.tabular.times import ORDERS, read_time
 
 WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minutes, ':00'))"
@@ -84,7 +84,7 @@ def _read_hours(
     texts = DistinctTexts.of(db, "hours", query)
     read = partial(_read_hour, zone=zone)
     locate = partial(_locate, db, staged, ["hour", "refunded"])
-    order = options.date_order or settle_date_order(texts, options.earlier.date_order, read, locate)
+    order = options.date_order or infer_date_order(texts, options.earlier.date_order, read, locate)
     reading = ORDERS.index(order or "dmy")
 
     def utc_and_local(text: str) -> list[datetime | None]:
@@ -105,7 +105,7 @@ def _read_numbers(
     query = " UNION ALL ".join(f"SELECT DISTINCT {role} FROM cells" for role in roles)
     texts = DistinctTexts.of(db, "numbers", query)
     locate = partial(_locate, db, staged, roles)
-    mark = options.decimal or settle_decimal(texts, options.earlier.decimal, locate)
+    mark = options.decimal or infer_decimal(texts, options.earlier.decimal, locate)
     reading = MARKS.index(mark or "point")
 
     def value_and_sign(text: str) -> tuple[float | None, str | None]:

@@ -1,4 +1,4 @@
-"""From a user's file to tables of named columns. Nothing here knows what an order is."""
+"""Opens a user's file as tables of text, whatever its format."""
 
 import csv
 import gzip
@@ -25,24 +25,13 @@ from failsoft_offline.tabular.tables.workbook import workbook_tables
 __all__ = ["Batch", "Table", "TableReader"]
 
 MAX_EXPANSION = 500
-"""How many times larger than its archive a member may be. Order lines reach about 30."""
+"""How many times larger than its archive a member may be. Real tables reach about 30."""
 
 _SMALL_BYTES = 2**24
 _WORKBOOK_MEMBERS = {"xl/workbook.xml", "xl/workbook.bin", "content.xml"}
-_TABLE_SUFFIXES = {
-    ".csv",
-    ".tsv",
-    ".tab",
-    ".txt",
-    ".dat",
-    ".jsonl",
-    ".ndjson",
-    ".parquet",
-    ".gz",
-    "",
-}
-_WORKBOOK_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
-_DAMAGE = (
+_TEXT_SUFFIXES = {".csv", ".tsv", ".tab", ".txt", ".dat", ".jsonl", ".ndjson", ""}
+_BINARY_SUFFIXES = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".parquet", ".gz"}
+_DAMAGED_FILE_ERRORS = (
     *(CalamineError, pa.ArrowException, csv.Error),
     *(zipfile.BadZipFile, OSError, zlib.error, EOFError, NotImplementedError),
 )
@@ -59,17 +48,20 @@ class TableReader:
     has_header: bool = True
 
     def tables(self, path: Path) -> Iterator[Table]:
-        """Each sheet or member in order. Read one before asking for the next."""
+        """Yield each sheet or archive member in order. Read one before asking for the next.
+
+        Raises TableError, now or while a table is read, if the file is missing or damaged.
+        """
         if not path.is_file():
             raise TableError(f"{path} is not a file. Give the path of a saved export.")
-        return self._tables(path, path.name, depth=0)
+        return map(_with_table_errors, self._tables(path, path.name, depth=0))
 
     def _tables(self, path: Path, name: str, depth: int) -> Iterator[Table]:
         with path.open("rb") as file:
             magic = file.read(4)
-        with _explained(name):
+        with _table_errors(name):
             if magic == b"PAR1":
-                yield _explaining(parquet_table(path, name))
+                yield parquet_table(path, name)
             elif magic == b"\xd0\xcf\x11\xe0" or (magic == b"PK\x03\x04" and _is_workbook(path)):
                 yield from workbook_tables(path, name, self.recognize)
             elif magic == b"PK\x03\x04" or magic.startswith(b"\x1f\x8b"):
@@ -83,9 +75,9 @@ class TableReader:
                 encoding = self.encoding or encoding_of(path, name, self.code_page)
                 text = TextFile(path, name, encoding)
                 if is_json(text):
-                    yield _explaining(json_table(text))
+                    yield json_table(text)
                 else:
-                    yield _explaining(text.table(self.recognize, self.has_header))
+                    yield text.table(self.recognize, self.has_header)
 
 
 def _is_workbook(path: Path) -> bool:
@@ -102,7 +94,7 @@ def _members(path: Path, name: str) -> Iterator[tuple[str, IO[bytes] | gzip.Gzip
         for entry in archive.infolist():
             inner = PurePosixPath(entry.filename)
             hidden = entry.is_dir() or inner.name.startswith((".", "~$"))
-            if hidden or inner.suffix.lower() not in _TABLE_SUFFIXES | _WORKBOOK_SUFFIXES:
+            if hidden or inner.suffix.lower() not in _TEXT_SUFFIXES | _BINARY_SUFFIXES:
                 continue
             if entry.flag_bits & 1:
                 raise TableError(f"{name} has a password. Unpack it first.")
@@ -121,16 +113,16 @@ def _unpack(member: IO[bytes] | gzip.GzipFile, copy: IO[bytes], name: str, packe
     copy.flush()
 
 
-def _explaining(table: Table) -> Table:
+def _with_table_errors(table: Table) -> Table:
     def read(positions: Sequence[int]) -> Iterator[Batch]:
-        with _explained(table.name):
+        with _table_errors(table.name):
             yield from table.read(positions)
 
     return replace(table, read=read)
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _table_errors(name: str) -> Iterator[None]:
     try:
         yield
     except UnicodeError as cause:
@@ -138,9 +130,9 @@ def _explained(name: str) -> Iterator[None]:
             f"{name} is not text in the expected encoding. Save it as UTF-8 CSV, xlsx or "
             "Parquet, or name its encoding, as in --encoding cp1251 or --encoding utf_16_le."
         ) from cause
-    except _DAMAGE as cause:
+    except _DAMAGED_FILE_ERRORS as cause:
         if isinstance(cause, OSError) and cause.errno:
-            raise  # The system's fault. Arrow and gzip report a file's without a number.
+            raise  # A system error. Arrow and gzip give no errno for a damaged file.
         raise TableError(
             f"{name} cannot be read ({' '.join(str(cause).split())}). Export it again."
         ) from cause

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from failsoft_offline.tabular.errors import TableError
-from failsoft_offline.tabular.tables.table import HEAD_ROWS, Batch, Table, batches_of
+from failsoft_offline.tabular.tables.table import HEAD_ROWS, Batch, Table, batches_of, with_exponent
 from failsoft_offline.tabular.tables.text import TextFile
 
 _START = re.compile(r'\s*(\[\s*)?\{\s*"')
@@ -35,7 +35,7 @@ def json_table(text: TextFile) -> Table:
 
 
 def _records(text: TextFile) -> Iterator[dict[str, str]]:
-    decoder = json.JSONDecoder(parse_int=str, parse_float=_fraction)
+    decoder = json.JSONDecoder(parse_int=str, parse_float=with_exponent)
     with text.open() as file:
         for number, line in enumerate(file, 1):
             try:
@@ -48,10 +48,6 @@ def _records(text: TextFile) -> Iterator[dict[str, str]]:
                     "JSON Lines, with one object on each line, or as CSV."
                 )
             yield dict(_cells(record))
-
-
-def _fraction(number: str) -> str:
-    return number if "e" in number.lower() else f"{number}e0"
 
 
 def _cells(record: dict[str, object], prefix: str = "") -> Iterator[tuple[str, str]]:

@@ -7,15 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 from statistics import multimode
-from typing import TYPE_CHECKING, TextIO
+from typing import Any, TextIO
 
 import pyarrow as pa
 
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.tables.table import BATCH_ROWS, Batch
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 _STEP_ROWS = 250
 """Few enough that the rows stay in the cache, and are freed before the garbage collector runs."""
@@ -29,7 +26,7 @@ _TOO_MANY_CELLS = (
 _OPEN_QUOTE = "a quotation mark is never closed. Close it, or export the file again."
 
 
-def split_rows(lines: Iterable[str], separator: str) -> Reader:
+def split_rows(lines: Iterable[str], separator: str) -> Any:
     csv.field_size_limit(_CELL_CHARACTERS)
     if separator == " ":
         lines = map(str.strip, lines)
@@ -37,12 +34,16 @@ def split_rows(lines: Iterable[str], separator: str) -> Reader:
 
 
 class SeparatedRows:
-    """The readers of pandas and Arrow pad or drop odd rows, and so hide shifted cells."""
+    """Reads rows, and refuses those whose cells a stray separator or quotation mark has shifted.
+
+    The readers of pandas, Arrow and DuckDB accept some such rows without an error.
+    """
 
     def __init__(self, name: str, separator: str, head: list[list[str]]) -> None:
         """`head` is the header and the first rows."""
         self._name, self._separator = name, separator
         header, *rows = head
+        # Two widths: up to the last header, and that of most rows.
         self._named = max((at + 1 for at, cell in enumerate(header) if cell.strip()), default=0)
         rows = [row for row in rows if sum(map(bool, row)) > 1]  # Not a note under the table.
         self._usual = min(multimode(map(len, rows)), default=len(header))
@@ -67,7 +68,7 @@ class SeparatedRows:
             first_row += len(columns[0])
 
     def _steps(self, file: TextIO, skipped: int) -> Iterator[list[list[str]]]:
-        """Whole rows, a few at a time. They are looked at one by one only if some are odd."""
+        """Yield rows in small groups. Only a group with irregular rows is checked row by row."""
         reader = split_rows(file, self._separator)
         done = len(list(islice(reader, skipped)))
         spare = itemgetter(slice(self._named, None))
@@ -76,7 +77,7 @@ class SeparatedRows:
             rows: list[list[str]] = []
             try:
                 rows.extend(islice(reader, _STEP_ROWS))
-            except csv.Error as cause:  # The cell has outgrown any real one.
+            except csv.Error as cause:  # The cell is longer than any real one.
                 raise self._error(done + len(rows) + 1, _OPEN_QUOTE) from cause
             if not rows:
                 return
@@ -86,12 +87,12 @@ class SeparatedRows:
                 or (self._width > self._named and any(map(any, map(spare, rows))))
             ):
                 for number, row in enumerate(rows, done + 1):
-                    self._complete(row, number)
+                    self._check_and_pad(row, number)
             yield rows
             done += len(rows)
 
-    def _complete(self, row: list[str], number: int) -> None:
-        if "\n" in "".join(row) and any(self._swallows(row, at) for at in range(len(row))):
+    def _check_and_pad(self, row: list[str], number: int) -> None:
+        if "\n" in "".join(row) and any(self._has_joined_rows(row, at) for at in range(len(row))):
             raise self._error(number, _OPEN_QUOTE)
         # An unquoted separator pushes the last cell out, and that one may well be empty.
         unexpected = row if len(row) > self._width else row[self._named :]
@@ -99,10 +100,10 @@ class SeparatedRows:
             raise self._error(number, _TOO_MANY_CELLS)
         row.extend([""] * (self._width - len(row)))
 
-    def _swallows(self, row: list[str], at: int) -> bool:
+    def _has_joined_rows(self, row: list[str], at: int) -> bool:
         """Whether a cell's lines are rows that a stray quotation mark has joined, and not a note.
 
-        Split again, such lines are as wide as rows and have like dates or numbers in like places.
+        Split again, such lines are as wide as rows and their dates or numbers look alike.
         """
         if "\n" not in row[at]:
             return False

@@ -18,7 +18,7 @@ Recognizer = Callable[[Sequence[str]], int]
 
 class Batch(NamedTuple):
     first_row: int
-    """As a spreadsheet would number it. Empty rows are kept, so the rest follow on."""
+    """The row number that a spreadsheet would show. Empty rows are kept and counted."""
     columns: list[pa.Array]
     done: float
     """The share of the table that has been read."""
@@ -47,6 +47,10 @@ def find_header(rows: Sequence[Sequence[str]], recognize: Recognizer) -> int:
     """The position of the header among titles and notes, which have fewer cells."""
     ranks = [(recognize(row), sum(bool(cell.strip()) for cell in row)) for row in rows[:TITLE_ROWS]]
     return ranks.index(max(ranks)) if ranks else 0
+
+
+def with_exponent(fraction: str) -> str:
+    return fraction if "e" in fraction.lower() else f"{fraction}e0"
 
 
 def batches_of(rows: Iterator[Sequence[str]], first_row: int, last_row: int) -> Iterator[Batch]:

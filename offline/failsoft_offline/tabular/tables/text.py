@@ -1,4 +1,4 @@
-"""Text files: finding their header, and whether separators or spaces part their cells."""
+"""Text files: finding their header, and what separates their cells."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -23,7 +23,7 @@ _HEAD_CHARACTERS = 100_000
 _ALIGNED = ""
 _SEPARATORS = ("\t", ";", "|", ",", _ALIGNED, " ")
 """The first wins among those that fit equally well."""
-_RULE = re.compile(r"[-= ]+")
+_DASHES = re.compile(r"[-= ]+")
 
 
 class _Layout(NamedTuple):
@@ -34,7 +34,7 @@ class _Layout(NamedTuple):
     """The header, and the first rows under it."""
     recognized: int
 
-    def fit(self) -> tuple[bool, int, bool]:
+    def rank(self) -> tuple[bool, int, bool]:
         widths = [len(row) for row in self.rows if any(row)] or [0]
         regular = widths.count(widths[0]) > 0.6 * len(widths)
         # Spaces can find a known word in any long header, so a real separator comes first.
@@ -55,7 +55,7 @@ class TextFile:
         if lines and "\0" in lines[0][:2]:
             raise UnicodeError
         layouts = [_layout(lines, each, recognize if has_header else None) for each in _SEPARATORS]
-        best, second, *_ = sorted(layouts, key=_Layout.fit, reverse=True)
+        best, second, *_ = sorted(layouts, key=_Layout.rank, reverse=True)
         if best.separator == _ALIGNED and best.rows:
             with self.open() as file:
                 slices = column_slices(lines[best.top], islice(file, best.top + 1, None))
@@ -106,4 +106,4 @@ def _layout(lines: list[str], separator: str, recognize: Recognizer | None) -> _
 
 
 def _cut(line: str, slices: list[slice]) -> list[str]:
-    return ["" if _RULE.fullmatch(line.strip()) else line[part].strip() for part in slices]
+    return ["" if _DASHES.fullmatch(line.strip()) else line[part].strip() for part in slices]

@@ -13,6 +13,7 @@ from failsoft_offline.tabular.tables.table import (
     Table,
     batches_of,
     find_header,
+    with_exponent,
 )
 
 _EXACT_DIGITS = 1e15
@@ -45,4 +46,4 @@ def _text(cell: object) -> str:
         return str(cell)
     if cell.is_integer():
         return str(int(cell)) if abs(cell) < _EXACT_DIGITS else f"{cell:.15e}"
-    return text if "e" in (text := repr(cell)) else f"{text}e0"
+    return with_exponent(repr(cell))

@@ -7,7 +7,7 @@ import pytest
 from failsoft.core.ids import canonical_id
 from failsoft.core.schema import Key
 from failsoft_offline.shop.exports import ExportOptions
-from failsoft_offline.shop.exports.statuses import treatment
+from failsoft_offline.shop.exports.statuses import combined
 from failsoft_offline.tabular.errors import TableError
 
 
@@ -256,4 +256,4 @@ def test_a_clock_that_is_hours_ahead_is_no_fault(read):
     ],
 )
 def test_statuses(meaning, statuses):
-    assert {treatment(status) for status in statuses.split("|")} == {meaning}
+    assert {combined({"status": status}, {}) for status in statuses.split("|")} == {meaning}

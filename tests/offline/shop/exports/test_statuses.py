@@ -5,7 +5,7 @@ import pytest
 from failsoft.errors import SettingsError
 from failsoft_cli.options.exports import export_options
 from failsoft_cli.printing import print_report
-from failsoft_offline.shop.exports.statuses import treatment
+from failsoft_offline.shop.exports.statuses import combined
 from failsoft_offline.tabular.errors import TableError
 
 
@@ -49,7 +49,7 @@ def test_an_only_status_that_may_be_the_exception_is_asked_about(read, cells):
     "status", ["Shipped back", "Not delivered", "Closed - lost", "To be paid", "3", "Awaiting"]
 )
 def test_a_word_for_a_sale_among_others_is_not_enough(status):
-    assert treatment(status) is None
+    assert combined({"status": status}, {}) is None
 
 
 def test_an_unknown_value_is_no_obstacle_on_an_order_that_is_cancelled_anyway(read):

@@ -105,7 +105,7 @@ def test_the_lines_have_the_promised_types_even_when_there_are_none(read, tmp_pa
         }
 
 
-def test_words_parted_by_spaces_with_or_without_a_header(read):
+def test_words_separated_by_spaces_with_or_without_a_header(read):
     rows = " 00001 19970101  1   11.77\n 00002 19970112  3  112.00\n"
     named = read((" customer_id date number_of_cds dollar_value\n" + rows).encode())
     numbered = read(rows.encode(), columns={"customer": "1", "time": "2", "amount": "4"})
@@ -216,7 +216,7 @@ def test_an_unquoted_thousands_mark_is_refused_however_rows_end(read, header_end
 
 
 @pytest.mark.parametrize("row_end", ["", ","])
-def test_a_nights_only_row_is_not_shifted_either(read, row_end):
+def test_a_single_row_is_not_shifted_either(read, row_end):
     with pytest.raises(TableError, match="row 2: there are more cells"):
         read(f"Customer,Date,Amount,\na,2024-01-05,1,200.50{row_end}\n")
 
@@ -234,7 +234,7 @@ def with_notes(at, *notes):
 
 @pytest.mark.parametrize("at", [0, 1, 3])
 @pytest.mark.parametrize("later", [['12" pot', ""], ["", '"red, tall"'], ["", ""]], ids=str)
-def test_a_stray_quote_in_an_unused_column_swallows_no_rows(read, at, later):
+def test_a_stray_quote_in_an_unused_column_joins_no_rows(read, at, later):
     with pytest.raises(TableError, match="row 3: a quotation mark is never closed"):
         read(with_notes(at, "", '"big', *later))
 

@@ -1,4 +1,4 @@
-"""Giving every line of an order what the export says only on its first.
+"""Copies to every line of an order the fields that only its first line has.
 
 This turns the view `cells` into the view `filled`.
 """
@@ -33,7 +33,7 @@ _NUMBERED = f"""
 """
 
 
-def inherit(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+def fill_down(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
     def any_line(condition: str) -> bool:
         return db.execute(f"FROM cells WHERE {condition} LIMIT 1").fetchone() is not None
 
@@ -47,12 +47,12 @@ def inherit(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
     blanks = _blanks("hour", *roles)
     inherited = ", ".join(f"coalesce(own.{role}, first.{role}) AS {role}" for role in roles)
     # In a file that someone has sorted, the first line is still the one that has these.
-    lateness = _blanks("customer", "hour", "amount")
+    missing = _blanks("customer", "hour", "amount")
     db.execute(f"""
         CREATE TABLE first_lines AS
         SELECT line, "order", hour, minutes, {", ".join(roles)} FROM numbered
         WHERE line IN (
-            SELECT min((({lateness}) << {_LINE_BITS}) + line) % (1::BIGINT << {_LINE_BITS})
+            SELECT min((({missing}) << {_LINE_BITS}) + line) % (1::BIGINT << {_LINE_BITS})
             FROM numbered
             WHERE "order" IN (SELECT "order" FROM numbered WHERE {blanks} > 0)
             GROUP BY line >> {ROW_BITS}, "order"

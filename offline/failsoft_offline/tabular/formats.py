@@ -1,4 +1,4 @@
-"""Settling the decimal mark and the order of day and month, once for a whole file."""
+"""Infers the decimal mark and the order of day and month, once for a whole file."""
 
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -12,58 +12,58 @@ from failsoft_offline.tabular.times import ORDERS
 
 TimeReader = Callable[[str], Sequence[datetime | None]]
 Locator = Callable[[str], str]
-"""Says where a text first stands, and shows it."""
+"""Describes the first cell with a text, for an error message."""
 
 _DOTTED = re.compile(r"\d\d?\. ?\d\d?\.")
 
 
 @dataclass(frozen=True)
-class _Evidence[Spelling, Value]:
-    readings: dict[str, dict[Spelling, Value | None]]
-    """Some of the texts whose value depends on the spelling."""
-    likeliest: list[Spelling]
-    """The spellings that read the most texts. Any that they cannot read are reported later."""
+class _Evidence[Format, Value]:
+    readings: dict[str, dict[Format, Value | None]]
+    """Some of the texts whose value depends on the format."""
+    likeliest: list[Format]
+    """The formats that read the most texts. Any that they cannot read are reported later."""
 
-    def undecided(self, spellings: Sequence[Spelling]) -> str | None:
-        """A text that these spellings read in different ways."""
+    def ambiguous_text(self, formats: Sequence[Format]) -> str | None:
+        """A text that these formats read in different ways."""
         for text, values in self.readings.items():
-            if len({values[spelling] for spelling in spellings}) > 1:
+            if len({values[form] for form in formats}) > 1:
                 return text
         return None
 
 
-def _weigh[Spelling, Value](
+def _collect_evidence[Format, Value](
     texts: Iterable[str],
-    spellings: Sequence[Spelling],
+    formats: Sequence[Format],
     read: Callable[[str], Sequence[Value | None]],
-) -> _Evidence[Spelling, Value]:
-    counts = dict.fromkeys(spellings, 0)
-    readings: dict[str, dict[Spelling, Value | None]] = {}
+) -> _Evidence[Format, Value]:
+    counts = dict.fromkeys(formats, 0)
+    readings: dict[str, dict[Format, Value | None]] = {}
     kinds: dict[tuple[int, ...], int] = {}
     for text in texts:
         values = read(text)
         if len(set(values)) == 1:
             continue
-        for spelling, value in zip(spellings, values, strict=True):
-            counts[spelling] += value is not None
+        for form, value in zip(formats, values, strict=True):
+            counts[form] += value is not None
         kind = tuple(-1 if value is None else values.index(value) for value in values)
         kinds[kind] = kinds.get(kind, 0) + 1
         if kinds[kind] <= 1000:
-            readings[text] = dict(zip(spellings, values, strict=True))
+            readings[text] = dict(zip(formats, values, strict=True))
     most = max(counts.values())
-    return _Evidence(readings, [each for each in spellings if counts[each] == most])
+    return _Evidence(readings, [each for each in formats if counts[each] == most])
 
 
-def settle_decimal(
+def infer_decimal(
     texts: Iterable[str], remembered: DecimalMark | None, locate: Locator
 ) -> DecimalMark | None:
-    """None if it makes no difference."""
-    evidence = _weigh(texts, MARKS, read_number)
+    """Return the mark, or None if it makes no difference. Raises TableError if it is ambiguous."""
+    evidence = _collect_evidence(texts, MARKS, read_number)
     if not evidence.readings:
         return None
     if remembered in evidence.likeliest:
         return remembered
-    if text := evidence.undecided(evidence.likeliest):
+    if text := evidence.ambiguous_text(evidence.likeliest):
         raise TableError(
             f"{locate(text)} leaves it open whether the decimal mark is a point or a comma. "
             "Settle it with --decimal point or --decimal comma."
@@ -71,11 +71,11 @@ def settle_decimal(
     return evidence.likeliest[0]
 
 
-def settle_date_order(
+def infer_date_order(
     texts: Iterable[str], remembered: DateOrder | None, read: TimeReader, locate: Locator
 ) -> DateOrder | None:
-    """None if it makes no difference. `texts` is gone through twice."""
-    evidence = _weigh(texts, ORDERS, read)
+    """Like `infer_decimal`, for the order of day and month. `texts` is iterated twice."""
+    evidence = _collect_evidence(texts, ORDERS, read)
     if not evidence.readings:
         return None
     _refuse_half_converted(texts, read, locate)
@@ -87,7 +87,7 @@ def settle_date_order(
     # 15/03/24 can be read with the year first, which is rare and scatters days over decades.
     if len(orders) > 1 and "ymd" in orders and _span(evidence, "ymd") >= _span(evidence, orders[0]):
         orders = orders[:-1]
-    if text := evidence.undecided(orders):
+    if text := evidence.ambiguous_text(orders):
         flags = " or ".join(f"--date-order {order}" for order in orders)
         raise TableError(
             f"{locate(text)} leaves the order of day and month open. Settle it with {flags}."

@@ -16,7 +16,8 @@ from sklearn.pipeline import make_pipeline as chain
 from sklearn.preprocessing import StandardScaler
 from telco import INPUTS, LABEL, NUMBERS, load, make_pipeline
 
-from failsoft_offline.reports.page import Table, number
+from failsoft_offline.reports.formatting import number
+from failsoft_offline.reports.page import Table
 from failsoft_offline.studies.pipeline.folds import Shuffled
 from failsoft_offline.studies.pipeline.leaks import Leak, find_leaks
 from failsoft_offline.studies.pipeline.subject import Measure, Subject, seeded_pipeline

@@ -1,6 +1,5 @@
 """Ranking metrics, computed within each month and then averaged over the months."""
 
-from collections.abc import Iterable
 from typing import NamedTuple
 
 import numba
@@ -23,6 +22,12 @@ def average_precision(
 
 def roc_auc(labels: ArrayLike, scores: ArrayLike, months: ArrayLike | None = None) -> float:
     return Ranking(labels, scores, months).roc_auc()
+
+
+def known_mean(values: ArrayLike) -> float:
+    """Average the values that are not NaN. NaN if there are none."""
+    known = np.asarray(values)[~np.isnan(values)]
+    return float(known.mean()) if len(known) else np.nan
 
 
 def rows_by_month(months: ArrayLike) -> list[NDArray[np.intp]]:
@@ -65,7 +70,7 @@ class Ranking:
 
     def average_precision(self) -> float:
         once = np.ones((len(self._labels), 1), dtype=np.uint8)
-        return _mean(_average_precisions(self._labels, *month, once)[0] for month in self._mixed)
+        return known_mean([_average_precisions(self._labels, *it, once)[0] for it in self._mixed])
 
     def average_precisions(self, weights: Weights) -> Floats:
         """The AP of each draw. NaN for a draw that leaves some month without a positive row."""
@@ -76,7 +81,7 @@ class Ranking:
         return np.asarray(np.mean(by_month, axis=0))
 
     def roc_auc(self) -> float:
-        return _mean(map(self._roc_auc, self._mixed))
+        return known_mean([self._roc_auc(month) for month in self._mixed])
 
     def places(self) -> Floats:
         """Each row's place in its month, from 0 (the top) to 1. Ties share their average."""
@@ -106,11 +111,6 @@ class Ranking:
 def _ranks(month: _Month) -> Floats:
     sizes = np.diff(month.ends, prepend=0)
     return np.repeat(month.ends - (sizes + 1) / 2, sizes)
-
-
-def _mean(figures: Iterable[float]) -> float:
-    listed = list(figures)
-    return float(np.mean(listed)) if listed else np.nan
 
 
 @numba.njit(error_model="numpy")

@@ -15,7 +15,8 @@ from failsoft_offline.replay.results import ArmResult
 from failsoft_offline.replay.selection import by_failure, main_arms
 from failsoft_offline.reports import plots
 from failsoft_offline.reports.charts import LINE_INCHES, THICKNESS, Bar, draw_bars, name_lines, note
-from failsoft_offline.reports.page import Plot, number
+from failsoft_offline.reports.formatting import number
+from failsoft_offline.reports.page import Plot
 from failsoft_offline.reports.plots import BLUE, GREEN, ORANGE, PINK, RED, SKY, plot
 
 Panels = dict[Failure, list[ArmResult]]
@@ -27,7 +28,8 @@ _STYLES = {"zero": "s-", "sentinel": "x:", GAPS: "D--"}
 def loss_by_policy(panels: Panels, loss_name: str, caption: str) -> Plot:
     def draw(figure: Figure) -> None:
         for axes, arms in _stacked(figure, panels, loss_name):
-            draw_bars(axes, [*map(_bar, arms)])
+            bars = [Bar(wording.setup_name(it), it.loss, _colour(it), it.interval) for it in arms]
+            draw_bars(axes, bars)
             axes.margins(x=0.1)
 
     return plot(draw, caption, _height(panels))
@@ -135,10 +137,6 @@ def _band(
         axes.vlines(places, low, high, color=line.get_color(), alpha=0.4)
     axes.fill_between(places, low, high, color=line.get_color(), alpha=0.14, linewidth=0)
     return line
-
-
-def _bar(arm: ArmResult) -> Bar:
-    return Bar(wording.setup_name(arm), arm.loss, _colour(arm), arm.interval)
 
 
 def _colour(arm: ArmResult) -> str:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from failsoft.core.outcomes import Mask
 from failsoft_offline.evaluation.bootstrap import weighted_means
-from failsoft_offline.evaluation.metrics import Floats, Ranking, Weights
+from failsoft_offline.evaluation.metrics import Floats, Ranking, Weights, known_mean
 from failsoft_offline.replay.source import Measure
 
 TOP_SHARE = 0.2
@@ -38,8 +38,8 @@ class RankingMetrics:
         self.healthy = {
             "ap": ranking.average_precision(),
             "roc_auc": ranking.roc_auc(),
-            "mean_score": _mean(healthy),
-            "buy_rate": _mean(labels.values),
+            "mean_score": known_mean(healthy),
+            "buy_rate": known_mean(labels.values),
             "top_fifth_buyers": float(self._top @ labels.values),
         }
 
@@ -58,13 +58,13 @@ class RankingMetrics:
         is_block = failed.any() and np.ptp(scores[failed]) == 0
         figures |= {
             "roc_auc": ranking.roc_auc(),
-            "mean_score": _mean(scores),
+            "mean_score": known_mean(scores),
             "failed_ap": group.average_precision(),
             "failed_true_ap": healthy_group.average_precision(),
-            "failed_mean_score": _mean(scores[failed]),
-            "failed_buy_rate": _mean(labels[failed]),
+            "failed_mean_score": known_mean(scores[failed]),
+            "failed_buy_rate": known_mean(labels[failed]),
             "block_score": scores[failed][0] if is_block else np.nan,
-            "block_rank": _mean(ranking.places()[failed]) if is_block else np.nan,
+            "block_rank": known_mean(ranking.places()[failed]) if is_block else np.nan,
             "failed_in_top_fifth": self._top[failed].sum(),
             "entered": entered.sum(),
             "left": left.sum(),
@@ -117,11 +117,11 @@ class ErrorMetrics:
         return measurement
 
     def _error(self, scores: Floats, among: Mask | slice = slice(None)) -> float:
-        return float(_mean(self._errors(scores)[among]) ** self._power)
+        return float(known_mean(self._errors(scores)[among]) ** self._power)
 
     def _errors(self, scores: Floats) -> Floats:
         if self._measure == "rmse":
-            return (np.nan_to_num(scores, nan=_mean(self._healthy)) - self._labels.values) ** 2
+            return (np.nan_to_num(scores, nan=known_mean(self._healthy)) - self._labels.values) ** 2
         return np.asarray(scores != self._labels.values, dtype=np.float64)
 
 
@@ -132,8 +132,3 @@ def metrics_for(measure: Measure, labels: Labels, healthy: Floats) -> Metrics:
     if measure == "ap":
         return RankingMetrics(labels, healthy)
     return ErrorMetrics(labels, healthy, measure)
-
-
-def _mean(values: Floats) -> float:
-    known = values[~np.isnan(values)]
-    return float(known.mean()) if len(known) else np.nan

@@ -7,18 +7,8 @@ from failsoft_offline.replay import charts, tables, wording
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, ReplayResults
 from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, main_arms
-from failsoft_offline.reports.page import (
-    Block,
-    Code,
-    Figures,
-    Page,
-    Text,
-    listed,
-    month_range,
-    number,
-    percent,
-    span,
-)
+from failsoft_offline.reports.formatting import listed, month_range, number, percent, span
+from failsoft_offline.reports.page import Block, Code, Figures, Page, Text
 
 _MOST_PANELS = 3
 _OTHER_FAILURES = {

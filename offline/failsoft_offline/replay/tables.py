@@ -6,7 +6,8 @@ from failsoft_offline.replay import wording
 from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, ReplayResults
 from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, non_fills
-from failsoft_offline.reports.page import NOTHING, Table, number, span
+from failsoft_offline.reports.formatting import NOTHING, number, span
+from failsoft_offline.reports.page import Table
 
 _FEW_ARMS = 16
 _MAIN_SCENARIOS = ("row", "view", "outage")

@@ -3,7 +3,7 @@
 from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, ReplayResults
 from failsoft_offline.replay.source import Measure
-from failsoft_offline.reports.page import month_range, number, over_seeds, percent
+from failsoft_offline.reports.formatting import month_range, number, over_seeds, percent
 
 MEASURES: dict[Measure, str] = {"ap": "AP", "rmse": "RMSE", "error_rate": "error rate"}
 LOSSES: dict[Measure, str] = {"ap": "AP lost", "rmse": "RMSE added", "error_rate": "Errors added"}
@@ -42,20 +42,14 @@ def positives(results: ReplayResults) -> str:
     return "positives" if results.model == "adopted" else "buyers"
 
 
-def _test_rows(results: ReplayResults) -> str:
-    if "months" not in results.data:
-        return f"{results.rows:,} rows of {results.data['file']}"
-    months = results.data["months"]["test"]
-    return f"{results.rows:,} rows of {month_range(months)}"
-
-
 def baseline(results: ReplayResults) -> str:
     """Describe the rows and the healthy score that losses are measured against."""
     healthy = number(results.healthy[results.measure])
-    positive = results.data.get("positive")
+    data, positive = results.data, results.data.get("positive")
+    origin = month_range(data["months"]["test"]) if "months" in data else data["file"]
     return (
-        f"{LOSSES[results.measure]} on {_test_rows(results)}, {over_seeds(results.seeds)}. "
-        f"Healthy {MEASURES[results.measure]}: {healthy}."
+        f"{LOSSES[results.measure]} on {results.rows:,} rows of {origin}, "
+        f"{over_seeds(results.seeds)}. Healthy {MEASURES[results.measure]}: {healthy}."
         + (f" The positives are the rows of class {positive}." if positive else "")
     )
 

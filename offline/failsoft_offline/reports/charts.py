@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from failsoft_offline.evaluation.bootstrap import Interval
-from failsoft_offline.reports.page import Plot, number
+from failsoft_offline.reports.formatting import number
+from failsoft_offline.reports.page import Plot
 from failsoft_offline.reports.plots import BLUE, INK, MUTED, plot
 
 THICKNESS = 0.62

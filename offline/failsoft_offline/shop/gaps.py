@@ -31,8 +31,7 @@ def who_fails(rows: pd.DataFrame, scenario: GapScenario, rate: float, seed: int)
     known = np.flatnonzero(~is_new(rows))
     months, cutoffs = pd.factorize(rows[CUTOFF].iloc[known])
     for month, cutoff in enumerate(cutoffs):
-        drawn = np.random.default_rng([seed, cutoff.toordinal()]).permutation(
-            known[months == month]
-        )
+        random = np.random.default_rng([seed, cutoff.toordinal()])
+        drawn = random.permutation(known[months == month])
         failed[drawn[: round(rate * len(drawn))]] = True
     return failed

@@ -1,7 +1,8 @@
 import json
 import math
 
-from failsoft_offline.reports.page import Code, Figures, Page, Table, Text, number, span
+from failsoft_offline.reports.formatting import number, span
+from failsoft_offline.reports.page import Code, Figures, Page, Table, Text
 from failsoft_offline.reports.plots import plot
 from failsoft_offline.reports.writing import write_report
 

@@ -21,8 +21,7 @@ def with_last_lines(rows: pd.DataFrame, orders: Orders) -> pd.DataFrame:
         own = asked[asked["customer"].isin(lines["customer"].unique())]
         last = pd.merge_asof(own, lines, on="time", by="customer", allow_exact_matches=False)
         found.append(last.set_axis(own.index))
-    raw = pd.concat([each for each in found if len(each)])[list(_OF_THE_LINE)].astype(
-        {"is_return": float}
-    )
+    raw = pd.concat([each for each in found if len(each)])[list(_OF_THE_LINE)]
+    raw = raw.astype({"is_return": float})
     raw[COUNTRY] = raw[COUNTRY].to_numpy(object, na_value=np.nan)
     return rows.join(raw).assign(hours_since=rows["recency_days"] * 24)

@@ -3,13 +3,8 @@
 from collections.abc import Iterator
 
 from failsoft_offline.reports.charts import Bar, bars
-from failsoft_offline.reports.page import (
+from failsoft_offline.reports.formatting import (
     NOTHING,
-    Block,
-    Figures,
-    Page,
-    Table,
-    Text,
     listed,
     month_range,
     number,
@@ -17,6 +12,7 @@ from failsoft_offline.reports.page import (
     percent,
     span,
 )
+from failsoft_offline.reports.page import Block, Figures, Page, Table, Text
 from failsoft_offline.reports.plots import BLUE, GREEN, GREY, ORANGE
 from failsoft_offline.shop.feature_study.candidates import Learner
 from failsoft_offline.shop.feature_study.evaluator import Difference
@@ -175,9 +171,8 @@ def _views(results: FeatureStudyResults) -> Iterator[Block]:
         f"months has {one} in one view and {other} in the other. Losing one of those costs up "
         f"to {number(best.ap)}."
     )
-    safest = zip(
-        ("safest split, first", "safest split, second"), results.cheapest_views, strict=True
-    )
+    names = ("safest split, first", "safest split, second")
+    safest = zip(names, results.cheapest_views, strict=True)
     yield Table(
         ("View", "Features", "Reduced model", "95% interval", "Medians"),
         [_view_row(*each) for each in (*results.views.items(), *safest)],

@@ -45,9 +45,8 @@ class Shuffled:
         else:
             entities = self.entities[rows]
             kind = splitters.StratifiedGroupKFold if self.stratified else splitters.GroupKFold
-        parts = kind(FOLDS, shuffle=True, random_state=seed).split(
-            rows, self.labels[rows], entities
-        )
+        splitter = kind(FOLDS, shuffle=True, random_state=seed)
+        parts = splitter.split(rows, self.labels[rows], entities)
         return [Fold(rows[train], rows[test]) for train, test in parts]
 
     def hold_outs(self, others: int) -> dict[str, Fold]:
@@ -59,11 +58,10 @@ class Shuffled:
         if self.entities is not None:
             return self.folds(rows, seed)[0]
         strata = self.labels if self.stratified else None
-        return Fold._make(
-            splitters.train_test_split(
-                rows, test_size=HELD_OUT_SHARE, stratify=strata, random_state=seed
-            )
+        train, test = splitters.train_test_split(
+            rows, test_size=HELD_OUT_SHARE, stratify=strata, random_state=seed
         )
+        return Fold(train, test)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from itertools import groupby
 from textwrap import shorten
 
 from failsoft_offline.reports.charts import Bar, bars, dots
-from failsoft_offline.reports.page import Block, Figures, Page, Table, Text, listed, number, percent
+from failsoft_offline.reports.formatting import listed, number, percent
+from failsoft_offline.reports.page import Block, Figures, Page, Table, Text
 from failsoft_offline.reports.plots import GREY, RED
 from failsoft_offline.studies.pipeline.leaks import NEGLIGIBLE
 from failsoft_offline.studies.pipeline.serving_checks import Change, Check

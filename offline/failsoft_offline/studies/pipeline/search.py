@@ -44,9 +44,8 @@ def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int
         ]
         on_rest = _means(subject, tried, hold_out.train, advance)
     chosen = tried[int(np.argmax(on_rest))]
-    candidates = map(
-        Candidate, map(_as_text, tried), (each.mean for each in on_all), on_rest, strict=False
-    )
+    tested = zip(tried, on_all, on_rest, strict=True)
+    candidates = [Candidate(_as_text(it), score.mean, rest) for it, score, rest in tested]
     ranked = sorted(candidates, key=lambda each: -each.on_all_rows)
     return Search(
         candidates=ranked,
@@ -54,9 +53,7 @@ def search(subject: Subject, grid: Sequence[Settings], hold_out: Fold, most: int
         winner=ranked[0].on_all_rows,
         nested=Score.of(nested),
         winner_adds=ranked[0].on_all_rows - Score.of(nested).mean,
-        held_out=subject.evaluate(
-            subject.fit(variant(subject, chosen), hold_out.train), hold_out.test
-        ),
+        held_out=subject.fit_and_evaluate(variant(subject, chosen), hold_out),
         held_out_settings=_as_text(chosen),
     )
 

@@ -117,5 +117,5 @@ def _cross_validated(subject: Subject) -> Score:
 
 def _hold_out(subject: Subject, name: str, split: Fold) -> HoldOut:
     within = subject.cross_validate(subject.pipeline, subject.splitter.folds(split.train)).mean
-    held_out = subject.evaluate(subject.fit(subject.pipeline, split.train), split.test)
+    held_out = subject.fit_and_evaluate(subject.pipeline, split)
     return HoldOut(name, within, held_out, held_out - within)

@@ -86,9 +86,12 @@ class Subject:
         is_binary = chances.shape[1] == 2
         return chances[:, self.positive_index] if is_binary else np.asarray(chances.max(axis=1))
 
+    def fit_and_evaluate(self, pipeline: Pipeline, fold: Fold) -> float:
+        return self.evaluate(self.fit(pipeline, fold.train), fold.test)
+
     def cross_validate(self, pipeline: Pipeline, folds: Sequence[Fold] | None = None) -> Score:
         parts = self.folds if folds is None else folds
-        return Score.of([self.evaluate(self.fit(pipeline, train), test) for train, test in parts])
+        return Score.of([self.fit_and_evaluate(pipeline, fold) for fold in parts])
 
 
 def seeded_pipeline(estimator: Any) -> Pipeline:

@@ -22,10 +22,10 @@ from sklearn.preprocessing import StandardScaler
 from failsoft.core.fills import INDICATOR, column_statistics
 from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.features.snapshot import write_snapshot
-from failsoft.http.server import embedded
 from failsoft.model.manifest import Manifest, Model
 from failsoft.model.repository import publish
 from failsoft.workspace.paths import Facts, Workspace
+from tests.embedded import embedded
 
 DAY = 86_400
 NOW = datetime(2024, 6, 1, tzinfo=UTC)

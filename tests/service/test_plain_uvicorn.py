@@ -65,7 +65,7 @@ def serving_with_uvicorn_from(folder, site):
         stack.callback(unload_uvicorn)
         stack.enter_context(patch.dict(vars(failsoft.http)))
         stack.enter_context(patch.object(sys, "path", [str(folder), *sys.path]))
-        embedded = import_module("failsoft.http.server").embedded
+        embedded = import_module("tests.embedded").embedded
         _, url = stack.enter_context(embedded(site.workspace, as_of=NOW, deadline_ms=2000))
         yield stack.enter_context(Client(url))
 

@@ -13,9 +13,9 @@ import httpx
 import pandas as pd
 import pytest
 
-from failsoft.http.server import embedded
 from failsoft.workspace.paths import Workspace
 from failsoft_offline.jobs.private_redis import PrivateRedis
+from tests.embedded import embedded
 from tests.running import failsoft
 
 RELEASE = "21a8b03"

@@ -1,4 +1,4 @@
-"""Runs the service under uvicorn: in this process, in several, or on a thread."""
+"""Runs the service under uvicorn: in this process or in several workers."""
 
 import gc
 import multiprocessing
@@ -8,13 +8,10 @@ import socket
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any
-
-import uvicorn
 
 from failsoft.errors import FailsoftError, SettingsError
 from failsoft.http.app import App
@@ -99,23 +96,6 @@ def _run(service: Service, listener: socket.socket, **options: Any) -> None:
     # A reload runs on a thread, and the event loop then waits this long each time for the GIL.
     sys.setswitchinterval(0.0005)
     server.run([listener])
-
-
-@contextmanager
-def embedded(workspace: Workspace, **flags: Any) -> Iterator[tuple[Service, str]]:
-    """The service and its URL, on a thread and a free port, for the length of a block."""
-    flags = {"host": "127.0.0.1", "http_port": 0} | flags
-    with load_and_listen(workspace, flags) as (service, _, listener):
-        with ThreadPoolExecutor(1) as pool:  # The caller's thread may be running an event loop.
-            config = pool.submit(uvicorn_config, App(service), timeout_lame_duck=0).result()
-        server = uvicorn.Server(config)
-        thread = threading.Thread(target=server.run, args=([listener.dup()],), daemon=True)
-        thread.start()
-        try:
-            yield service, url_of(listener)
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @contextmanager

@@ -20,9 +20,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from failsoft.http.server import embedded
 from failsoft.workspace.paths import Workspace
 from failsoft_offline.adopt.adopt import TrainingData, adopt
+from tests.embedded import embedded
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 YESTERDAY = NOW - timedelta(days=1)

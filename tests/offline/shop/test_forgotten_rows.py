@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 import redis
 
-from failsoft.http.server import embedded
 from failsoft.workspace.settings import load_settings
 from failsoft_offline.shop.materializing import materialize
 from loadtest.harness.shop_builder import make_shop
+from tests.embedded import embedded
 from tests.offline.adopt.repos import TRAINING, batch, plain_owner, plain_pipeline, sources
 from tests.offline.commands import forget, run_checks
 from tests.offline.shop.shops import online

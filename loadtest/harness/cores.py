@@ -3,6 +3,8 @@
 import os
 import platform
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 from loadtest.harness.errors import LoadTestError
@@ -20,6 +22,16 @@ class Cores:
     def pin_to_load_core(self) -> None:
         """Pin this process to the load's core. Its child processes inherit that."""
         os.sched_setaffinity(0, {self.load})
+
+    @contextmanager
+    def using_server_core(self) -> Iterator[None]:
+        """Move this thread to the server's core for the block. What it starts stays there."""
+        before = os.sched_getaffinity(0)
+        os.sched_setaffinity(0, {self.server})
+        try:
+            yield
+        finally:
+            os.sched_setaffinity(0, before)
 
 
 def pick_cores() -> Cores:

@@ -23,13 +23,13 @@ _UVICORN = (
 
 def usual(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
     command = cores.on_server_core(*_UVICORN, "loadtest.peers.usual:app")
-    return run_server(command, ServerApi(deployment.workload), _scoring_variables(deployment))
+    return run_server(command, ServerApi(deployment.workload), scoring_variables(deployment))
 
 
 def bentoml(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
     python = python_for("bentoml", deployment.workload.cache)
     serve = ("-m", "bentoml", "serve", "loadtest.peers.bento:Scores", "--host", "127.0.0.1")
-    variables = _scoring_variables(deployment) | {
+    variables = scoring_variables(deployment) | {
         "BENTOML_DO_NOT_TRACK": "true",
         "BENTOML_HOME": str(_scratch(deployment) / "bentoml"),
         "OTEL_SDK_DISABLED": "true",
@@ -41,7 +41,7 @@ def bentoml(deployment: Deployment, cores: Cores) -> AbstractContextManager[Serv
 
 def mlserver(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
     python = python_for("mlserver", deployment.workload.cache)
-    variables = _scoring_variables(deployment) | {
+    variables = scoring_variables(deployment) | {
         "MLSERVER_GRPC_PORT": str(free_port()),
         "MLSERVER_METRICS_DIR": str(_scratch(deployment) / "metrics"),
     }
@@ -66,7 +66,7 @@ def constant(deployment: Deployment, cores: Cores) -> Iterator[Server]:
         yield replace(server, is_checked=False)
 
 
-def _scoring_variables(deployment: Deployment) -> dict[str, str]:
+def scoring_variables(deployment: Deployment) -> dict[str, str]:
     """Return the environment variables that `peers/scoring.py` reads."""
     record = deployment.workload.record
     return {

@@ -15,11 +15,15 @@ from loadtest.harness.servers import Server, ServerFactory
 from loadtest.harness.workload import Deployment, Record, Workload
 
 
+def with_vectors(plain: Workload) -> Workload:
+    """Return a copy of the workload whose rows include the precomputed vectors."""
+    return plain.derived("precomputed").prepare_once(partial(_precompute, plain))
+
+
 def precomputed(peer: ServerFactory) -> ServerFactory:
     @contextmanager
     def start(deployment: Deployment, cores: Cores) -> Iterator[Server]:
-        plain = deployment.workload
-        workload = plain.derived("precomputed").prepare_once(partial(_precompute, plain))
+        workload = with_vectors(deployment.workload)
         with workload.on_own_redis() as (own, _), peer(own, cores) as server:
             yield server
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import msgspec
 import pytest
 
-from loadtest import million
+from loadtest import million, python_api
 from loadtest.compare import COMPARISON
 from loadtest.drill import run_drill
 from loadtest.drills.faults import FAULTS
@@ -17,6 +17,7 @@ from loadtest.harness.comparison import Target, start_servers
 from loadtest.harness.cores import pick_cores
 from loadtest.harness.errors import LoadTestError
 from loadtest.harness.open_loop import Exchange
+from loadtest.harness.python_callers import Call
 from loadtest.harness.scenarios import Request, Scenario
 from loadtest.harness.server_apis import BentoApi, FeastServeApi, OpenInferenceApi, ServerApi
 from loadtest.harness.variant_servers import VARIANTS, plain
@@ -196,3 +197,30 @@ def test_a_round_of_the_soak_degrades_answers_and_fails_none(workload, cores):
 def test_the_soak_counts_growth_from_the_end_of_its_warm_up(last, met):
     result = SoakResult(1, Audit(), 0, 1, memory=[50, 100, *[99] * 7, last])
     assert result.checks()[-1].met == met
+
+
+def test_every_python_caller_gets_the_sdks_scores(workload, cores):
+    results = python_api.measure(workload, cores, {1: 3, 100: 1}, rounds=1)
+    _single, _batch, *answers = python_api.api_checks(results)
+    assert list(results[100]) == ["api", "api-async", "http", "sdk", "sdk-precomputed"]
+    assert [check.figure for check in answers] == ["0", "0"]
+
+
+@pytest.mark.parametrize(
+    ("seconds", "score", "degraded", "missed"),
+    [
+        (1, 0.5, 0, []),
+        (1.5, 0.5, 0, ["100 ids: time, sdk-precomputed ÷ api"]),
+        (2, 0.5, 0, ["1 id: time, http ÷ api", "100 ids: time, sdk-precomputed ÷ api"]),
+        (1, 0.5 + 1e-8, 0, ["scores unlike the SDK's"]),
+        (1, math.nan, 0, ["scores unlike the SDK's"]),
+        (1, 0.5, 1, ["degraded rows"]),
+    ],
+)
+def test_the_python_api_misses_when_slow_wrong_or_degraded(seconds, score, degraded, missed):
+    others = {"http": 2, "sdk": 100, "sdk-precomputed": 20}
+    timings = {name: python_api.Timings([each]) for name, each in others.items()}
+    timings["api"] = python_api.Timings()
+    timings["api"].add_run([Call(99, [0.5]), Call(seconds, [score], degraded)], [[0.5]] * 2)
+    checks = python_api.api_checks({1: timings, 100: timings})
+    assert [check.what for check in checks if not check.met] == missed

@@ -67,7 +67,7 @@ class Ingested:
 def ingest(
     shop: Shop, export: Path, options: ExportOptions, choices: Choices
 ) -> tuple[ExportReport, Ingested]:
-    """Merge an export into the shop's order lines. An `ExportError` leaves the shop unchanged."""
+    """Merge an export into the shop's order lines. An `TableError` leaves the shop unchanged."""
     with shop.changing(create=True) as scratch, mapper_at(choices.scheduler) as mapper:
         earlier = _earlier_reading(shop, choices)
         remembered = None

@@ -8,7 +8,7 @@ from datetime import datetime
 from failsoft_offline.tabular.errors import TableError
 from failsoft_offline.tabular.numbers import MARKS, read_number
 from failsoft_offline.tabular.options import DateOrder, DecimalMark
-from failsoft_offline.tabular.times import ORDERS
+from failsoft_offline.tabular.times import DATE_ORDERS
 
 TimeReader = Callable[[str], Sequence[datetime | None]]
 Locator = Callable[[str], str]
@@ -75,7 +75,7 @@ def infer_date_order(
     texts: Iterable[str], remembered: DateOrder | None, read: TimeReader, locate: Locator
 ) -> DateOrder | None:
     """Like `infer_decimal`, for the order of day and month. `texts` is iterated twice."""
-    evidence = _collect_evidence(texts, ORDERS, read)
+    evidence = _collect_evidence(texts, DATE_ORDERS, read)
     if not evidence.readings:
         return None
     _refuse_half_converted(texts, read, locate)

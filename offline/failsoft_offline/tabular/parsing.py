@@ -21,7 +21,7 @@ from failsoft_offline.tabular.formats import infer_date_order, infer_decimal
 from failsoft_offline.tabular.named_columns import Cells
 from failsoft_offline.tabular.numbers import MARKS, read_number
 from failsoft_offline.tabular.options import TableOptions
-from failsoft_offline.tabular.times import ORDERS, read_time
+from failsoft_offline.tabular.times import DATE_ORDERS, read_time
 
 _NULLS = frozenset((*BLANKS, "na"))
 _BOOLEANS = {
@@ -88,7 +88,7 @@ class Parser:
         distinct = texts.dropna().unique().tolist()
         order = self.options.date_order or infer_date_order(distinct, None, read, locate)
         return self._translate(
-            name, lambda text: read(text)[ORDERS.index(order or "dmy")], "a time"
+            name, lambda text: read(text)[DATE_ORDERS.index(order or "dmy")], "a time"
         )
 
     def _translate(self, name: str, read: Callable[[Any], Any], what: str) -> pd.Series[Any]:

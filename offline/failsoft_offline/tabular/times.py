@@ -7,7 +7,7 @@ from functools import lru_cache
 
 from failsoft_offline.tabular.options import DateOrder
 
-ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+DATE_ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
 
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {
@@ -35,15 +35,15 @@ _YEARS = range(1970, 9999)
 
 
 def read_time(text: str, zone: tzinfo) -> tuple[datetime | None, ...]:
-    """Return the time under each of `ORDERS`, or None where that order cannot have written it."""
+    """Return the time under each of `DATE_ORDERS`, or None where that order does not fit."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
     try:
         if _EPOCH.fullmatch(text):
             seconds = float(text) / (1000 if text.isdigit() and len(text) == 13 else 1)
-            return (datetime.fromtimestamp(seconds, UTC),) * len(ORDERS)
+            return (datetime.fromtimestamp(seconds, UTC),) * len(DATE_ORDERS)
         if _SERIAL.fullmatch(text) and (serial := float(text.replace(",", "."))) >= _SERIAL_1970:
             local = _SERIAL_START + timedelta(seconds=round(serial * 86400))
-            return (local.replace(tzinfo=zone),) * len(ORDERS)
+            return (local.replace(tzinfo=zone),) * len(DATE_ORDERS)
         if compact := _COMPACT.fullmatch(text):
             text = "{} {}:{}:{}{}".format(*compact.groups("00"))
         if moment := _MOMENT.fullmatch(text):
@@ -52,7 +52,7 @@ def read_time(text: str, zone: tzinfo) -> tuple[datetime | None, ...]:
             return tuple(datetime.combine(day, clock) if day else None for day in days)
     except ValueError:
         pass
-    return (None,) * len(ORDERS)
+    return (None,) * len(DATE_ORDERS)
 
 
 def _clock(moment: re.Match[str], zone: tzinfo) -> time:
@@ -73,18 +73,18 @@ def _dates(text: str) -> tuple[date | None, ...]:
     fields = re.findall(r"[0-9]+|[a-z]+", _FILLER.sub("", text))
     if len(fields) == 1 and len(text) == 8 and text.isdigit():
         if text.startswith(("19", "20")) and (day := _date(text[:4], text[4:6], text[6:])):
-            return (day,) * len(ORDERS)
+            return (day,) * len(DATE_ORDERS)
         fields = [text[:2], text[2:4], text[4:]]
     if len(fields) != 3:
-        return (None,) * len(ORDERS)
+        return (None,) * len(DATE_ORDERS)
     first, second, third = fields
     if first.isalpha():
-        return (_date(third, first, second),) * len(ORDERS)
+        return (_date(third, first, second),) * len(DATE_ORDERS)
     if len(first) == 4:
-        return (_date(first, second, third),) * len(ORDERS)
+        return (_date(first, second, third),) * len(DATE_ORDERS)
     day_first = _date(third, second, first)
     if second.isalpha():
-        return (day_first,) * len(ORDERS)
+        return (day_first,) * len(DATE_ORDERS)
     year_first = _date(first, second, third) if len(third) <= 2 else None
     return (day_first, _date(third, first, second), year_first)
 

@@ -21,7 +21,7 @@ from failsoft_offline.tabular.cells import BLANKS
 from failsoft_offline.tabular.formats import infer_date_order, infer_decimal
 from failsoft_offline.tabular.numbers import MARKS, currency_of, read_number
 from failsoft_offline.tabular.options import DateOrder, DecimalMark
-from failsoft_offline.tabular.times import ORDERS, read_time
+from failsoft_offline.tabular.times import DATE_ORDERS, read_time
 
 WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minutes, ':00'))"
 
@@ -85,7 +85,7 @@ def _read_hours(
     read = partial(_read_hour, zone=zone)
     locate = partial(_locate, db, staged, ["hour", "refunded"])
     order = options.date_order or infer_date_order(texts, options.earlier.date_order, read, locate)
-    reading = ORDERS.index(order or "dmy")
+    reading = DATE_ORDERS.index(order or "dmy")
 
     def utc_and_local(text: str) -> list[datetime | None]:
         time = read(text)[reading]

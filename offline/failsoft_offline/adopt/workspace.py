@@ -42,7 +42,7 @@ def check_folder(workspace: Workspace, repo: Path) -> None:
         )
     if not workspace.exists():
         check_vacant(workspace)
-    elif workspace.facts().kind != "adopted":
+    elif workspace.facts().owns_store:
         raise WorkspaceError(f"{root} is a shop's workspace. Name another folder with --dir.")
     elif (served := _repo_of(workspace, load_settings(workspace))) != repo and served.exists():
         raise WorkspaceError(

@@ -14,19 +14,23 @@ PINS = (ROOT / "constraints.txt").read_text()
 PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")]
 
 
-def test_the_readmes_request_gets_its_response_from_the_demo(tmp_path):
+def test_the_readmes_request_gets_its_response_from_the_demo(tmp_path, monkeypatch):
     (request,) = re.findall(r"^curl .*", README, re.MULTILINE)
     shown = json.loads(re.search(r"```json\n(.*?)```", README, re.DOTALL)[1])
-    with running("demo", "--dir", tmp_path) as demo:
+    python = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
+    monkeypatch.chdir(tmp_path)
+    with running("demo", "--dir", "failsoft-workspace") as demo:
+        exec(python, variables := {})
         command = request.replace("localhost:8000", f"--noproxy '*' {demo.url}")
         answer = json.loads(subprocess.check_output(command, shell=True))
     # A model's id is a hash of its file, which differs between Python versions.
     # Older releases of scikit-learn than the pinned ones fit slightly other trees.
-    is_pinned = f"scikit-learn=={version('scikit-learn')} " in PINS
+    is_pinned = f"scikit-learn=={version('scikit-learn')}\n" in PINS
     assert answer == shown | {
         "score": pytest.approx(shown["score"], abs=5e-5 if is_pinned else 0.05),
         "model": answer["model"],
     }
+    assert variables["answer"].score == variables["frame"]["score"][3] == answer["score"]
 
 
 def test_the_readmes_table_is_the_replay_pages():

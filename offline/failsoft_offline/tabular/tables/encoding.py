@@ -1,14 +1,17 @@
 """The encoding of a text file that came without `--encoding`."""
 
+import codecs
+import re
+from contextlib import suppress
 from pathlib import Path
 
-import chardet
+import chardetng_py
 
 from failsoft_offline.tabular.errors import TableError
 
 WINDOWS = "cp1252"
-_NEARLY_AS_LIKELY = 0.8
-"""Many code pages share the commonest accents, so Windows-1252 often comes a close second."""
+_CURRENCY_SIGN = re.compile(rb"(?<![A-Za-z\x80-\xff])\xa0?[\x80\xa3\xa5]\xa0?(?![A-Za-z\x80-\xff])")
+"""€, £ or ¥ outside a word. The guess would take it for a letter, such as the Polish Ł."""
 
 
 def encoding_of(path: Path, name: str, remembered: str | None) -> str:
@@ -16,20 +19,16 @@ def encoding_of(path: Path, name: str, remembered: str | None) -> str:
 
     A guess between code pages is often wrong for a short file, so it is never used to read one.
     """
+    with suppress(UnicodeDecodeError), path.open(encoding="utf-8", newline="") as file:
+        while file.read(2**20):  # Far quicker than guessing, and in constant memory.
+            pass
+        return "utf-8"
     content = path.read_bytes()
-    guesses = chardet.detect_all(
-        content, ignore_threshold=True, max_bytes=len(content) + 1, compat_names=False
-    )
-    found = guesses[0]["encoding"]
-    if found in ("ascii", "utf-8", "utf-8-sig", "utf-16"):
-        return "utf-8" if found == "ascii" else found
-    if remembered:
-        return remembered
-    if not found:
-        raise UnicodeError
-    least = _NEARLY_AS_LIKELY * guesses[0]["confidence"]
-    if any(each["encoding"] == WINDOWS and each["confidence"] >= least for each in guesses):
-        return WINDOWS
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    found = codecs.lookup(chardetng_py.detect(_CURRENCY_SIGN.sub(b"0\x80", content))).name
+    if remembered or found == WINDOWS:
+        return remembered or WINDOWS
     raise TableError(
         f"{name} is not UTF-8, and looks like {found}. If that is right, give --encoding "
         f"{found.replace('-', '_')}. If not, name its encoding, such as --encoding {WINDOWS} for "

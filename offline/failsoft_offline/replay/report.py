@@ -208,7 +208,7 @@ def _method(results: ReplayResults) -> Iterator[Block]:
         )
     sample = f" A {percent(data['share'])} sample stands for all." if data["share"] < 1 else ""
     yield Text(
-        f"Every score came over HTTP from the service, on a private store.{sample} {model} "
+        f"Every score came from the service's own scorer, on a private store.{sample} {model} "
         f"An interval is the middle 95% of {results.draws:,} paired bootstrap draws. A loss is "
         "measurable only if its interval excludes zero."
     )

@@ -31,7 +31,9 @@ def test_one_name_in_another_code_page_is_refused_however_late(encoding_with, na
         encoding_with(name, encoding)
 
 
-@pytest.mark.parametrize("name", ["Françoise Lefèvre", "Jörg Müller", "José Muñoz", "£12.50", "Total (£)"])
+@pytest.mark.parametrize(
+    "name", ["Françoise Lefèvre", "Jörg Müller", "José Muñoz", "£12.50", "Total (£)"]
+)
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
 def test_the_documented_encodings_need_no_flag(encoding_with, name, encoding):
     assert encoding_with(name, encoding) == encoding

@@ -133,7 +133,10 @@ def concatenate(parts: Sequence[Columns]) -> Columns:
 def all_finite(numbers: Floats) -> bool:
     """Whether there is no NaN and no infinity. Quick, since every request asks twice."""
     # Either makes the sum of squares non-finite, which is one call. So does a huge number.
-    return math.isfinite(np.vdot(numbers, numbers)) or bool(np.isfinite(numbers).all())
+    is_small = numbers.size < 10_000  # For more, BLAS starts threads.
+    if is_small and math.isfinite(np.vdot(numbers, numbers)):
+        return True
+    return bool(np.isfinite(numbers).all())
 
 
 def _combine(parts: Sequence[Columns], operation: Callable[..., NDArray[Any]]) -> Columns:

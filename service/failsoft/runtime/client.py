@@ -3,13 +3,15 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
+import numpy as np
 import pandas as pd
 import uvloop
 
@@ -25,7 +27,7 @@ from failsoft.workspace.paths import Workspace
 _PARTS_AT_ONCE = 2
 """Of a large batch. One is scored while the store works on the next."""
 
-_Table = dict[str, Sequence[Any]]
+_Table = dict[str, Any]
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -217,5 +219,11 @@ def _table(answer: _Table | FailsoftError) -> _Table:
 
 
 def _frame(tables: list[_Table]) -> pd.DataFrame:
-    frames = list(map(pd.DataFrame, tables))
-    return frames[0] if len(frames) == 1 else pd.concat(frames, ignore_index=True)
+    """Join the parts. A new model between two parts may not have all the columns of the first."""
+    columns: dict[str, Any] = {}
+    for name in tables[0]:
+        parts = [table[name] for table in tables if name in table]
+        if len(parts) == len(tables):  # `pd.concat` would look at each None, one by one.
+            is_array = isinstance(parts[0], np.ndarray)
+            columns[name] = np.concatenate(parts) if is_array else list(chain.from_iterable(parts))
+    return pd.DataFrame(columns, copy=False)

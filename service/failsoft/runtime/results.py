@@ -6,6 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
+import numpy as np
 from msgspec import UNSET, UnsetType
 
 from failsoft.core.cells import json_column
@@ -97,16 +98,16 @@ class ResultBuilder:
                 results[row - start].error = row_error(cause)
         return results
 
-    def table(self, parsed: Parsed, scored: Scored, start: int) -> dict[str, Sequence[Any]]:
+    def table(self, parsed: Parsed, scored: Scored, start: int) -> dict[str, Any]:
         """The columns of `Client.score_batch`'s frame."""
         rows = slice(start, start + len(parsed.given_ids[0]))
-        errors: list[str | None] = [None] * (rows.stop - start)
+        errors = np.full(rows.stop - start, None)
         for row, cause in scored.errors.items():
             if start <= row < rows.stop:
                 errors[row - start] = row_error(cause)
-        table: dict[str, Sequence[Any]] = dict(zip(self._keys, parsed.given_ids, strict=True))
-        table["score"] = scored.scores[rows]
-        table["degraded"] = list(map(_degraded, scored.provenance[rows]))
+        table: dict[str, Any] = dict(zip(self._keys, parsed.given_ids, strict=True))
+        table["score"] = np.array(scored.scores[rows])
+        table["degraded"] = np.fromiter(map(_degraded, scored.provenance[rows]), bool)
         table["error"] = errors
         for position, label in enumerate(self._classes or ()):
             table[f"score:{label}"] = [it[position] for it in (scored.probabilities or [])[rows]]

@@ -3,8 +3,6 @@
 This turns the view `lines` into the view `priced`.
 """
 
-import duckdb
-
 from failsoft_offline.shop.exports.options import Amounts, ExportOptions
 from failsoft_offline.shop.exports.staging import Staged
 from failsoft_offline.tabular.errors import TableError
@@ -28,9 +26,7 @@ _MAX_DIFFERING = 0.05
 """The share of orders with differing amounts up to which the rest may still be totals."""
 
 
-def infer_amounts(
-    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
-) -> Amounts | None:
+def infer_amounts(staged: Staged, options: ExportOptions) -> Amounts | None:
     """Infer whether amounts are per line or per order. None if it makes no difference."""
     if not staged.has("amount"):
         return None
@@ -39,9 +35,9 @@ def infer_amounts(
         return options.amounts
     if by_header == {"line"} or not staged.has("order", "product"):
         return None
-    found = db.execute(
+    found = staged.rows(
         f"SELECT finding, count(*), min(line) FROM ({_MULTI_LINE_ORDERS}) GROUP BY finding"
-    ).fetchall()
+    )
     orders = {finding: count for finding, count, _ in found}
     if not orders:
         return "order" if by_header == {"order"} else None
@@ -66,7 +62,7 @@ def infer_amounts(
     )
 
 
-def price_lines(db: duckdb.DuckDBPyConnection, staged: Staged, amounts: Amounts | None) -> None:
+def price_lines(staged: Staged, amounts: Amounts | None) -> None:
     """Create the view `priced`. Its `worth` is null where a line that counts has no amount."""
     without_quantity = [
         number for number, part in enumerate(staged.parts) if "quantity" not in part.columns.headers
@@ -77,10 +73,10 @@ def price_lines(db: duckdb.DuckDBPyConnection, staged: Staged, amounts: Amounts 
         WHEN coalesce({own}, 0) = 0 AND refund <> 0 THEN -abs(refund)
         WHEN quantity < 0 THEN -abs({own}) ELSE {own} END"""
     if amounts != "order":
-        db.execute(f"CREATE VIEW priced AS SELECT *, {line_worth} AS worth FROM lines")
+        staged.db.execute(f"CREATE VIEW priced AS SELECT *, {line_worth} AS worth FROM lines")
         return
     # A refund may share its order's number, so each distinct total counts once, by its sign.
-    db.execute(f"""
+    staged.db.execute(f"""
         CREATE TABLE totals AS
         SELECT {ORDER_KEY},
             min(line) FILTER (total >= 0) AS paid_line, sum(total) FILTER (total >= 0) AS paid,

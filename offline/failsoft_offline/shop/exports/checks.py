@@ -3,8 +3,6 @@
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-import duckdb
-
 from failsoft.core.ids import MAX_ID_BYTES
 from failsoft_offline.shop.exports.currencies import codes
 from failsoft_offline.shop.exports.staging import NUMBER_ROLES, UTC_MARK, Staged
@@ -55,24 +53,23 @@ _CELL_CHECKS = [
 ]
 
 
-def check_cells(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+def check_cells(staged: Staged) -> None:
     firsts = ", ".join(f"min(line) FILTER ({condition})" for _, condition, _ in _CELL_CHECKS)
     latest = datetime.now(UTC).replace(tzinfo=None) + timedelta(days=1)
-    [lines] = db.execute(f"SELECT {firsts} FROM lines", {"latest": latest}).fetchall()
+    [lines] = staged.rows(f"SELECT {firsts} FROM lines", {"latest": latest})
     found = [(line, at) for at, line in enumerate(lines) if line is not None]
     if found:
         line, at = min(found)
         role, _, complaint = _CELL_CHECKS[at]
-        raise _cell_error(db, staged, line, role, complaint)
+        raise _cell_error(staged, line, role, complaint)
 
 
-def check_years(db: duckdb.DuckDBPyConnection, staged: Staged, date_order: DateOrder) -> None:
+def check_years(staged: Staged, date_order: DateOrder) -> None:
     """Refuse dates in which a spreadsheet swapped day and year, as 11/12/20 to 2011-12-20.
 
     Such dates lie years before the others, and their day of the month is the others' year.
     """
-    found = db.execute("SELECT day, min(line) FROM lines WHERE day IS NOT NULL GROUP BY day")
-    lines = dict(found.fetchall())
+    lines = dict(staged.rows("SELECT day, min(line) FROM lines WHERE day IS NOT NULL GROUP BY day"))
     days = sorted(lines)
     for count, (before, after) in enumerate(pairwise(days), 1):
         # One date alone fits by chance too often, unless it is very old.
@@ -83,19 +80,15 @@ def check_years(db: duckdb.DuckDBPyConnection, staged: Staged, date_order: DateO
                 "lies years before most dates, and a spreadsheet may have taken its year for its "
                 f"day. Use the original export, or give --date-order {date_order} if it is right."
             )
-            raise _cell_error(
-                db, staged, min(lines[day] for day in days[:count]), "time", complaint
-            )
+            raise _cell_error(staged, min(lines[day] for day in days[:count]), "time", complaint)
 
 
-def check_currency(
-    db: duckdb.DuckDBPyConnection, staged: Staged, earlier: str | None
-) -> str | None:
+def check_currency(staged: Staged, earlier: str | None) -> str | None:
     """Refuse mixed currencies, here or against `earlier`. Returns the most exact name found."""
-    found = db.execute(f"""
+    found = staged.rows(f"""
         SELECT currency, min(line) FROM lines WHERE currency IS NOT NULL AND {_COUNTS}
         GROUP BY currency ORDER BY 2
-    """).fetchall()
+    """)
     currency = earlier
     for name, line in found:
         if currency and codes(name).isdisjoint(codes(currency)):
@@ -110,11 +103,8 @@ def check_currency(
     return currency
 
 
-def check_customers(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
-    if (
-        db.execute("FROM cells LIMIT 1").fetchone()
-        and not db.execute("FROM lines LIMIT 1").fetchone()
-    ):
+def check_customers(staged: Staged) -> None:
+    if staged.rows("FROM cells LIMIT 1") and not staged.rows("FROM lines LIMIT 1"):
         name, columns, _ = staged.parts[0]
         raise TableError(
             f"{name} has no customer in its column {columns.headers['customer']!r}. "
@@ -122,22 +112,20 @@ def check_customers(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
         )
 
 
-def check_amounts(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
-    if not db.execute("FROM clean WHERE amount IS NULL LIMIT 1").fetchone():
+def check_amounts(staged: Staged) -> None:
+    if not staged.rows("FROM clean WHERE amount IS NULL LIMIT 1"):
         return
-    [(line, price)] = db.execute(
+    [(line, price)] = staged.rows(
         f"SELECT line, price FROM priced WHERE worth IS NULL AND {_COUNTS} ORDER BY line LIMIT 1"
-    ).fetchall()
+    )
     has_amounts = "amount" in staged.part_of(line).columns.headers
     role = "amount" if has_amounts else "price" if price is None else "quantity"
-    raise _cell_error(db, staged, line, role, "is not a number. Correct it, or remove the row.")
+    raise _cell_error(staged, line, role, "is not a number. Correct it, or remove the row.")
 
 
-def _cell_error(
-    db: duckdb.DuckDBPyConnection, staged: Staged, line: int, role: str, complaint: str
-) -> TableError:
+def _cell_error(staged: Staged, line: int, role: str, complaint: str) -> TableError:
     column = WRITTEN_TIME if role == "time" else f"""rtrim("{role}", '{UTC_MARK}')"""
-    [(text,)] = db.execute(f"SELECT {column} FROM filled WHERE line = ?", [line]).fetchall()
+    [(text,)] = staged.rows(f"SELECT {column} FROM filled WHERE line = ?", [line])
     place = f"{staged.place(line)}, column {staged.part_of(line).columns.headers[role]!r}"
     if text is None:
         return TableError(f"{place}: the {role} is missing. Fill it in, or remove the row.")

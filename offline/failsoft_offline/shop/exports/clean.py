@@ -19,13 +19,11 @@ _OWN_LINES = """
 """
 
 
-def clean_lines(
-    db: duckdb.DuckDBPyConnection, staged: Staged, amounts: Amounts | None
-) -> duckdb.DuckDBPyRelation:
+def clean_lines(staged: Staged, amounts: Amounts | None) -> duckdb.DuckDBPyRelation:
     refunds = ""
     if staged.has("refund", "status", "payment", "returned"):
         refunds = f"UNION ALL BY NAME ({_refunds(amounts)})"
-    return db.sql(f"""
+    return staged.db.sql(f"""
         SELECT part, customer, time, day, "order", product, quantity, price, amount, country,
             is_return, cancelled
         FROM ({_OWN_LINES} {refunds}) ORDER BY line, is_return

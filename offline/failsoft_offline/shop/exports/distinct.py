@@ -1,7 +1,6 @@
 """Runs Python once for each distinct text of a column, to make a look-up table in DuckDB."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 
 import duckdb
 import pyarrow as pa
@@ -9,18 +8,13 @@ import pyarrow as pa
 _BATCH_TEXTS = 100_000
 
 
-@dataclass(frozen=True)
 class DistinctTexts:
-    db: duckdb.DuckDBPyConnection
-    name: str
-
-    @classmethod
-    def of(cls, db: duckdb.DuckDBPyConnection, name: str, query: str) -> DistinctTexts:
+    def __init__(self, db: duckdb.DuckDBPyConnection, name: str, query: str) -> None:
+        self.db, self.name = db, name
         db.execute(f"""
             CREATE TABLE {name}_texts AS
             SELECT DISTINCT text FROM ({query}) found(text) WHERE text IS NOT NULL ORDER BY text
         """)
-        return cls(db, name)
 
     def __iter__(self) -> Iterator[str]:
         for texts in self._batches():

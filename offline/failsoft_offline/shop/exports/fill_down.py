@@ -3,8 +3,6 @@
 This turns the view `cells` into the view `filled`.
 """
 
-import duckdb
-
 from failsoft_offline.shop.exports.staging import ROW_BITS, TOTAL_LABEL, Staged
 
 _OF_THE_ORDER = ("customer", "status", "payment", "cancelled", "returned", "country")
@@ -33,22 +31,22 @@ _NUMBERED = f"""
 """
 
 
-def fill_down(db: duckdb.DuckDBPyConnection, staged: Staged) -> None:
+def fill_down(staged: Staged) -> None:
     def any_line(condition: str) -> bool:
-        return db.execute(f"FROM cells WHERE {condition} LIMIT 1").fetchone() is not None
+        return bool(staged.rows(f"FROM cells WHERE {condition} LIMIT 1"))
 
     # Merged cells leave even the order's number blank, and the line continues the one above.
     continued = _CONTINUED if any_line(_CONTINUES) else "FROM cells"
     # A line that lacks only the number is part of its customer's one order at that time.
     numbered = _NUMBERED if staged.has("order") and any_line(_UNNUMBERED) else "FROM continued"
-    db.execute(f"CREATE VIEW continued AS {continued}; CREATE VIEW numbered AS {numbered}")
+    staged.db.execute(f"CREATE VIEW continued AS {continued}; CREATE VIEW numbered AS {numbered}")
 
     roles = [role for role in _OF_THE_ORDER if staged.has(role)]
     blanks = _blanks("hour", *roles)
     inherited = ", ".join(f"coalesce(own.{role}, first.{role}) AS {role}" for role in roles)
     # In a file that someone has sorted, the first line is still the one that has these.
     missing = _blanks("customer", "hour", "amount")
-    db.execute(f"""
+    staged.db.execute(f"""
         CREATE TABLE first_lines AS
         SELECT line, "order", hour, minutes, {", ".join(roles)} FROM numbered
         WHERE line IN (

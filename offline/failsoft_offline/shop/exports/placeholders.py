@@ -2,8 +2,6 @@
 
 from shlex import quote
 
-import duckdb
-
 from failsoft_offline.shop.exports.headers import spelled
 from failsoft_offline.shop.exports.options import ExportOptions
 from failsoft_offline.shop.exports.staging import Staged
@@ -31,16 +29,14 @@ _SUSPECTS = f"""
 """
 
 
-def check_placeholders(
-    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
-) -> None:
+def check_placeholders(staged: Staged, options: ExportOptions) -> None:
     headers = staged.parts[0].columns.headers
     parameters = {
         "addresses": "mail" in spelled(headers["customer"]),
         "is_first_file": not options.earlier.last_used,
     }
     settled = options.customer_choices
-    for customer, line, orders, buyers in db.execute(_SUSPECTS, parameters).fetchall():
+    for customer, line, orders, buyers in staged.rows(_SUSPECTS, parameters):
         if settled.keys().isdisjoint({customer.lower(), "*"}):
             other = staged.part_of(line).columns.headers.get("buyer")
             beside = f" and {buyers:,} different values of {other!r}" if buyers > 1 else ""

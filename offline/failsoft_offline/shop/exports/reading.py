@@ -43,7 +43,7 @@ def read_export(path: Path, options: ExportOptions, destination: Path) -> Export
         try:
             with duckdb.connect(config={"temp_directory": scratch}) as db:
                 db.execute(_ENGINE_SETTINGS)
-                return _read(db, path, options, destination, Path(scratch))
+                return _read(Staged(db, Path(scratch)), path, options, destination)
         except (duckdb.IOException, duckdb.OutOfMemoryException) as cause:
             raise TableError(
                 f"Reading {path.name} needs more room in {destination.parent} "
@@ -51,47 +51,41 @@ def read_export(path: Path, options: ExportOptions, destination: Path) -> Export
             ) from cause
 
 
-def _read(
-    db: duckdb.DuckDBPyConnection,
-    path: Path,
-    options: ExportOptions,
-    destination: Path,
-    scratch: Path,
-) -> ExportReport:
+def _read(staged: Staged, path: Path, options: ExportOptions, destination: Path) -> ExportReport:
     chooser = ColumnChooser(options)
     reader = TableReader(
-        scratch,
+        staged.scratch,
         chooser.recognize,
         encoding=options.encoding,
         code_page=options.earlier.encoding,
         has_header=not chooser.by_number,
     )
     guests = [id for id, choice in options.customer_choices.items() if choice == "guest"]
-    staged = stage(db, reader.tables(path), chooser, scratch, guests)
+    stage(staged, reader.tables(path), chooser, guests)
     options = _reset_if_new_layout(options, staged)
 
     with progress("Cleaning order lines", 4) as advance:
-        fill_down(db, staged)
+        fill_down(staged)
         advance(1)
-        settled = read_values(db, staged, options, scratch)
-        checks.check_cells(db, staged)
-        check_placeholders(db, staged, options)
+        settled = read_values(staged, options)
+        checks.check_cells(staged)
+        check_placeholders(staged, options)
         if not options.date_order:
-            checks.check_years(db, staged, settled.date_order or "ymd")
+            checks.check_years(staged, settled.date_order or "ymd")
         if not options.earlier.last_used:  # Later, the file may hold only guests.
-            checks.check_customers(db, staged)
+            checks.check_customers(staged)
         if (options.earlier.columns | options.columns).get("currency") != "":
-            currency = checks.check_currency(db, staged, options.earlier.currency)
+            currency = checks.check_currency(staged, options.earlier.currency)
             settled = msgspec.structs.replace(settled, currency=currency)
         advance(1)
-        settled = msgspec.structs.replace(settled, amounts=infer_amounts(db, staged, options))
-        price_lines(db, staged, settled.amounts)
+        settled = msgspec.structs.replace(settled, amounts=infer_amounts(staged, options))
+        price_lines(staged, settled.amounts)
         advance(1)
         with replacing(destination) as draft:
-            clean_lines(db, staged, settled.amounts).write_parquet(str(draft), use_tmp_file=False)
-            db.read_parquet(str(draft)).create_view("clean")
-            checks.check_amounts(db, staged)
-            return summarize(db, staged, settled)
+            clean_lines(staged, settled.amounts).write_parquet(str(draft), use_tmp_file=False)
+            staged.db.read_parquet(str(draft)).create_view("clean")
+            checks.check_amounts(staged)
+            return summarize(staged, settled)
 
 
 def _encoding(name: str) -> str:

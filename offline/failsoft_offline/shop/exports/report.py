@@ -2,7 +2,6 @@
 
 from datetime import UTC, datetime
 
-import duckdb
 import msgspec
 
 from failsoft_offline.shop.exports.options import ExportOptions
@@ -44,23 +43,21 @@ class ExportReport(msgspec.Struct, frozen=True, kw_only=True):
     """What to pass to `ExportOptions.remembering` for the shop's next file."""
 
 
-def summarize(
-    db: duckdb.DuckDBPyConnection, staged: Staged, settled: ExportOptions
-) -> ExportReport:
+def summarize(staged: Staged, settled: ExportOptions) -> ExportReport:
     """Build the report from the views `cells`, `lines` and `clean`."""
-    [(lines, returns, customers, first, last)] = db.execute("""
+    [(lines, returns, customers, first, last)] = staged.rows("""
         SELECT count(*), count(*) FILTER (is_return), count(DISTINCT customer), min(time), max(time)
         FROM clean WHERE NOT cancelled
-    """).fetchall()
-    [(without_customer,)] = db.execute(
+    """)
+    [(without_customer,)] = staged.rows(
         "SELECT (SELECT count(*) FROM cells) - (SELECT count(*) FROM lines)"
-    ).fetchall()
+    )
     statuses = [
         StatusCount(*row)
-        for row in db.execute("""
+        for row in staged.rows("""
             SELECT min(status), count(*), treatment FROM lines WHERE status IS NOT NULL
             GROUP BY lower(status), treatment ORDER BY 2 DESC, 1
-        """).fetchall()
+        """)
     ]
     columns: dict[str, str] = {}
     for part in staged.parts:

@@ -4,11 +4,11 @@ This leaves the view `cells`: `line`, which holds the part and the row, and a co
 role. A time is split into its `hour` and the `minutes` past it.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import duckdb
 import numpy as np
@@ -64,9 +64,16 @@ class Part(NamedTuple):
 
 @dataclass
 class Staged:
+    """An export that is being read: the database that has its views, and what is known so far."""
+
+    db: duckdb.DuckDBPyConnection
+    scratch: Path
     parts: list[Part] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)
     assumed_sales: list[str] = field(default_factory=list)
+
+    def rows(self, query: str, parameters: object = None) -> list[tuple[Any, ...]]:
+        return self.db.execute(query, parameters).fetchall()
 
     def has(self, *roles: str) -> bool:
         return any(role in part.columns.headers for part in self.parts for role in roles)
@@ -79,14 +86,9 @@ class Staged:
 
 
 def stage(
-    db: duckdb.DuckDBPyConnection,
-    tables: Iterable[Table],
-    chooser: ColumnChooser,
-    scratch: Path,
-    guests: list[str],
-) -> Staged:
+    staged: Staged, tables: Iterable[Table], chooser: ColumnChooser, guests: list[str]
+) -> None:
     """Create the view `cells`. `guests` are the placeholder ids, in lower case."""
-    staged = Staged()
     others: list[Table] = []
     for table in tables:
         if chooser.holds_orders(table):
@@ -96,19 +98,17 @@ def stage(
                     f"{table.name} has other columns than {staged.parts[0].name}, and may be a "
                     "summary of it. Save each part that holds orders as a file of its own."
                 )
-            with progress(f"Reading {table.name}", 1) as advance:
-                _copy(db, table, len(staged.parts), columns, scratch, guests, advance)
+            _copy(staged, table, columns, guests)
             staged.parts.append(Part(table.name, columns, table.encoding))
-        else:
+        elif any(table.headers):
             others.append(table)
     if not staged.parts:
-        if others := [table for table in others if any(table.headers)]:
+        if others:
             chooser.choose(max(others, key=lambda table: chooser.recognize(table.headers)))
         raise TableError("The file is empty. Export the orders again, as CSV, xlsx or Parquet.")
-    staged.skipped = [table.name for table in others if any(table.headers)]
-    cells = db.read_parquet(sorted(map(str, scratch.glob("cells-*.parquet"))))
+    staged.skipped = [table.name for table in others]
+    cells = staged.db.read_parquet(sorted(map(str, staged.scratch.glob("cells-*.parquet"))))
     _without_guest_zero(cells).create_view("cells")
-    return staged
 
 
 def _without_guest_zero(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
@@ -121,15 +121,7 @@ def _without_guest_zero(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelati
     return cells.project("* REPLACE (nullif(customer, '0') AS customer)")
 
 
-def _copy(
-    db: duckdb.DuckDBPyConnection,
-    table: Table,
-    part: int,
-    columns: Columns,
-    scratch: Path,
-    guests: list[str],
-    advance: Callable[[float], None],
-) -> None:
+def _copy(staged: Staged, table: Table, columns: Columns, guests: list[str]) -> None:
     positions = sorted(set(columns.positions.values()))
     values = {
         "guests": ["guest", *guests],
@@ -140,14 +132,14 @@ def _copy(
     }
 
     def write(batch: Batch) -> None:
-        first = (part << ROW_BITS) + batch.first_row
+        first = (len(staged.parts) << ROW_BITS) + batch.first_row
         cells = {role: batch.columns[positions.index(at)] for role, at in columns.positions.items()}
-        db.register("batch", _normalized_table(cells, first))
-        target = str(scratch / f"cells-{first:016}.parquet")
-        db.execute(f"COPY ({_CELLS}) TO $target", {**values, "target": target})
+        staged.db.register("batch", _normalized_table(cells, first))
+        target = str(staged.scratch / f"cells-{first:016}.parquet")
+        staged.db.execute(f"COPY ({_CELLS}) TO $target", {**values, "target": target})
 
     # One batch is normalized and written while the next is read. An empty one gives the schema.
-    with ThreadPoolExecutor(1) as writer:
+    with progress(f"Reading {table.name}", 1) as advance, ThreadPoolExecutor(1) as writer:
         empty = Batch(0, [pa.array([], pa.string())] * len(positions), 0)
         writing: Future[None] = writer.submit(write, empty)
         done = 0.0

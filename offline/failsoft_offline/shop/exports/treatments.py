@@ -2,8 +2,6 @@
 
 from shlex import quote
 
-import duckdb
-
 from failsoft_offline.shop.exports import statuses
 from failsoft_offline.shop.exports.distinct import DistinctTexts
 from failsoft_offline.shop.exports.options import ExportOptions, StatusChoice
@@ -19,16 +17,13 @@ _MAX_LISTED = 12
 STATUS_CELLS = " || chr(31) || ".join(f"coalesce({role}, '')" for role in _ROLES)
 
 
-def read_statuses(
-    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
-) -> dict[str, StatusChoice] | None:
+def read_statuses(staged: Staged, options: ExportOptions) -> dict[str, StatusChoice] | None:
     """Returns the choices to remember, or None if no file has had a status yet."""
     query = f"""
         SELECT {STATUS_CELLS} AS text, line FROM filled
         WHERE customer IS NOT NULL AND {staged.has(*_ROLES)}
     """
-    grouped = db.execute(f"SELECT text, min(line) FROM ({query}) GROUP BY text ORDER BY 2")
-    first_lines = dict(grouped.fetchall())
+    first_lines = dict(staged.rows(f"SELECT text, min(line) FROM ({query}) GROUP BY 1 ORDER BY 2"))
     given = {statuses.key(value): choice for value, choice in (options.statuses or {}).items()}
     choices = (options.earlier.statuses or {}) | given
     found = [_cells(text) for text in first_lines]
@@ -41,7 +36,7 @@ def read_statuses(
         cells = _cells(text)
         return [statuses.label(cells, choices), statuses.combined(cells, choices)]
 
-    texts = DistinctTexts.of(db, "statuses", f"SELECT text FROM ({query})")
+    texts = DistinctTexts(staged.db, "statuses", f"SELECT text FROM ({query})")
     texts.translate("label VARCHAR, treatment VARCHAR", label_and_treatment)
     return choices if choices or any(found) else options.earlier.statuses
 

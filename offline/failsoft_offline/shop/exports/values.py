@@ -8,9 +8,7 @@ import math
 from collections.abc import Sequence
 from datetime import UTC, datetime, tzinfo
 from functools import partial
-from pathlib import Path
 
-import duckdb
 import msgspec
 
 from failsoft_offline.shop.exports.distinct import DistinctTexts
@@ -28,19 +26,17 @@ WRITTEN_TIME = f"regexp_replace(rtrim(hour, '{UTC_MARK}'), ':00', coalesce(minut
 _NOT_ASCII = "strlen(customer) <> length(customer)"
 
 
-def read_values(
-    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions, scratch: Path
-) -> ExportOptions:
+def read_values(staged: Staged, options: ExportOptions) -> ExportOptions:
     """Returns the options with what the file has settled."""
     numbers = [role for role in NUMBER_ROLES if staged.has(role)]
-    date_order = _read_hours(db, staged, options)
-    decimal = _read_numbers(db, staged, options, numbers)
-    email_ids = _has_email_ids(db, options.earlier.email_ids)
+    date_order = _read_hours(staged, options)
+    decimal = _read_numbers(staged, options, numbers)
+    email_ids = _has_email_ids(staged, options.earlier.email_ids)
 
-    statuses = read_statuses(db, staged, options)
+    statuses = read_statuses(staged, options)
     # `lower` is `casefold` only for ASCII.
     accented = f"SELECT customer FROM cells WHERE {email_ids} AND {_NOT_ASCII}"
-    DistinctTexts.of(db, "folded", accented).translate("id VARCHAR", lambda id: [id.casefold()])
+    DistinctTexts(staged.db, "folded", accented).translate("id VARCHAR", lambda id: [id.casefold()])
 
     value = dict.fromkeys(NUMBER_ROLES, "NULL::DOUBLE")
     value |= {role: f"{role}_number.value" for role in numbers}
@@ -50,8 +46,8 @@ def read_values(
         f"LEFT JOIN numbers {role}_number ON {role}_number.text = filled.{role}" for role in numbers
     )
     money = "amount" if "amount" in numbers else "price"
-    lines = str(scratch / "lines.parquet")
-    db.sql(f"""
+    lines = str(staged.scratch / "lines.parquet")
+    staged.db.sql(f"""
         SELECT line, (line >> {ROW_BITS})::INTEGER AS part,
             {"coalesce(folded.id, lower(customer))" if email_ids else "customer"} AS customer,
             hours.utc + past AS time, (hours.local + past)::DATE AS day,
@@ -70,20 +66,18 @@ def read_values(
         LEFT JOIN folded ON folded.text = customer
         {joins}
     """).write_parquet(lines)
-    db.read_parquet(lines).create_view("lines")
+    staged.db.read_parquet(lines).create_view("lines")
     return msgspec.structs.replace(
         options, date_order=date_order, decimal=decimal, email_ids=email_ids, statuses=statuses
     )
 
 
-def _read_hours(
-    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions
-) -> DateOrder | None:
+def _read_hours(staged: Staged, options: ExportOptions) -> DateOrder | None:
     zone = options.zone
     query = "SELECT hour FROM cells UNION SELECT refunded FROM cells"
-    texts = DistinctTexts.of(db, "hours", query)
+    texts = DistinctTexts(staged.db, "hours", query)
     read = partial(_read_hour, zone=zone)
-    locate = partial(_locate, db, staged, ["hour", "refunded"])
+    locate = partial(_locate, staged, ["hour", "refunded"])
     order = options.date_order or infer_date_order(texts, options.earlier.date_order, read, locate)
     reading = DATE_ORDERS.index(order or "dmy")
 
@@ -99,12 +93,10 @@ def _read_hour(text: str, zone: tzinfo) -> Sequence[datetime | None]:
     return read_time(text.removesuffix(UTC_MARK), UTC if text.endswith(UTC_MARK) else zone)
 
 
-def _read_numbers(
-    db: duckdb.DuckDBPyConnection, staged: Staged, options: ExportOptions, roles: list[str]
-) -> DecimalMark | None:
+def _read_numbers(staged: Staged, options: ExportOptions, roles: list[str]) -> DecimalMark | None:
     query = " UNION ALL ".join(f"SELECT DISTINCT {role} FROM cells" for role in roles)
-    texts = DistinctTexts.of(db, "numbers", query)
-    locate = partial(_locate, db, staged, roles)
+    texts = DistinctTexts(staged.db, "numbers", query)
+    locate = partial(_locate, staged, roles)
     mark = options.decimal or infer_decimal(texts, options.earlier.decimal, locate)
     reading = MARKS.index(mark or "point")
 
@@ -118,21 +110,21 @@ def _read_numbers(
     return mark
 
 
-def _has_email_ids(db: duckdb.DuckDBPyConnection, remembered: bool | None) -> bool:
+def _has_email_ids(staged: Staged, remembered: bool | None) -> bool:
     """A stray id of the other kind does not change how a shop's ids are spelled."""
-    [(emails, ids)] = db.execute(
+    [(emails, ids)] = staged.rows(
         "SELECT count(*) FILTER (customer LIKE '%_@_%'), count(customer) FROM cells"
-    ).fetchall()
+    )
     if ids and emails in (0, ids):
         return bool(emails)
     return bool(emails) if remembered is None else remembered
 
 
-def _locate(db: duckdb.DuckDBPyConnection, staged: Staged, columns: list[str], text: str) -> str:
+def _locate(staged: Staged, columns: list[str], text: str) -> str:
     shown = f"CASE WHEN hour = $text THEN {WRITTEN_TIME} ELSE rtrim($text, '{UTC_MARK}') END"
-    [(line, written)] = db.execute(
+    [(line, written)] = staged.rows(
         f"SELECT line, {shown} FROM cells WHERE $text IN ({', '.join(columns)}) "
         "ORDER BY line LIMIT 1",
         {"text": text},
-    ).fetchall()
+    )
     return f"{staged.place(line)}: {written!r}"

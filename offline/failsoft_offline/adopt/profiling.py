@@ -48,9 +48,7 @@ class Profile:
         example = {}
         for key in self.schema.key_inputs.values():
             seen = cells_of(key, self._known(key)[:1]).tolist()
-            example[key.name] = next(
-                iter([*categories.get(key.name, ()), *seen]), _placeholder(key)
-            )
+            example[key.name] = (categories.get(key.name) or seen or [_placeholder(key)])[0]
         return example
 
     def _statistics(self, column: Feature, categories: Categories, seen: bool) -> Statistics:

@@ -76,12 +76,11 @@ def block_ranks(failure: Failure, arms: list[ArmResult], caption: str) -> Plot:
 
 
 def top_fifth(panels: Panels, caption: str) -> Plot:
+    label = "Failed rows that leave (left) or enter (right)"
     sides = (("left", -1, RED), ("entered", 1, BLUE))
 
     def draw(figure: Figure) -> None:
-        for axes, arms in _stacked(
-            figure, panels, "Failed rows that leave (left) or enter (right)"
-        ):
+        for axes, arms in _stacked(figure, panels, label):
             for line, arm in enumerate(arms):
                 for name, sign, colour in sides:
                     moved, good = (arm.figures[each] or 0 for each in (name, f"buyers_{name}"))

@@ -1,6 +1,6 @@
 """Measure how much each step inflates the score if it is fitted before cross-validation."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple
@@ -43,7 +43,9 @@ def find_leaks(subject: Subject) -> list[Leak]:
 
     @cache
     def score(fixed: tuple[str, ...]) -> Score:
-        return subject.cross_validate(_with_frozen_steps(subject.pipeline, fixed, steps))
+        # Unlike FrozenEstimator, this also takes a step that cannot show that it has been fitted.
+        frozen = {path: FunctionTransformer(steps[path].fitted.transform) for path in fixed}
+        return subject.cross_validate(clone(subject.pipeline).set_params(**frozen))
 
     return [
         _leak(step, score(step.upstream), score((*step.upstream, step.path)))
@@ -56,14 +58,6 @@ def _leak(step: _Step, inside: Score, outside: Score) -> Leak:
     adds, error = outside.mean - inside.mean, pd.Series([by_fold.sem()]).fillna(0)[0]
     flagged = bool(adds > max(NEGLIGIBLE, 2 * error))
     return Leak(step.path, type(step.fitted).__name__, inside, outside, adds, flagged)
-
-
-def _with_frozen_steps(
-    pipeline: Pipeline, paths: tuple[str, ...], steps: Mapping[str, _Step]
-) -> Pipeline:
-    # Unlike FrozenEstimator, this also takes a step that cannot show that it has been fitted.
-    fixed = {path: FunctionTransformer(steps[path].fitted.transform) for path in paths}
-    return clone(pipeline).set_params(**fixed)
 
 
 def _learning_steps(

@@ -82,7 +82,10 @@ def study_pipeline(
             "The pipeline cannot be fitted and scored on a part of these rows",
             "Study more rows, or let it meet new values, as with handle_unknown='ignore'.",
         ):
-            score = _cross_validated(subject)
+            with progress("Cross-validating"):
+                score = subject.cross_validate(subject.pipeline)
+            if math.isnan(score.mean):
+                raise StudyError("No fold has rows of both labels to judge by. Study more rows.")
             hold_outs = [_hold_out(subject, *it) for it in track(splits.items(), "Holding out")]
             leaks = find_leaks(subject)
             serving = check_serving(subject, subject.fit(subject.pipeline, main.train), main.test)
@@ -105,14 +108,6 @@ def study_pipeline(
             share=subject.share,
             folding=subject.splitter.description,
         )
-
-
-def _cross_validated(subject: Subject) -> Score:
-    with progress("Cross-validating"):
-        score = subject.cross_validate(subject.pipeline)
-    if math.isnan(score.mean):
-        raise StudyError("No fold has rows of both labels to judge by. Study more rows.")
-    return score
 
 
 def _hold_out(subject: Subject, name: str, split: Fold) -> HoldOut:

@@ -100,6 +100,22 @@ tests:
               runbook_url: docs/on-call.md#a-reload-was-refused
       - {alertname: FailsoftReloadRefused, eval_time: 12m, exp_alerts: []}
 
+  - name: a model that fails on many rows fires; a few bad rows do not
+    interval: 30s
+    input_series:
+      - {series: 'failsoft_model_errors_total{job="failsoft"}', values: 0+500x20}
+      - {series: 'failsoft_rows_total{job="failsoft"}', values: 0+1000x20}
+      - {series: 'failsoft_model_errors_total{job="few"}', values: 0+10x20}
+      - {series: 'failsoft_rows_total{job="few"}', values: 0+1000x20}
+    alert_rule_test:
+      - alertname: FailsoftModelFailing
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: failsoft, severity: critical}
+            exp_annotations:
+              summary: The pipeline fails on 50% of rows.
+              runbook_url: docs/on-call.md#the-pipeline-fails-or-hangs
+
   - name: steady shedding fires; one burst does not
     interval: 30s
     input_series:

@@ -55,6 +55,16 @@ groups:
           summary: "The {{ $labels.part }} on disk was refused."
           runbook_url: docs/on-call.md#a-reload-was-refused
 
+      - alert: FailsoftModelFailing
+        expr: |
+          sum by (job) (rate(failsoft_model_errors_total[2m]))
+            / sum by (job) (rate(failsoft_rows_total[2m])) > 0.05
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: "The pipeline fails on {{ $value | humanizePercentage }} of rows."
+          runbook_url: docs/on-call.md#the-pipeline-fails-or-hangs
+
       - alert: FailsoftShedding
         expr: |
           sum by (job) (rate(failsoft_shed_requests_total[2m]))

@@ -54,6 +54,12 @@ class OverloadError(FailsoftError):
     status = 503
 
 
+class ModelHungError(FailsoftError, TimeoutError):
+    """The model does not answer even for a typical row, so no row of the request is to blame."""
+
+    status = 503
+
+
 class RejectedError(FailsoftError):
     """A lookup was empty, and the policy rejects the row. `views` has each view's lookup."""
 

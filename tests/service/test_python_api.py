@@ -105,6 +105,18 @@ def test_a_batch_may_be_of_any_size_and_come_from_numpy_or_pandas(shared_site):
     np.testing.assert_allclose(frame["score"], expected, rtol=0, atol=1e-12)
 
 
+def test_single_calls_are_answered_beside_large_batches(shared_site):
+    ids = {"user_id": np.resize(ROWS.index, 50_000)}
+    with (
+        failsoft.open(shared_site.workspace.root, **SETTINGS) as client,
+        ThreadPoolExecutor(3) as threads,
+    ):
+        batches = [threads.submit(client.score_batch, ids) for _ in range(3)]
+        while not all(each.done() for each in batches):
+            assert not client.score({"user_id": 1}).degraded
+    assert [len(each.result()) for each in batches] == [50_000] * 3
+
+
 def test_threads_and_running_loops_share_a_client(shared_site):
     bodies = [{"user_id": each} for each in ROWS.index]
 

@@ -7,6 +7,7 @@ import pytest
 from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.features.snapshot import write_snapshot
 from failsoft.model.repository import publish, rollback
+from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft_offline.jobs.private_redis import PrivateRedis
 from tests.running import eventually
@@ -89,6 +90,21 @@ def test_a_deleted_snapshot_stays_in_use_and_is_reported(site):
         assert client.score(1, faults=LOST) == before
         site.snapshot()
         eventually(lambda: not refused(client))
+
+
+def test_deleted_settings_and_forgotten_ids_stay_in_use_and_are_reported(site):
+    site.snapshot()
+    site.workspace.settings_file.write_text(
+        'policy = "own"\npolicies.own.steps = ["snapshot", "zero"]'
+    )
+    forgotten = Forgotten.of(site.workspace)
+    forgotten.add("user_id", ["1"])
+    forgotten.save(site.workspace)
+    with site.serving_chaos() as client:
+        site.workspace.settings_file.unlink()
+        site.workspace.forgotten_file.unlink()
+        eventually(lambda: refused(client).keys() == {"settings", "forgotten"})
+        assert client.score(1, faults=LOST, explain=True)["features"]["spend"] == 0
 
 
 def truncate(path):

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from failsoft.errors import FailsoftError
+from failsoft.errors import FailsoftError, WorkspaceError
 
 
 class Reloadable[T]:
@@ -14,7 +14,7 @@ class Reloadable[T]:
     ) -> None:
         """Call `read`. If that fails, start with the result of `otherwise`, or raise without it."""
         self._read, self._files = read, files
-        self._read_versions = self._polled = self._versions()
+        self._read_versions = self._polled = self._good_versions = self._versions()
         self.error: str | None = None
         try:
             self.in_use = self.latest = read()
@@ -31,7 +31,8 @@ class Reloadable[T]:
             return False
         previous, self._read_versions, old_error = self._read_versions, self._polled, self.error
         try:
-            self.latest, self.error = self._read(), None
+            self._check_none_deleted()
+            self.latest, self.error, self._good_versions = self._read(), None, self._polled
         except FailsoftError as error:
             self.latest, self.error = self.in_use, str(error)
         except OSError as error:  # It may be temporary, such as a full disk. Try again.
@@ -42,6 +43,14 @@ class Reloadable[T]:
 
     def candidates(self) -> list[T]:
         return [self.latest] if self.latest is self.in_use else [self.latest, self.in_use]
+
+    def _check_none_deleted(self) -> None:
+        """A missing file may be valid at the start, but losing one must not change answers."""
+        for file, before, now in zip(self._files, self._good_versions, self._polled, strict=True):
+            if before and not now:
+                raise WorkspaceError(
+                    f"{file} was deleted. Put it back, or restart the service to do without it."
+                )
 
     def _versions(self) -> list[str | None]:
         return [file_version(file) for file in self._files]

@@ -1,10 +1,14 @@
 """Finds the rows that a model fails on, so that all other rows get their scores."""
 
+from collections import deque
+
 import numpy as np
 from numpy.typing import NDArray
 
 from failsoft.core.columns import Columns, concatenate
+from failsoft.errors import ModelHungError
 from failsoft.model.runner import (
+    HUNG,
     TIMED_OUT,
     PipelineError,
     Prediction,
@@ -12,11 +16,10 @@ from failsoft.model.runner import (
     Runner,
     rows_to_score,
 )
-from failsoft.model.timed_thread import ModelHungError
 
 _PARTS_AFTER_TIMEOUT = 100
 """Each timeout holds up every request, so two more must be enough to find one row of 10,000."""
-_MOST_TIMEOUTS = 20
+_MOST_TIMEOUTS = 200
 
 
 def parts_after(failure: Exception) -> int:
@@ -34,11 +37,13 @@ async def predict_in_parts(
     scores, rows = runner.no_scores(values.n_rows), rows_to_score(values.n_rows, routes)
     errors: dict[int, str] = {}
     scored: list[tuple[NDArray[np.intp], Columns]] = []
-    waiting: list[NDArray[np.intp]] = []
+    waiting: deque[NDArray[np.intp]] = deque()
     timeouts = 0
 
     def split_or_fail(rows: NDArray[np.intp], failure: Exception) -> None:
-        if len(rows) > 1 and not isinstance(failure, ModelHungError):
+        if isinstance(failure, ModelHungError):
+            errors.update(dict.fromkeys(rows.tolist(), HUNG))
+        elif len(rows) > 1:
             waiting.extend(np.array_split(rows, min(len(rows), parts_after(failure))))
         else:
             cause = TIMED_OUT if isinstance(failure, TimeoutError) else str(failure)
@@ -46,7 +51,7 @@ async def predict_in_parts(
 
     split_or_fail(rows, failure)
     while waiting and timeouts < _MOST_TIMEOUTS:
-        rows = waiting.pop()
+        rows = waiting.popleft()
         try:
             part = await runner.predict(values.take(rows), None if routes is None else routes[rows])
         except (PipelineError, TimeoutError) as error:

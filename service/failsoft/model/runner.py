@@ -2,7 +2,6 @@
 
 import asyncio
 import warnings
-from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,6 +26,7 @@ Routes = NDArray[np.intp] | None
 """Each row's model. None is the full model for all rows."""
 
 TIMED_OUT = "it gave no answer within model_timeout_ms"
+HUNG = "the model gives no answer within model_timeout_ms, even for a typical row"
 
 
 class UnfitModelError(ModelError):
@@ -102,24 +102,19 @@ class Runner:
         """How many calls have timed out and are still running."""
         return self._thread.stuck_calls if self._thread else 0
 
-    def error_for(
-        self, cells: dict[str, Cell], route: int = FULL_MODEL, wait: float | None = None
-    ) -> str | None:
-        """Why a typical row with these cells in it cannot be scored, or None if it can.
-
-        With `wait`, the result is also None if the model has not answered after that many seconds.
-        """
-        with warnings.catch_warnings(action="ignore"):  # They would be about a made-up row.
-            future = self._submit(self.manifest.typical_columns(cells), np.array([route]))
-            try:
-                return future.result(wait).errors.get(0)
-            except PipelineError as error:
-                return str(error)
-            except TimeoutError:
-                if future.done():
-                    return TIMED_OUT
-                future.cancel()
-                return None
+    def error_for(self, cells: dict[str, Cell], route: int = FULL_MODEL) -> str | None:
+        """Why a typical row with these cells in it cannot be scored, or None if it can."""
+        values, routes = self.manifest.typical_columns(cells), np.array([route])
+        try:
+            with warnings.catch_warnings(action="ignore"):  # They would be about a made-up row.
+                if self._thread is None:
+                    return self.predict_now(values, routes).errors.get(0)
+                call = partial(self.predict_now, values, routes)
+                return self._thread.submit(call, self._probe).result().errors.get(0)
+        except PipelineError as error:
+            return str(error)
+        except TimeoutError:
+            return TIMED_OUT
 
     async def predict(self, values: Columns, routes: Routes) -> Prediction:
         """`predict_now`, off the event loop unless the model is compiled.
@@ -128,7 +123,8 @@ class Runner:
         """
         if self._thread is None:
             return self.predict_now(values, routes)
-        return await asyncio.wrap_future(self._submit(values, routes))
+        call = partial(self.predict_now, values, routes)
+        return await asyncio.wrap_future(self._thread.submit(call, self._probe))
 
     def predict_now(self, values: Columns, routes: Routes) -> Prediction:
         """Score all rows together. Raises `PipelineError` if any row makes the model raise."""
@@ -155,14 +151,6 @@ class Runner:
     def no_scores(self, rows: int) -> Floats:
         """An array for the scores of that many rows, filled with NaN."""
         return np.full((rows, len(self.classes)) if self.classes else rows, np.nan)
-
-    def _submit(self, values: Columns, routes: Routes) -> Future[Prediction]:
-        call = partial(self.predict_now, values, routes)
-        if self._thread:
-            return self._thread.submit(call, self._probe)
-        done: Future[Prediction] = Future()
-        done.set_result(call())
-        return done
 
     def _probe(self) -> None:
         with suppress(PipelineError):

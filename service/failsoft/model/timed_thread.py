@@ -8,11 +8,11 @@ from time import monotonic
 from threadpoolctl import threadpool_limits
 
 from failsoft.concurrency.threads import DaemonThread
+from failsoft.errors import ModelHungError
 from failsoft.log import log
 
-
-class ModelHungError(TimeoutError):
-    """The model does not answer even for a typical row, so no row of the call is to blame."""
+_MOST_STUCK_CALLS = 256
+"""Each keeps a thread and its rows in memory. With this many, the model counts as hung."""
 
 
 class TimedThread:
@@ -39,7 +39,7 @@ class TimedThread:
         return self._timer.submit(self._call_or_probe, call, probe)
 
     def _call_or_probe[T](self, call: Callable[[], T], probe: Callable[[], object]) -> T:
-        if monotonic() < self._hung_until:
+        if monotonic() < self._hung_until or self.stuck_calls >= _MOST_STUCK_CALLS:
             raise ModelHungError
         try:
             return self._call(call)

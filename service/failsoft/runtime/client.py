@@ -22,6 +22,7 @@ from failsoft.runtime.python_values import split_batch, to_json
 from failsoft.runtime.results import ResultBuilder
 from failsoft.runtime.service import Service
 from failsoft.scoring.counters import BATCH, SINGLE
+from failsoft.scoring.scorer import Scorer
 from failsoft.workspace.paths import Workspace
 
 _PARTS_AT_ONCE = 2
@@ -80,6 +81,7 @@ class Client:
 
     def __init__(self, service: Service) -> None:
         """Use `failsoft.open` to get one."""
+        self._service = service
         self._single = ScoringHandler(service, SINGLE, ResultBuilder.single_json)
         self._batch = ScoringHandler(service, BATCH, ResultBuilder.table)
         self._lock = threading.Lock()
@@ -101,7 +103,7 @@ class Client:
         Raises:
             RequestError: The request is malformed, or the pipeline fails on its row.
             RejectedError: A lookup was empty, and the policy rejects the row.
-            OverloadError: More than `max_queued_rows` rows are waiting.
+            ModelHungError: The model does not answer for any row.
             ClosedError: The client is closed, or belongs to the process that forked this one.
         """
         return _decode_answer(self._submit_one(request).result())
@@ -160,13 +162,14 @@ class Client:
         await self.aclose()
 
     def _submit_one(self, request: Mapping[str, Any]) -> Future[bytes]:
-        return self._submit(partial(self._single.handle, {}, to_json(request)))
+        return self._submit(partial(self._single.handle, {}, to_json(request), may_shed=False))
 
     def _submit_batch(self, request: Mapping[str, Any]) -> Future[list[_Table]]:
         parts = iter(list(split_batch(request)))
 
         def start(respond: Callable[[Any], None]) -> None:
-            self._tasks.add(task := asyncio.create_task(_score_parts(self._batch, parts)))
+            task = asyncio.create_task(_score_parts(self._batch, self._service.scorer, parts))
+            self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
             task.add_done_callback(lambda _: respond(task.exception() or task.result()))
 
@@ -202,13 +205,15 @@ async def _run(service: Service, started: Future[Any]) -> None:
         started.set_exception(error)
 
 
-async def _score_parts(handler: ScoringHandler[_Table], parts: Iterator[bytes]) -> list[_Table]:
+async def _score_parts(
+    handler: ScoringHandler[_Table], scorer: Scorer, parts: Iterator[bytes]
+) -> list[_Table]:
     answers: list[asyncio.Future[_Table | FailsoftError]] = []
     for part in parts:
         if len(answers) >= _PARTS_AT_ONCE:
             _table(await answers[-_PARTS_AT_ONCE])
         answers.append(answer := asyncio.get_running_loop().create_future())
-        handler.handle({}, part, answer.set_result, may_shed=False)
+        handler.handle({}, part, answer.set_result, may_shed=False, scorer=scorer)
     return [_table(await answer) for answer in answers]
 
 
@@ -219,11 +224,10 @@ def _table(answer: _Table | FailsoftError) -> _Table:
 
 
 def _frame(tables: list[_Table]) -> pd.DataFrame:
-    """Join the parts. A new model between two parts may not have all the columns of the first."""
+    """Join the parts by column. `pd.concat` would look at each None, one by one."""
     columns: dict[str, Any] = {}
-    for name in tables[0]:
-        parts = [table[name] for table in tables if name in table]
-        if len(parts) == len(tables):  # `pd.concat` would look at each None, one by one.
-            is_array = isinstance(parts[0], np.ndarray)
-            columns[name] = np.concatenate(parts) if is_array else list(chain.from_iterable(parts))
+    for name, first in tables[0].items():
+        parts = [table[name] for table in tables]
+        is_array = isinstance(first, np.ndarray)
+        columns[name] = np.concatenate(parts) if is_array else list(chain.from_iterable(parts))
     return pd.DataFrame(columns, copy=False)

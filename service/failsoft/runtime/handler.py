@@ -8,12 +8,14 @@ from failsoft.core.columns import Columns
 from failsoft.errors import (
     FailsoftError,
     InternalError,
+    ModelHungError,
     OverloadError,
     RejectedError,
     RequestError,
 )
 from failsoft.features.provenance import Provenance
 from failsoft.log import log
+from failsoft.model.runner import HUNG
 from failsoft.runtime.access import Access, Headers
 from failsoft.runtime.requests import Parsed, Parser
 from failsoft.runtime.results import ResultBuilder, row_error
@@ -40,7 +42,12 @@ class ScoringHandler[T]:
         self._use_scorer(service.scorer)
 
     def handle(
-        self, headers: Headers, content: bytes, respond: Respond[T], may_shed: bool = True
+        self,
+        headers: Headers,
+        content: bytes,
+        respond: Respond[T],
+        may_shed: bool = True,
+        scorer: Scorer | None = None,
     ) -> None:
         """Call `respond` once: now, or when the request's batch has been scored.
 
@@ -51,8 +58,10 @@ class ScoringHandler[T]:
             content: The request, as JSON.
             respond: Gets the answer, or the error that stands for it.
             may_shed: False if the transport has already made the request wait its turn.
+            scorer: The one to use, where several requests must get the same model.
         """
-        began, scorer, batcher = perf_counter(), self._service.scorer, self._service.batcher
+        began, batcher = perf_counter(), self._service.batcher
+        scorer = scorer or self._service.scorer
         try:
             if self._access:
                 self._access.check_reader(headers)
@@ -98,7 +107,8 @@ class ScoringHandler[T]:
                 if scored.provenance[start].rejected:
                     raise _rejection(scored.provenance[start])
                 if start in scored.errors:
-                    raise RequestError(row_error(scored.errors[start]))
+                    cause = scored.errors[start]
+                    raise (ModelHungError if cause == HUNG else RequestError)(row_error(cause))
             answer = self._render(results, parsed, scored, start)
         except Exception as error:
             return respond(self.fail(error, began))

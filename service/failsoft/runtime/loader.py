@@ -28,7 +28,7 @@ from failsoft.store.factory import reader_for
 from failsoft.store.reader import Reader
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
-from failsoft.workspace.settings import load_settings
+from failsoft.workspace.settings import Settings, load_settings
 
 
 class Loader:
@@ -49,7 +49,6 @@ class Loader:
         )
         self._forgotten = Reloadable(lambda: Forgotten.of(workspace), workspace.forgotten_file)
         self._owns_store = workspace.facts().owns_store
-        self._has_snapshot = False
         self._snapshot = Reloadable(
             self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
         )
@@ -60,6 +59,7 @@ class Loader:
         self._chaos = FaultRegistry(run_dir) if run_dir and settings.chaos else None
         self._counters = Counters()
         self._reader: tuple[object, Schema, Reader] | None = None
+        self._policies: Policies | None = None
         self._assemble()
 
     def poll(self) -> bool:
@@ -86,7 +86,6 @@ class Loader:
         snapshot = self._snapshot_for(schema, refused)
         reader = self._reader_for(schema, refused)
         self._forgotten.in_use = self._forgotten.latest
-        self._has_snapshot = snapshot is not None
         forgotten, as_of = self._forgotten.in_use, self.settings.as_of
         resolver = FeatureResolver(
             schema, reader, snapshot, forgotten, self._owns_store, self._chaos, as_of
@@ -99,7 +98,7 @@ class Loader:
         errors = []
         for runner, settings in product(self._model.candidates(), self._settings.candidates()):
             try:
-                policies = Policies.build(runner, settings.named_policies, settings.policy)
+                policies = self._policies_for(runner, settings)
             except PolicyError as error:
                 errors.append(error)
                 continue
@@ -108,8 +107,15 @@ class Loader:
             if settings is not self._settings.latest:
                 refused["settings"] = str(errors[-1])
             self._model.in_use, self._settings.in_use = runner, settings
+            self._policies = policies
             return policies
         raise errors[0]
+
+    def _policies_for(self, runner: Runner, settings: Settings) -> Policies:
+        """Those in use are not tried again: a model that hangs must not stop other reloads."""
+        if self._policies and runner is self._model.in_use and settings is self._settings.in_use:
+            return self._policies
+        return Policies.build(runner, settings.named_policies, settings.policy)
 
     def _snapshot_for(self, schema: Schema, refused: dict[Part, str]) -> Snapshot | None:
         for snapshot in self._snapshot.candidates():
@@ -150,11 +156,8 @@ class Loader:
         path, folder = self._workspace.snapshot_file, self._run_dir
         if path.exists():
             return map_copy(path, folder) if folder else Snapshot(path, mapped=False)
-        if self._has_snapshot or existing_copy(folder):
-            raise SnapshotError(
-                f"{path} was deleted. Run `failsoft snapshot` to write it again, "
-                "or restart the service to do without one."
-            )
+        if existing_copy(folder):
+            raise SnapshotError(f"{path} was deleted. Run `failsoft snapshot` to write it again.")
         return None
 
     def _copy_in_use(self) -> Snapshot | None:

@@ -20,8 +20,6 @@ from failsoft.errors import PolicyError
 from failsoft.features.plan import STEP_FLAGS, Plan
 from failsoft.model.runner import Runner
 
-_TRIAL_SECONDS = 0.25
-"""How long the event loop waits for the model to try a request's constants."""
 _NAME = TypeAdapter(str)
 
 
@@ -122,9 +120,12 @@ class Policies:
     def _fill_error(
         self, step: Step, view: View, cells: dict[str, Cell], is_configured: bool
     ) -> str | None:
-        """Only a request's own constants are new. All other fills were tried at the start."""
+        """A request's own policy never calls the model, which would block the event loop.
+
+        Its fills were tried at the start. If the model fails on its constants, those rows fail.
+        """
         if step == "constant":
-            return self._runner.error_for(cells, wait=None if is_configured else _TRIAL_SECONDS)
+            return self._runner.error_for(cells) if is_configured else None
         if (step, view.name) not in self._fill_errors:
             self._fill_errors[step, view.name] = self._runner.error_for(cells)
         return self._fill_errors[step, view.name]

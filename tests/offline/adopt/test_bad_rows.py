@@ -11,6 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from failsoft.model.repository import rollback
+from failsoft.workspace.forgotten import Forgotten
 from tests.offline.adopt.repos import (
     IDS,
     INPUTS,
@@ -19,6 +20,7 @@ from tests.offline.adopt.repos import (
     batch,
     plain_pipeline,
     scores,
+    sources,
 )
 from tests.running import eventually, failsoft
 
@@ -120,8 +122,29 @@ def test_a_model_that_hangs_on_every_row_can_be_rolled_back(owner, blocking_pipe
         blocks_on_all.set()
         results = batch(client, pd.concat([IDS] * 50))
         assert all("model_timeout_ms" in result["error"] for result in results)
+        assert one(client, 1).status_code == 503
         rollback(owner.workspace.model_dir)
         eventually(lambda: one(client, 1).json().get("model") == first)
+
+
+def test_many_blocking_rows_leave_every_good_row_its_score(owner, blocking_pipeline):
+    owner.adopt(blocking_pipeline)
+    blocks = USERS.index < 22
+    with owner.serving(model_timeout_ms=500) as client:
+        results = np.array(batch(client, IDS, USERS[["spend"]].mask(blocks[:, None], BLOCKS)))
+    assert ["error" in result for result in results] == blocks.tolist()
+
+
+def test_an_id_that_is_forgotten_while_the_model_hangs_stays_forgotten(owner, blocking_pipeline):
+    owner.adopt(blocking_pipeline, TRAINING)
+    forgotten = Forgotten.of(owner.workspace)
+    forgotten.add("user_id", [1])
+    with owner.serving(model_timeout_ms=500, chaos=True, admin_token="token") as client:
+        client.headers["Authorization"] = "Bearer token"
+        blocks_on_all.set()
+        forgotten.save(owner.workspace)
+        outage = [{"kind": "error"}]
+        eventually(lambda: sources(batch(client, IDS[:1], faults=outage)) == {"fill"})
 
 
 def test_a_new_model_that_hangs_is_refused(owner, blocking_pipeline):

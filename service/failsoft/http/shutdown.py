@@ -5,6 +5,7 @@ a thread holds the GIL, so a small watchdog process also gets the signal, and ki
 little later. The timer is still needed: nothing in a container can kill its first process.
 """
 
+import atexit
 import faulthandler
 import os
 import signal
@@ -67,7 +68,7 @@ def send_signals_to_watchdog() -> None:
 @cache
 def _watchdog_pipe() -> int:
     reading, writing = os.pipe()
-    os.posix_spawn(
+    watchdog = os.posix_spawn(
         sys.executable,
         [sys.executable, "-I", "-S", "-c", _WATCHDOG, str(os.getpid())],
         os.environ,
@@ -76,4 +77,11 @@ def _watchdog_pipe() -> int:
     )
     os.close(reading)
     os.set_blocking(writing, False)
+    atexit.register(_stop_watchdog, watchdog)
     return writing
+
+
+def _stop_watchdog(pid: int) -> None:
+    """An orphan would stay as a zombie where the first process collects none."""
+    os.kill(pid, signal.SIGKILL)
+    os.waitpid(pid, 0)

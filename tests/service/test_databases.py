@@ -1,21 +1,28 @@
 """Postgres and MySQL, read through Feast's drivers, while they go away and come back."""
 
 import gc
+from dataclasses import replace
 
 import psutil
 import pytest
+from feast import FeatureStore
 
 from tests.databases import PrivateMariaDB, PrivatePostgres
 from tests.running import eventually
-from tests.service.site import ROWS, Site, expected_scores, lookups
+from tests.service.site import ROWS, Site, expected_scores, lookups, random_rows
 
 FEW = ROWS[:20]
 
 
 @pytest.fixture(
     scope="module",
-    params=[(PrivatePostgres, {}), (PrivatePostgres, {"conn_type": "pool"}), (PrivateMariaDB, {})],
-    ids=["postgres", "postgres-pool", "mariadb"],
+    params=[
+        (PrivatePostgres, {}),
+        (PrivatePostgres, {"conn_type": "pool"}),
+        (PrivateMariaDB, {}),
+        (PrivateMariaDB, {"batch_write": True}),
+    ],
+    ids=["postgres", "postgres-pool", "mariadb", "mariadb-batch-write"],
 )
 def server_and_site(request, tmp_path_factory):
     kind, options = request.param
@@ -38,6 +45,22 @@ def connections_to(server):
 
 def _healthy(results):
     return None if any(each["degraded"] for each in results) else results
+
+
+def test_rows_written_after_the_first_lookup_are_served(server_and_site):
+    server, site = server_and_site
+    older, newer = (random_rows(5, seed).rename(index="other-{}".format) for seed in (1, 2))
+    # The site's own writer has lost its connection.
+    writer = replace(site, feast=FeatureStore(str(site.feast.repo_path), site.feast.config))
+    writer.write(older)
+    with site.serving(deadline_ms=20_000) as client:
+        assert_is_read(client)
+        writer.write(newer)
+        results = client.batch(newer.index)
+        assert [each["score"] for each in results] == pytest.approx(expected_scores(newer))
+        if isinstance(server, PrivatePostgres):
+            assert not server.execute("SELECT 1 FROM pg_stat_activity WHERE state ~ 'idle in'")
+    server.drop_connections()  # The writer's.
 
 
 def test_a_dropped_connection_costs_no_lookup(server_and_site):

@@ -45,6 +45,11 @@ class FeastReader(ThreadedReader):
             # One thread needs one connection, and a pool waits for 30 seconds before it fails.
             config = config.model_copy(deep=True)
             config.online_store.conn_type = ConnectionType.singleton
+        elif config.online_store.type == "mysql":
+            # With batch_write, Feast turns autocommit off and never ends a read's transaction,
+            # so every read would see the rows as they were at the first.
+            config = config.model_copy(deep=True)
+            config.online_store.batch_write = False
         super().__init__(config, schema, breaker_config)
 
     def _new_driver(self) -> _FeastDriver:

@@ -78,7 +78,7 @@ def test_the_real_shop_is_served_as_feast_and_the_pipeline_have_it(shared_data, 
 
 def test_a_running_service_stops_serving_a_forgotten_customer(tmp_path, redis_server):
     with running("demo", "--dir", tmp_path, "--redis", redis_server.url) as demo:
-        assert all(key.endswith(b"failsoft_demo") for key in redis_contents(redis_server))
+        assert all(b"failsoft_demo_" in key for key in redis_contents(redis_server))
         shop = Shop.at(tmp_path)
         forget(shop.workspace, shop.settings, ["12349"])
 

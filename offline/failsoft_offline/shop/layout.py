@@ -1,7 +1,7 @@
 """Locates the files that only a shop's workspace has, and creates its Feast repo."""
 
-import hashlib
 import re
+import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import yaml
+from google.protobuf.message import DecodeError
 
 from failsoft.errors import SettingsError, WorkspaceError
 from failsoft.files.atomic import DRAFT_PATTERN, replace_bytes
@@ -86,7 +87,8 @@ class Shop:
             replace_bytes(self.repo / DEFINITIONS, (SHIPPED_REPO / DEFINITIONS).read_bytes())
         if not (self.repo / _CONFIGURATION).exists():
             shipped = (SHIPPED_REPO / _CONFIGURATION).read_text()
-            own = shipped.replace(_SHIPPED_PROJECT, self._new_project())
+            project = self._registered_project() or self._new_project()
+            own = shipped.replace(_SHIPPED_PROJECT, project)
             replace_bytes(self.repo / _CONFIGURATION, own.encode())
 
     def use_store(self, online_store: dict[str, str]) -> None:
@@ -100,15 +102,28 @@ class Shop:
             text = yaml.safe_dump(configuration, sort_keys=False, width=1000)
             replace_bytes(self.repo / _CONFIGURATION, text.encode())
 
-    def _new_project(self) -> str:
-        """Name the project after the folder, so that shops in one Redis get different keys.
+    def _registered_project(self) -> str | None:
+        """Return the project that was last materialized, whose rows `forget` must still reach."""
+        file = self.repo / _configuration(SHIPPED_REPO)["registry"]
+        if not file.exists():
+            return None
+        # Feast is slow to import, and `ingest` needs it for nothing else.
+        from feast.protos.feast.core.Registry_pb2 import Registry
 
-        A workspace that is made again in the same place finds its own rows again.
+        try:
+            views = Registry.FromString(file.read_bytes()).feature_views
+        except DecodeError:
+            return None
+        by_time = {it.meta.last_updated_timestamp.ToNanoseconds(): it.spec.project for it in views}
+        return by_time[max(by_time)] if by_time else None
+
+    def _new_project(self) -> str:
+        """Make a random name, so that shops in one Redis get different keys.
+
+        The folder's path would not do, because containers all have the same one.
         """
-        if self.workspace.facts().kind == "demo":
-            return _DEMO_PROJECT
-        place = hashlib.sha256(bytes(self.workspace.root.resolve())).hexdigest()
-        return f"{_SHIPPED_PROJECT}_{place[:6]}"
+        prefix = _DEMO_PROJECT if self.workspace.facts().kind == "demo" else _SHIPPED_PROJECT
+        return f"{prefix}_{secrets.token_hex(6)}"
 
 
 def store_at(redis_url: str | None) -> dict[str, str]:

@@ -112,6 +112,12 @@ def adopt(
             header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)
             manifest = repository.publish(workspace.model_dir, built.model)
     notes = [*positive.notes, *_similar_name_notes(service, schema), *built.notes]
+    if not pipelines.confirms_order(pipeline, schema):
+        notes.append(
+            "The order of --features could not be checked against the model, and a wrong order "
+            f"gives wrong scores. Make sure that it was fitted on {', '.join(inputs)}, in that "
+            "order."
+        )
     notes += _snapshot_notes(schema, header, settings)
     classes, reduced = pipelines.classes_of(pipeline), len(built.model.reduced)
     return Adopted(manifest, classes, reduced, config.online_store.type, header, notes)

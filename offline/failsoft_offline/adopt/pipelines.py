@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
+from operator import contains
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 
 from failsoft.core.cells import Cell, cell_of
+from failsoft.core.schema import Schema
 from failsoft.model.column_names import fitted_names, lightgbm_spelling
 from failsoft.model.steps import last_step, steps_of, winner
 from failsoft.model.unpickling import unpickle
@@ -61,6 +63,17 @@ def input_names(pipeline: Any, given: Sequence[str] | None, offered: Set[str]) -
             "otherwise. Leave out --features."
         )
     return used
+
+
+def confirms_order(pipeline: Any, schema: Schema) -> bool:
+    """Whether the first step has names, or a later one was fitted on these inputs in this order."""
+    short_names = {column.name: column.feast_name for column in schema.model_columns}
+    spellings = [{name, short_names.get(name, name)} for name in schema.inputs]
+    spellings = [each | set(map(lightgbm_spelling, each)) for each in spellings]
+    return has_names(pipeline) or any(
+        len(names) == len(spellings) and all(map(contains, spellings, names, strict=True))
+        for names in filter(None, map(fitted_names, steps_of(pipeline)))
+    )
 
 
 def was_fitted_on_array(pipeline: Any) -> bool:

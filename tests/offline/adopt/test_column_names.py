@@ -37,6 +37,21 @@ class Picking(Logging):
         return rows[["spend", "visits"]]
 
 
+class Relabelling(Logging):
+    def transform(self, rows):
+        return rows.set_axis(["spend", "visits"], axis=1)
+
+
+class Wrapper:
+    """Hides its model's column names."""
+
+    def __init__(self, model):
+        self.model = model
+
+    def predict(self, rows):
+        return self.model.predict(rows)
+
+
 def booster(rows):
     return lightgbm.train(SMALL, lightgbm.Dataset(rows, TARGET), 5)
 
@@ -79,6 +94,34 @@ def test_names_count_behind_a_step_that_has_none(owner, last):
     for model, features in [(pipeline, ["spend", "visits"]), (picking, ["visits", "spend"])]:
         owner.adopt(model, features=features)
         assert served(owner) == pytest.approx(pipeline.predict(NUMBERS))
+
+
+def behind(step):
+    return make_pipeline(step, LinearRegression()).fit(NUMBERS, TARGET)
+
+
+@pytest.mark.parametrize(
+    "model", [Wrapper(booster(NUMBERS)), booster(NUMBERS.to_numpy()), behind(Relabelling())]
+)
+def test_an_order_that_cannot_be_checked_gets_a_note(owner, model):
+    (note,) = owner.adopt(model, features=["visits", "spend"]).notes
+    assert "--features could not be checked" in note
+    assert "visits, spend" in note
+
+
+@pytest.mark.parametrize(
+    ("model", "prefix"),
+    [(booster(NUMBERS), ""), (behind(Logging()), ""), (behind(Relabelling()), "activity__")],
+)
+def test_an_order_that_was_checked_gets_no_note(owner, model, prefix):
+    assert owner.adopt(model, features=[prefix + "spend", prefix + "visits"]).notes == []
+
+
+def test_a_wrapper_that_names_its_columns_needs_no_flag(owner):
+    model = Wrapper(booster(NUMBERS))
+    model.feature_names_in_ = list(NUMBERS)
+    assert owner.adopt(model).notes == []
+    assert served(owner) == pytest.approx(model.predict(NUMBERS))
 
 
 def offer(owner, rows):

@@ -35,6 +35,21 @@ _STILL_SHARED = {
 }
 """After each change, what two copies of a line still have in common, and what else they must
 share, with their amount, where the export is another file and so has new orders too."""
+_IN_STORED_PERIOD = (
+    "added.{0} BETWEEN (SELECT min({0}) FROM stored) AND (SELECT max({0}) FROM stored)"
+)
+_DATE_PARTS = "list_sort([year(day) % 100, month(day), day(day)])"
+_SWAPPED_DATE = f"{_DATE_PARTS} IN (SELECT {_DATE_PARTS} FROM kept)"
+_OVERLAPS = {
+    "--date-order": f"{_IN_STORED_PERIOD.format('day')} OR {_SWAPPED_DATE}",
+    "time column": _IN_STORED_PERIOD.format("day"),
+    "customer column": _IN_STORED_PERIOD.format("time"),
+}
+"""Without order numbers, nothing links two copies of a line after these changes. So any new line
+from the stored period may be a copy, as may one whose date is a stored date in another order."""
+_WITHOUT_NUMBERS = f"""
+    EXISTS (FROM kept) AND (NOT ({_NUMBERED}) OR EXISTS (FROM kept WHERE "order" = time::VARCHAR))
+"""
 _KEPT_IS_NUMBERED = 'kept."order" <> kept.time::VARCHAR'
 _ACCENTED_IDS = (
     "SELECT DISTINCT customer FROM read_parquet(?) WHERE strlen(customer) > length(customer)"
@@ -104,6 +119,18 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
                     "count twice, so nothing was changed. To correct them, ingest a full export "
                     "with --replace."
                 )
+        before, now = _identifying(earlier), _identifying(reading)
+        for change, overlaps in _OVERLAPS.items():
+            # A file whose dates can be read in only one way has no date order.
+            if before[change] and now[change] and before[change] != now[change]:
+                query = f"{_NEW_LINES} WHERE {_WITHOUT_NUMBERS} AND ({overlaps})"
+                [(count,)] = database.execute(query, files).fetchall()
+                if count:
+                    raise TableError(
+                        f"With another {change} than before and no order numbers, {count:,} of "
+                        "the file's lines may repeat stored orders, so nothing was changed. "
+                        "Ingest a full export with --replace, or a file with only later orders."
+                    )
 
 
 def _after_changes(earlier: Reading, reading: Reading) -> dict[str, list[str]]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from failsoft.errors import SettingsError
 from failsoft_offline.shop.exports import platforms
 from failsoft_offline.shop.exports.headers import LOWEST_RANK, ROLES, folded, role_and_rank, spelled
+from failsoft_offline.shop.exports.later_rows import LaterRows
 from failsoft_offline.shop.exports.options import Amounts, ExportOptions
 from failsoft_offline.shop.exports.statuses import FLAG_ROLES, STATUS_ROLES, flag_role, says_no
 from failsoft_offline.shop.exports.unknown_columns import (
@@ -35,6 +36,7 @@ class Columns:
     positions: dict[str, int]
     amounts: Amounts | None
     """What the amount's header says that it holds."""
+    later_rows: LaterRows
 
     def is_utc(self, role: str) -> bool:
         return bool(re.search(r"(?<![a-z])(utc|gmt)\W*$", folded(self.headers.get(role, ""))))
@@ -98,17 +100,21 @@ class ColumnChooser:
                     f"Name it with --column {min(needed)}=NAME, or if there is no header, give "
                     f"each role its column's number. {_listing(table)}"
                 )
-        self._refuse_unknown(table, chosen, {*chosen, *unused})
+        later_rows = self._refuse_unknown(table, chosen, {*chosen, *unused})
         in_order = sorted(chosen, key=lambda role: (*ROLES, role).index(role))
         return Columns(
             {role: table.headers[chosen[role]].strip() for role in in_order},
             chosen,
             platforms.amounts(table, chosen),
+            later_rows,
         )
 
-    def _refuse_unknown(self, table: Table, chosen: dict[str, int], settled: set[str]) -> None:
+    def _refuse_unknown(self, table: Table, chosen: dict[str, int], settled: set[str]) -> LaterRows:
+        """Check the first rows, and return what is left to check in the others."""
+        is_first_file = not self._earlier.last_used
+        orders, status_role = [], None
         if "order" not in settled:
-            refuse_unknown_order(table, chosen, is_first_file=not self._earlier.last_used)
+            orders = refuse_unknown_order(table, chosen, is_first_file=is_first_file)
         if "amount" not in chosen and "quantity" not in settled:
             refuse_unknown_quantity(table, chosen)
         # If one status column had to be named, the other may have an unknown header too.
@@ -116,7 +122,9 @@ class ColumnChooser:
         free = [role for role in STATUS_ROLES if role not in settled]
         has_none = settled.isdisjoint({*STATUS_ROLES, "cancelled"})
         if free and (has_none or not newly_named.isdisjoint(STATUS_ROLES)):
-            refuse_unknown_status(table, chosen, free[0])
+            status_role = free[0]
+            refuse_unknown_status(table, chosen, status_role, table.head)
+        return LaterRows(table, chosen, status_role, orders, is_first_file)
 
     def _named_in(self, table: Table) -> dict[str, int]:
         """Columns named now must be there. Remembered ones are used where they are."""

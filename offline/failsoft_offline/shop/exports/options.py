@@ -24,6 +24,8 @@ class ExportOptions(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tru
     amounts: Amounts | None = None
     """Whether the amount column holds each line's amount or its order's total."""
     encoding: str | None = None
+    encoding_was_named: bool = False
+    """Whether a remembered encoding came from `--encoding`, and not from a guess."""
     statuses: dict[str, StatusChoice] | None = None
     """What each status means. `*` stands for every unknown one."""
     customers: dict[str, CustomerChoice] = {}

@@ -58,6 +58,7 @@ def _read(staged: Staged, path: Path, options: ExportOptions, destination: Path)
         chooser.recognize,
         encoding=options.encoding,
         code_page=options.earlier.encoding,
+        code_page_was_named=options.earlier.encoding_was_named,
         has_header=not chooser.by_number,
     )
     guests = [id for id, choice in options.customer_choices.items() if choice == "guest"]

@@ -97,6 +97,7 @@ def _to_remember(settled: ExportOptions, staged: Staged) -> ExportOptions:
         amounts=settled.amounts or earlier.amounts,
         currency=settled.currency or earlier.currency,
         encoding=settled.encoding or earlier.encoding or (WINDOWS if is_windows else None),
+        encoding_was_named=bool(settled.encoding) or earlier.encoding_was_named,
         customers=settled.customer_choices,
         last_order=headers.get("order", ""),
         remembered=None,

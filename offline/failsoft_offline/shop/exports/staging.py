@@ -109,6 +109,8 @@ def stage(
     staged.skipped = [table.name for table in others]
     cells = staged.db.read_parquet(sorted(map(str, staged.scratch.glob("cells-*.parquet"))))
     _without_guest_zero(cells).create_view("cells")
+    for part in staged.parts:
+        part.columns.later_rows.check_orders(staged.db, staged.scratch)
 
 
 def _without_guest_zero(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelation:
@@ -122,7 +124,7 @@ def _without_guest_zero(cells: duckdb.DuckDBPyRelation) -> duckdb.DuckDBPyRelati
 
 
 def _copy(staged: Staged, table: Table, columns: Columns, guests: list[str]) -> None:
-    positions = sorted(set(columns.positions.values()))
+    positions = sorted({*columns.positions.values(), *columns.later_rows.positions})
     values = {
         "guests": ["guest", *guests],
         "header": columns.headers["time"],
@@ -133,7 +135,9 @@ def _copy(staged: Staged, table: Table, columns: Columns, guests: list[str]) -> 
 
     def write(batch: Batch) -> None:
         first = (len(staged.parts) << ROW_BITS) + batch.first_row
-        cells = {role: batch.columns[positions.index(at)] for role, at in columns.positions.items()}
+        by_position = dict(zip(positions, batch.columns, strict=True))
+        columns.later_rows.check_batch(by_position, first, staged.scratch)
+        cells = {role: by_position[at] for role, at in columns.positions.items()}
         staged.db.register("batch", _normalized_table(cells, first))
         target = str(staged.scratch / f"cells-{first:016}.parquet")
         staged.db.execute(f"COPY ({_CELLS}) TO $target", {**values, "target": target})

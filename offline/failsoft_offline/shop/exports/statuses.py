@@ -53,9 +53,8 @@ _FAILED_REVERSAL = re.compile(
     r"|(?<!order )(?<!payment )\b(failed|declined|denied|rejected) (refund|return)$"
     r"|\b(paypal )?cancell?ed reversal\b|\bchargeback (won|reversed|reversal)\b"
 )
-_CLEAR_REVERSAL = re.compile(
-    r"(cancel+|an+ul+|stornier|void|refund|erstatt|re?embo(l|ur)s)(ed|ee?|e?t|[ai][dt][oa])"
-)
+REVERSAL_STEM = r"(cancel+|an+ul+|stornier|void|refund|erstatt|re?embo(l|ur)s)"
+_CLEAR_REVERSAL = re.compile(rf"{REVERSAL_STEM}(ed|ee?|e?t|[ai][dt][oa])")
 _REVERSAL = r"(refund|return|cancel|charge ?back|(ruck)?erstatt|rembours|storn|annul)\w*"
 _PARTLY = r"(part(ly|ial\w*|iel\w*)?|teilweise)"
 _STILL_COUNTS = re.compile(

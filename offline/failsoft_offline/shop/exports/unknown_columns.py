@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from failsoft_offline.shop.exports.headers import role_and_rank, spelled
 from failsoft_offline.shop.exports.statuses import is_reversal
@@ -12,7 +12,7 @@ from failsoft_offline.tabular.tables import Table
 _COUNT = re.compile(r"\s*-?\d{1,4}([.,]0+)?\s*")
 _PER_UNIT = re.compile("unit|each|einzel|qty|quantit", re.IGNORECASE)
 _NEGATIVE = re.compile(r"[-\N{MINUS SIGN}(]")
-_IDENTIFIER = re.compile(r"[\w#/-]*\d[\w#/-]*")
+IDENTIFIER = re.compile(r"[\w#/-]*\d[\w#/-]*")
 
 
 def refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
@@ -27,10 +27,12 @@ def refuse_unknown_quantity(table: Table, chosen: dict[str, int]) -> None:
             )
 
 
-def refuse_unknown_status(table: Table, chosen: dict[str, int], role: str) -> None:
+def refuse_unknown_status(
+    table: Table, chosen: dict[str, int], role: str, rows: Iterable[Sequence[str]]
+) -> None:
     """Stop if an unrecognized column says that an order is cancelled or refunded."""
     whose = "payment" if role == "payment" else "order"
-    for row in table.head:
+    for row in rows:
         if _is_refund({each: row[at] for each, at in chosen.items() if at < len(row)}):
             continue
         for at, (header, cell) in enumerate(zip(table.headers, row, strict=False)):
@@ -42,19 +44,23 @@ def refuse_unknown_status(table: Table, chosen: dict[str, int], role: str) -> No
                 )
 
 
-def refuse_unknown_order(table: Table, chosen: dict[str, int], *, is_first_file: bool) -> None:
+def refuse_unknown_order(table: Table, chosen: dict[str, int], *, is_first_file: bool) -> list[int]:
     """Stop if a column's values act like order numbers, and group lines differently from times.
 
     Values that never repeat may also number the lines, so only a first file is asked about them.
+
+    Returns:
+        The positions of the columns that the first rows neither confirm nor rule out.
     """
     when = [chosen[role] for role in ("customer", "time", "clock") if role in chosen]
     rows = [[*map(str.strip, row), *[""] * len(table.headers)] for row in table.head]
     rows = [row for row in rows if sum(map(bool, row)) > 2]  # Not a total or a note.
+    undecided = []
     for at, header in _others(table, chosen):
         known = role_and_rank(header)
         if (known and known[0] != "order") or spelled(header) == "id":
             continue
-        if not all(_IDENTIFIER.fullmatch(row[at]) for row in rows):
+        if not all(IDENTIFIER.fullmatch(row[at]) for row in rows):
             continue
         moments = defaultdict(set)
         for row in rows:
@@ -66,11 +72,17 @@ def refuse_unknown_order(table: Table, chosen: dict[str, int], *, is_first_file:
         splits = len(set().union(*moments.values())) < len(moments)
         repeats = len({row[at] for row in rows}) < len(rows)
         if continues or (splits and (repeats or is_first_file)):
-            raise TableError(
-                f"{table.name}: {header!r} may be the order's number. Name it with --column "
-                "order=NAME, or give --column order= if a customer's lines at one time are "
-                "one order."
-            )
+            raise unknown_order_error(table, at)
+        undecided.append(at)
+    return undecided
+
+
+def unknown_order_error(table: Table, at: int) -> TableError:
+    return TableError(
+        f"{table.name}: {table.headers[at].strip()!r} may be the order's number. Name it with "
+        "--column order=NAME, or give --column order= if a customer's lines at one time are "
+        "one order."
+    )
 
 
 def _others(table: Table, chosen: dict[str, int]) -> Iterator[tuple[int, str]]:

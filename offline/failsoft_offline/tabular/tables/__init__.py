@@ -45,6 +45,7 @@ class TableReader:
     encoding: str | None = None
     code_page: str | None = None
     """Without an `encoding`, that of text which is not Unicode."""
+    code_page_was_named: bool = False
     has_header: bool = True
 
     def tables(self, path: Path) -> Iterator[Table]:
@@ -72,7 +73,9 @@ class TableReader:
                         _unpack(member, copy, name, path.stat().st_size)
                         yield from self._tables(Path(copy.name), member_name, depth + 1)
             else:
-                encoding = self.encoding or encoding_of(path, name, self.code_page)
+                encoding = self.encoding or encoding_of(
+                    path, name, self.code_page, was_named=self.code_page_was_named
+                )
                 text = TextFile(path, name, encoding)
                 if is_json(text):
                     yield json_table(text)

@@ -14,7 +14,8 @@ _EXACT_FLOATS = float(2**53)
 
 def parquet_table(path: Path, name: str) -> Table:
     with pq.ParquetFile(path) as file:
-        headers = [field.name for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+        fields = [field for field in file.schema_arrow if not pa.types.is_nested(field.type)]
+        headers = [field.name for field in fields]
         first = next(file.iter_batches(HEAD_ROWS, columns=headers), None)
     columns = [] if first is None else [column.to_pandas().dropna() for column in first.columns]
     head = [[str(column.get(row, "")) for column in columns] for row in range(len(first or ()))]
@@ -28,7 +29,12 @@ def parquet_table(path: Path, name: str) -> Table:
                 yield Batch(rows + 1, columns, (rows + len(batch)) / file.metadata.num_rows)
                 rows += len(batch)
 
-    return Table(name, headers, head, read)
+    binary = frozenset(at for at, field in enumerate(fields) if _is_binary(field.type))
+    return Table(name, headers, head, read, binary=binary)
+
+
+def _is_binary(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.BaseExtensionType) or "binary" in str(kind)
 
 
 def _text(column: pa.Array) -> pa.Array:

@@ -37,6 +37,8 @@ class Table:
     read: Callable[[Sequence[int]], Iterator[Batch]]
     """Streams the columns at these positions."""
     encoding: str | None = None
+    binary: frozenset[int] = frozenset()
+    """The positions of columns of bytes, which `read` may be unable to turn into text."""
 
     def first_cells(self, at: int) -> list[str]:
         """The cells of one column in `head`, without the blank ones."""

@@ -129,7 +129,8 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
                     raise TableError(
                         f"With another {change} than before and no order numbers, {count:,} of "
                         "the file's lines may repeat stored orders, so nothing was changed. "
-                        "Ingest a full export with --replace, or a file with only later orders."
+                        "Ingest a full export with --replace. If these are other orders, as from "
+                        "a second till, give the file the earlier headers and date order."
                     )
 
 

@@ -301,9 +301,14 @@ def test_other_ids_for_the_same_orders_are_noticed_without_a_flag(shop, tmp_path
 
 def test_two_tills_without_order_numbers_may_sell_the_same_thing_on_one_day(shop, tmp_path):
     export = tmp_path / "orders.csv"
-    for header, customer in (("Customer", "a"), ("Client", "b")):
-        export.write_text(f"{header},Date,Amount\n{customer},2024-01-05,10\n")
+    export.write_text("Customer,Date,Amount\na,2024-01-05,10\n")
+    ingest(shop, export, ExportOptions(), Choices())
+    # Under another header, this may be the stored order with another kind of id.
+    export.write_text("Client,Date,Amount\nb,2024-01-05,10\n")
+    with pytest.raises(TableError, match="give the file the earlier headers"):
         ingest(shop, export, ExportOptions(), Choices())
+    export.write_text("Customer,Date,Amount\nb,2024-01-05,10\n")
+    ingest(shop, export, ExportOptions(), Choices())
     assert features_of(shop)["money"].tolist() == [10, 10]
 
 

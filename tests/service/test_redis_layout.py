@@ -16,6 +16,7 @@ from failsoft.store.keys import parse_key, text_keys
 from failsoft.store.protos import entity_key
 from failsoft.store.redis.layout import HashLayout, decode_replies
 from failsoft.store.redis.naming import feature_field, key_suffix
+from failsoft.store.redis.protocol import pack_command
 from tests.service.site import SCHEMA
 
 CONFIG = RepoConfig(project="p", registry="r", provider="local", entity_key_serialization_version=3)
@@ -38,6 +39,17 @@ def test_keys_are_feasts(types, data):
     layout = HashLayout(schema, schema.key_groups[0], CONFIG)
     ours = layout.keys([[each] for each in row], slice(0, 1))
     assert ours == [_redis_key("p", entity_key(view, keys, row))]
+
+
+@given(key=st.text("ab%0\r\n", min_size=1), ids=st.lists(st.text("é%b0\r\n"), max_size=4))
+def test_commands_for_text_ids_have_feasts_keys(key, ids):
+    view = View("%b", (key,), (Feature("x"),))
+    schema = Schema((Key(key, "string"),), (view,), ("x",))
+    keys = [_redis_key("p", entity_key(view, schema.keys, [each])) for each in ids]
+    commands = HashLayout(schema, schema.key_groups[0], CONFIG).commands([ids], slice(0, len(ids)))
+    assert commands == [
+        pack_command(b"HMGET", each, feature_field("%b", "x"), b"_ts:%b") for each in keys
+    ]
 
 
 @given(join_key=st.text(min_size=1), text=st.text(), version=st.sampled_from([2, 3]))

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import chain
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from feast.repo_config import RepoConfig
@@ -43,14 +43,30 @@ class HashLayout:
         self.blank_reply: Reply = (None,) * len(fields)
         command = pack_command(b"HMGET", b"", *fields).replace(b"%", b"%%")
         self._command = command.replace(b"$0\r\n", b"$%d\r\n%b", 1)
+        is_one_text = [schema.keys[key].type for key in group.keys] == ["string"]
+        self._text_key = group.keys[0] if is_one_text else None
+        self._template = cache(self._make_template)
 
     def keys(self, ids: Ids, rows: slice) -> list[bytes]:
         project = self._project
         return [key + project for key in self._entity_keys.of(ids, rows)]
 
-    def commands(self, keys: Sequence[bytes]) -> list[bytes]:
-        command = self._command
-        return [command % (len(key), key) for key in keys]
+    def commands(self, ids: Ids, rows: slice) -> list[bytes]:
+        """One HMGET for each row."""
+        if self._text_key is None:
+            command = self._command
+            return [command % (len(key), key) for key in self.keys(ids, rows)]
+        # Commands for ids of one length differ only in the id, so no key needs to be built.
+        template, texts = self._template, cast(Sequence[str], ids[self._text_key][rows])
+        return [template(len(text)) % text for text in map(str.encode, texts)]
+
+    def _make_template(self, length: int) -> bytes:
+        """The command for a text id of that many bytes, with `%b` in place of the id."""
+        (key,) = self.keys([["0" * length]] * len(self._schema.keys), slice(0, 1))
+        before, _, after = (self._command % (len(key), key)).partition(key)
+        end = len(key) - len(self._project)
+        parts = before + key[: end - length], key[end:] + after
+        return b"%b".join(part.replace(b"%", b"%%") for part in parts)
 
     def decode_healthy(self, replies: list[Any]) -> Rows | None:
         """A quick way for the usual case: one hash, only doubles, and no null. Else None."""

@@ -63,9 +63,9 @@ class RedisReader:
         keys: list[bytes] = []
         commands: list[bytes] = []
         for layout in self._layouts:
-            own = layout.keys(ids, chunk)
-            keys += own
-            commands += layout.commands(own)
+            commands += layout.commands(ids, chunk)
+            if isinstance(self._servers, Cluster):  # It chooses each command's node by the key.
+                keys += layout.keys(ids, chunk)
         async with self._limit.for_rows(len(ids[0])):
             replies = await self._servers.fetch(keys, commands, arrived)
         if isinstance(replies, int):

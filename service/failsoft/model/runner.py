@@ -98,6 +98,10 @@ class Runner:
         return runner
 
     @property
+    def is_compiled(self) -> bool:
+        return self._thread is None
+
+    @property
     def stuck_calls(self) -> int:
         """How many calls have timed out and are still running."""
         return self._thread.stuck_calls if self._thread else 0

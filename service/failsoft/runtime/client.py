@@ -3,7 +3,7 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
 from itertools import chain
@@ -19,6 +19,7 @@ from failsoft.errors import ClosedError, FailsoftError
 from failsoft.features.provenance import ViewReport
 from failsoft.runtime.handler import ScoringHandler
 from failsoft.runtime.python_values import split_batch, to_json
+from failsoft.runtime.requests import MAX_IDS
 from failsoft.runtime.results import ResultBuilder
 from failsoft.runtime.service import Service
 from failsoft.scoring.counters import BATCH, SINGLE
@@ -27,6 +28,8 @@ from failsoft.workspace.paths import Workspace
 
 _PARTS_AT_ONCE = 2
 """Of a large batch. One is scored while the store works on the next."""
+_COMPILED_PART_ROWS = 1000
+"""A compiled model runs on the event loop, and the store would be idle during a larger part."""
 
 _Table = dict[str, Any]
 
@@ -165,10 +168,12 @@ class Client:
         return self._submit(partial(self._single.handle, {}, to_json(request), may_shed=False))
 
     def _submit_batch(self, request: Mapping[str, Any]) -> Future[list[_Table]]:
-        parts = iter(list(split_batch(request)))
+        scorer = self._service.scorer
+        size = _COMPILED_PART_ROWS if scorer.runner.is_compiled else MAX_IDS
+        parts = list(split_batch(request, size))
 
         def start(respond: Callable[[Any], None]) -> None:
-            task = asyncio.create_task(_score_parts(self._batch, self._service.scorer, parts))
+            task = asyncio.create_task(_score_parts(self._batch, scorer, parts))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
             task.add_done_callback(lambda _: respond(task.exception() or task.result()))
@@ -206,7 +211,7 @@ async def _run(service: Service, started: Future[Any]) -> None:
 
 
 async def _score_parts(
-    handler: ScoringHandler[_Table], scorer: Scorer, parts: Iterator[bytes]
+    handler: ScoringHandler[_Table], scorer: Scorer, parts: list[bytes]
 ) -> list[_Table]:
     answers: list[asyncio.Future[_Table | FailsoftError]] = []
     for part in parts:

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from failsoft.errors import RequestError
-from failsoft.runtime.requests import MAX_IDS
 
 _OPTIONS = ("policy", "faults", "explain")
 _INFINITIES = frozenset({math.inf, -math.inf})
@@ -27,16 +26,16 @@ def to_json(request: Mapping[str, Any]) -> bytes:
         raise RequestError(f"A request must be a dict like the HTTP body: {error}.") from None
 
 
-def split_batch(request: Mapping[str, Any]) -> Iterator[bytes]:
-    """A batch of any size, as JSON requests of at most `MAX_IDS` rows each."""
+def split_batch(request: Mapping[str, Any], size: int) -> Iterator[bytes]:
+    """A batch of any size, as JSON requests of at most `size` rows each."""
     request = _with_lists(request)
     features = request.get("features")
     columns = [*request.items(), *(features.items() if isinstance(features, dict) else ())]
     lengths = {len(value) for name, value in columns if _is_column(name, value)}
     if len(lengths) > 1:
         raise RequestError("Each id field and each of `features` must have one value per id.")
-    for start in range(0, max(lengths, default=0) or 1, MAX_IDS):
-        yield to_json(_rows(request, start, start + MAX_IDS))
+    for start in range(0, max(lengths, default=0) or 1, size):
+        yield to_json(_rows(request, start, start + size))
 
 
 def _with_lists(value: Any) -> Any:

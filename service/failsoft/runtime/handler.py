@@ -89,6 +89,8 @@ class ScoringHandler[T]:
         elif isinstance(error, OverloadError):
             self._counters.count("shed_requests")
         self._counters.count_request(self._route, error.status, perf_counter() - began)
+        # Its frames hold the request's body, in a cycle that the collector would free only later.
+        error.__traceback__ = error.__context__ = None
         return error
 
     def _answer(

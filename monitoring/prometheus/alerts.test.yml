@@ -108,6 +108,7 @@ tests:
       - {series: 'failsoft_model_errors_total{job="few"}', values: 0+10x20}
       - {series: 'failsoft_rows_total{job="few"}', values: 0+1000x20}
     alert_rule_test:
+      - {alertname: FailsoftModelFailing, eval_time: 2m, exp_alerts: []}
       - alertname: FailsoftModelFailing
         eval_time: 8m
         exp_alerts:

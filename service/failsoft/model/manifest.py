@@ -15,7 +15,7 @@ from failsoft.core.fills import INDICATOR, Statistics
 from failsoft.core.policy import Step
 from failsoft.core.schema import Feature, Schema
 
-FORMAT = 2
+FORMAT = 3
 
 ADOPTED_AUTO: tuple[Step, ...] = ("snapshot", "stale", "reduced", "median")
 """The policy `auto` of a model that was adopted with training data."""
@@ -32,6 +32,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     schema: Schema
     auto: tuple[Step, ...]
     """The steps of the policy `auto`."""
+    max_lags: dict[str, float] = {}
+    """By view, the lag in seconds past which a copied row is worse than `auto`'s next step."""
     statistics: dict[str, Statistics] = {}
     nullable: tuple[str, ...] = ()
     """The features whose nulls go to the model as they are."""

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 from datetime import timedelta
 from itertools import product
 
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec import structs
 
 from failsoft.core.fills import INDICATOR
 from failsoft.errors import FailsoftError
@@ -74,9 +76,14 @@ def by_the_book(user, policy, failure):
         in_store, in_snapshot = CUSTOMERS[user][view]
         outcome = failure or in_store
         steps = steps_of(policy, view, outcome)
-        older = [(IN_SNAPSHOT[in_snapshot], KEPT)] if in_snapshot != "absent" else []
+        max_lag = (
+            policy["views"].get(view, {}).get("max_lag", policy.get("max_lag", math.inf)) / DAY
+        )
+        # These rows were never seen in the store, so their lag is their age.
+        is_kept = in_snapshot != "absent" and IN_SNAPSHOT[in_snapshot] <= max_lag
+        older = [(IN_SNAPSHOT[in_snapshot], KEPT)] if is_kept else []
         older += [(IN_STORE[in_store], STORED)] if outcome == "expired" else []
-        limit = policy.get("max_age", math.inf) / DAY
+        limit = min(policy.get("max_age", math.inf) / DAY, TTL_DAYS + max_lag)
         usable = {
             "snapshot": [each for each in older if each[0] <= TTL_DAYS],
             "stale": [each for each in older if TTL_DAYS < each[0] <= limit],
@@ -89,6 +96,7 @@ def by_the_book(user, policy, failure):
         elif outcome != "ok" and source:
             days, rows = min(usable[source], key=lambda each: each[0])
             views[view] |= {"source": source, "age_seconds": days * DAY}
+            views[view] |= {"lag_seconds": days * DAY} if rows is KEPT else {}
             cells |= rows.loc[user, names].to_dict()
         elif outcome != "ok":
             undecided[view] = (steps, names)
@@ -149,7 +157,11 @@ step_lists = st.builds(
     st.sets(st.sampled_from(["snapshot", "stale", "reduced"])),
     st.sampled_from(LAST_STEPS),
 )
-rules = st.dictionaries(st.sampled_from(["steps", *EMPTIES]), step_lists, max_size=3)
+rules = st.builds(
+    dict.__or__,
+    st.dictionaries(st.sampled_from(["steps", *EMPTIES]), step_lists, max_size=3),
+    st.fixed_dictionaries({}, optional={"max_lag": st.sampled_from([2 * DAY, 5 * DAY, 16 * DAY])}),
+)
 policies = st.builds(
     lambda own, views, max_age: own | {"views": views, "constants": CONSTANTS} | max_age,
     rules,
@@ -216,7 +228,40 @@ def test_a_null_in_a_snapshot_row_gets_the_last_step(site):
         "lookup": "error",
         "source": "snapshot",
         "age_seconds": DAY,
+        "lag_seconds": DAY,
     }
+
+
+@pytest.mark.parametrize(
+    ("policy", "views", "source"),
+    [
+        ("auto", ["visits"], "reduced"),
+        ("auto", ["orders"], "snapshot"),
+        (["snapshot", "median"], ["visits"], "fill"),
+        (["snapshot", "reject"], ["visits"], "snapshot"),
+        (["snapshot", "reduced", "reject"], ["visits"], "reduced"),
+        ({"steps": ["snapshot", "median"], "max_lag": 2 * DAY}, ["visits"], "snapshot"),
+        ({"steps": ["snapshot", "reject"], "max_lag": 60}, ["visits"], None),
+    ],
+)
+def test_a_measured_limit_on_lag_holds_unless_the_row_would_be_rejected(
+    limited, policy, views, source
+):
+    faults = [{"kind": "error", "views": views}]
+    [result] = limited.batch([0], policy=policy, faults=faults)
+    assert result["views"][views[0]]["source"] == source
+
+
+@pytest.fixture(scope="module")
+def limited(tmp_path_factory):
+    """The snapshot is a day behind, and the limit of `visits` is an hour."""
+    model = fitted()
+    model = replace(model, manifest=structs.replace(model.manifest, max_lags={"visits": 3600}))
+    with PrivateRedis() as server:
+        site = Site.make(tmp_path_factory.mktemp("limited"), redis_store(server), model=model)
+        site.snapshot()
+        with site.serving_chaos() as client:
+            yield client
 
 
 def test_indicator_adds_its_column_to_the_medians(tmp_path, redis_server):

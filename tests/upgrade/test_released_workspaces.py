@@ -53,6 +53,7 @@ def check_answers(client, recorded):
         for result, old in zip(results, expected["results"], strict=True):
             for view in (*result["views"].values(), *old["views"].values()):
                 view.pop("age_seconds", None)  # An adopted workspace runs on the wall clock.
+                view.pop("lag_seconds", None)
                 seen.add(view["source"])
             assert result == old | {"score": pytest.approx(old["score"], abs=1e-12)}
     assert seen == {"store", "snapshot", "reduced", "fill"}

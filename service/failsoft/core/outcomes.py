@@ -8,9 +8,11 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import NDArray
 
-Outcome = Literal["ok", "null", "not_found", "expired", "timeout", "circuit_open", "error"]
+Outcome = Literal[
+    "ok", "null", "not_found", "expired", "timeout", "circuit_open", "error", "outdated"
+]
 OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
-OK, NULL, NOT_FOUND, EXPIRED, TIMEOUT, CIRCUIT_OPEN, ERROR = range(len(OUTCOMES))
+OK, NULL, NOT_FOUND, EXPIRED, TIMEOUT, CIRCUIT_OPEN, ERROR, OUTDATED = range(len(OUTCOMES))
 
 INJECTED = 8
 """Added to an outcome that a fault caused."""

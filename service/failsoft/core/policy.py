@@ -38,6 +38,9 @@ class Rules(BaseModel):
     timeout: Steps | None = None
     circuit_open: Steps | None = None
     error: Steps | None = None
+    outdated: Steps | None = None
+    max_lag: PositiveFloat | None = None
+    """The longest lag of a copied row, and how far past the ttl `stale` reaches. In seconds."""
 
     def steps_for(self, outcome: str) -> tuple[Step, ...] | None:
         own: tuple[Step, ...] | None = getattr(self, outcome)
@@ -56,6 +59,12 @@ class Policy(Rules):
 
     def steps_of(self, view: str, outcome: str) -> tuple[Step, ...] | None:
         return self.views.get(view, Rules()).steps_for(outcome) or self.steps_for(outcome)
+
+    def max_lag_of(self, view: str) -> float | None:
+        return self.views.get(view, Rules()).max_lag or self.max_lag
+
+    def has_rule_for_outdated(self, view: str) -> bool:
+        return bool(self.views.get(view, Rules()).outdated or self.outdated)
 
 
 BUILT_IN: dict[str, Policy] = {AUTO: Policy()} | {

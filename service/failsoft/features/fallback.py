@@ -26,10 +26,31 @@ from failsoft.core.outcomes import (
 from failsoft.core.schema import Schema
 from failsoft.features.batch import Batch
 from failsoft.features.lookup import Lookup
-from failsoft.features.plan import REJECT, TRY_REDUCED, TRY_SNAPSHOT, TRY_STALE, Plan
+from failsoft.features.plan import (
+    IGNORE_LAG_BEFORE_REJECT,
+    KEEP_OUTDATED,
+    REJECT,
+    TRY_REDUCED,
+    TRY_SNAPSHOT,
+    TRY_STALE,
+    Plan,
+)
 
-ReadSnapshot = Callable[[Mask], tuple[Columns, Floats] | None]
-"""From a mask of the views to read, to their values and ages. None if there is no snapshot."""
+_NO_LIMIT = np.full((1, 1), np.inf)
+
+
+class OlderRows(msgspec.Struct, frozen=True):
+    """What the snapshot has for a batch."""
+
+    values: Columns
+    ages: Floats
+    """In seconds, and NaN where it has no row. Shape (n_views, n_rows)."""
+    lags: Floats
+    """Seconds since each row was last known to be the store's current one."""
+
+
+ReadSnapshot = Callable[[Mask], OlderRows | None]
+"""Takes a mask of the views to read. It gives None if there is no snapshot."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +74,10 @@ class Fallback(msgspec.Struct, frozen=True):
     """The stored cells that still need a value. Shape (n_stored_features, n_rows)."""
     ages: Floats | None = None
     """Of the rows that `snapshot` and `stale` used. Shape (n_views, n_rows)."""
+    lags: Floats | None = None
+    """Of those among them that came from the snapshot."""
+    past_lag: Mask | None = None
+    """The rows in which some view is past its limit on lag."""
     supplied: Mask | None = None
     """The stored cells that a request replaced."""
     reduced: NDArray[np.intp] | None = None
@@ -86,15 +111,20 @@ def apply_fallback(
     lost = outcomes > NULL
     missing = lookup.missing | lost[schema.view_of_column]
     result = Fallback(lookup.values, np.zeros(outcomes.shape, np.uint8), lost, missing)
-    if (steps & (TRY_SNAPSHOT | TRY_STALE)).any():
-        result = _use_older_rows(result, rules, lookup, read_snapshot(lost))
+    older = None
+    if tries_older := (steps & (TRY_SNAPSHOT | TRY_STALE | KEEP_OUTDATED)).any():
+        older, max_lags = read_snapshot(lost), plan.max_lags[policies, schema.view_positions]
+        result = _use_older_rows(result, rules, lookup, older, max_lags)
     stored = len(schema.stored_columns)
     if supplied := batch.supplied(schema):
         values, is_supplied = supplied
         own = values.select(range(stored)) if schema.request_inputs else values
         result = _use_supplied(result, rules, own, is_supplied[:stored])
     if result.missing.any():
-        result = _take_last_step(_leave_out_views(result, rules), rules)
+        result = _leave_out_views(result, rules)
+        if tries_older:
+            result = _use_rows_past_their_lag(result, rules, lookup, older)
+        result = _take_last_step(result, rules)
     if supplied and schema.request_inputs:
         inputs = values.select(range(stored, len(schema.columns)))
         result = replace(result, values=result.values.append(inputs))
@@ -102,23 +132,50 @@ def apply_fallback(
 
 
 def _use_older_rows(
-    before: Fallback, rules: _Rules, lookup: Lookup, snapshot: tuple[Columns, Floats] | None
+    before: Fallback, rules: _Rules, lookup: Lookup, older: OlderRows | None, max_lags: Floats
 ) -> Fallback:
-    """The steps `snapshot` and `stale`."""
-    schema, max_ages = rules.schema, rules.plan.max_ages[rules.policies]
-    older, ages = snapshot or (before.values, np.full(before.lost.shape, np.nan))
-    used = (rules.steps & TRY_SNAPSHOT != 0) & (ages <= np.minimum(schema.ttls, max_ages))
+    """The steps `snapshot` and `stale`. `max_lags` has shape (n_views, 1) or (n_views, n_rows)."""
+    schema, steps, max_ages = rules.schema, rules.steps, rules.plan.max_ages[rules.policies]
+    unknown = np.full(before.lost.shape, np.nan)
+    older = older or OlderRows(before.values, unknown, unknown)
+    ages = np.where(before.lost & (older.lags <= max_lags), older.ages, np.nan)
+    used = (steps & TRY_SNAPSHOT != 0) & (ages <= np.minimum(schema.ttls, max_ages))
     from_snapshot, sources = used, _mark(before.sources, used, SNAPSHOT)
-    if (wanted := before.lost & ~used & (rules.steps & TRY_STALE != 0)).any():
+    if (wanted := before.lost & ~used & (steps & (TRY_STALE | KEEP_OUTDATED) != 0)).any():
         in_store = np.where(rules.outcomes == EXPIRED, lookup.ages, np.nan)
         newest = np.fmin(in_store, np.where(ages > schema.ttls, ages, np.nan))
-        stale = wanted & (newest <= max_ages)
-        from_snapshot, used = used | (stale & (newest != in_store)), used | stale
-        ages, sources = np.where(stale, newest, ages), _mark(sources, stale, STALE)
-    cells = from_snapshot[schema.view_of_column]
-    values, lost = before.values.replace_where(cells, older), before.lost & ~used
+        is_in_reach = newest <= np.minimum(schema.ttls + max_lags, max_ages)
+        stale = wanted & (steps & TRY_STALE != 0) & is_in_reach
+        from_snapshot = used | (stale & (newest != in_store))
+        outdated = wanted & ~stale & (steps & KEEP_OUTDATED != 0) & (lookup.ages <= max_ages)
+        ages = np.where(stale, newest, np.where(outdated, lookup.ages, ages))
+        used, sources = used | stale | outdated, _mark(sources, stale | outdated, STALE)
+    cells, used_cells = from_snapshot[schema.view_of_column], used[schema.view_of_column]
+    if before.supplied is not None:
+        cells, used_cells = cells & ~before.supplied, used_cells & ~before.supplied
+    values = before.values.replace_where(cells, older.values)
     missing = np.where(cells, values.missing() & rules.needs.required, lookup.missing)
-    return Fallback(values, sources, lost, missing | lost[schema.view_of_column], ages)
+    return replace(
+        before,
+        values=values,
+        sources=sources,
+        lost=before.lost & ~used,
+        missing=np.where(used_cells, missing, before.missing),
+        ages=np.where(used, ages, unknown if before.ages is None else before.ages),
+        lags=np.where(from_snapshot, older.lags, unknown if before.lags is None else before.lags),
+    )
+
+
+def _use_rows_past_their_lag(
+    before: Fallback, rules: _Rules, lookup: Lookup, older: OlderRows | None
+) -> Fallback:
+    """A row that is flagged as old is better than no answer."""
+    wanted = before.lost & (rules.steps & IGNORE_LAG_BEFORE_REJECT != 0)
+    if not wanted.any():
+        return before
+    after = _use_older_rows(replace(before, lost=wanted), rules, lookup, older, _NO_LIMIT)
+    used = wanted & ~after.lost
+    return replace(after, lost=before.lost & ~used, past_lag=used.any(axis=0))
 
 
 def _use_supplied(before: Fallback, rules: _Rules, values: Columns, supplied: Mask) -> Fallback:

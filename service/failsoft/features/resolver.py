@@ -13,7 +13,7 @@ from failsoft.core.columns import Columns, Floats
 from failsoft.core.outcomes import Mask
 from failsoft.core.schema import Ids, Schema
 from failsoft.features.batch import Batch
-from failsoft.features.fallback import Fallback, Requirements, apply_fallback
+from failsoft.features.fallback import Fallback, OlderRows, Requirements, apply_fallback
 from failsoft.features.lookup import apply_row_fault, classify, is_all_ok
 from failsoft.features.provenance import Provenance, ProvenanceCache
 from failsoft.features.snapshot import Snapshot
@@ -61,7 +61,7 @@ class FeatureResolver:
         schema, count = self.schema, len(batch.ids[0])
         rows = await self.reader.read(batch.ids, arrived)
         if self.owns_store:
-            rows = self._without_forgotten(rows, batch.ids)
+            rows = Rows(rows.values, self._without_forgotten(rows.times, batch.ids), rows.failures)
         now = self.now()
         faults = self.chaos.row_faults(schema) if self.chaos else ()
         if not faults and not batch.has_extras and is_all_ok(schema, rows, now):
@@ -76,30 +76,31 @@ class FeatureResolver:
             return Resolved(rows.values, [self._provenance.healthy] * count, rows.times)
         read_snapshot = partial(self._read_snapshot, batch.ids, now)
         fallback = apply_fallback(schema, needs, batch, lookup, read_snapshot)
-        provenance = self._provenance.of(lookup.outcomes, fallback.sources, fallback.ages)
+        provenance = self._provenance.of(lookup.outcomes, fallback)
         return Resolved(fallback.values, provenance, rows.times, fallback)
 
-    def _read_snapshot(self, ids: Ids, now: float, lost: Mask) -> tuple[Columns, Floats] | None:
+    def _read_snapshot(self, ids: Ids, now: float, lost: Mask) -> OlderRows | None:
         """Reads only the rows with a lost view, so that one new customer does not slow a batch."""
         if self.snapshot is None:
             return None
-        if lost.all():
-            rows = self._without_forgotten(self.snapshot.read(self.schema, ids), ids)
-            return rows.values, now - rows.times
         is_wanted = lost.any(axis=0)
-        positions = np.flatnonzero(is_wanted).tolist()
-        wanted = [list(map(column.__getitem__, positions)) for column in ids]
-        rows = self._without_forgotten(self.snapshot.read(self.schema, wanted), wanted)
-        ages = np.full(lost.shape, np.nan)
-        ages[:, is_wanted] = now - rows.times
-        return rows.values.take(is_wanted.cumsum() - 1), ages
+        if not (is_all := is_wanted.all()):
+            positions = np.flatnonzero(is_wanted).tolist()
+            ids = [list(map(column.__getitem__, positions)) for column in ids]
+        rows = self.snapshot.read(self.schema, ids)
+        ages = now - self._without_forgotten(rows.times, ids)
+        lags = np.where(np.isnan(rows.seen), ages, time.time() - rows.seen)
+        if is_all:
+            return OlderRows(rows.values, ages, lags)
+        dates = np.full((2, *lost.shape), np.nan)
+        dates[:, :, is_wanted] = ages, lags
+        return OlderRows(rows.values.take(is_wanted.cumsum() - 1), *dates)
 
-    def _without_forgotten(self, rows: Rows, ids: Ids) -> Rows:
+    def _without_forgotten(self, times: Floats, ids: Ids) -> Floats:
         """A restored store, or a snapshot that could not be reloaded, may still hold them."""
         if not self.forgotten or not self.forgotten.hashes:
-            return rows
-        times = np.where(self.forgotten.rows(self.schema, ids), np.nan, rows.times)
-        return Rows(rows.values, times, rows.failures)
+            return times
+        return np.where(self.forgotten.rows(self.schema, ids), np.nan, times)
 
     @cached_property
     def _provenance(self) -> ProvenanceCache:

@@ -1,7 +1,8 @@
 """The local copy of the store's rows: one memory-mapped Arrow file.
 
 Rows are sorted by a 128-bit hash of their key, and the file holds no ids. Each view has a column
-of event times, NaN where it has no row, and one column per feature.
+of event times, NaN where it has no row, and one column per feature. From format 2 on, it may also
+have a column of the times at which its rows were seen in the online store.
 """
 
 import time
@@ -18,18 +19,30 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from failsoft.core.cells import cells_of, seconds_of
-from failsoft.core.columns import Columns
+from failsoft.core.columns import Columns, Floats
 from failsoft.core.ids import row_labels
 from failsoft.core.schema import Feature, Id, Ids, Schema, View
 from failsoft.errors import SnapshotError
 from failsoft.files.atomic import replacing
 from failsoft.files.formats import check_format
-from failsoft.store.reader import Rows
 
-FORMAT = 1
+FORMAT = 2
 EVENT_TIME = Feature("event_timestamp", "timestamp")
+SEEN = "failsoft:seen"
+"""A frame's column for `CopiedRows.seen`."""
 _HASH_COLUMNS = ("hash_high", "hash_low")
 _ARROW_TYPES = {"int64": pa.int64(), "string": pa.large_string(), "bytes": pa.large_string()}
+
+
+class CopiedRows(msgspec.Struct, frozen=True):
+    """What a copy of the store holds for some ids."""
+
+    values: Columns
+    """The columns of `Schema.stored_columns`."""
+    times: Floats
+    """Event times. Where one is NaN there is no row: ignore its values. Shape (n_views, n_rows)."""
+    seen: Floats
+    """When each row was last known to be the store's current one, by the wall clock, or NaN."""
 
 
 class Header(msgspec.Struct, frozen=True):
@@ -42,6 +55,10 @@ class Header(msgspec.Struct, frozen=True):
     newest: dict[str, float]
     """The latest event time of each view that has rows, in seconds since 1970."""
     checksum: int
+    seen: dict[str, float] = {}
+    """The latest time at which a row of each view was seen in the online store."""
+    accepts_losses: bool = False
+    """Whether the rows that the store had lost by then are to count as deleted."""
 
 
 class Snapshot:
@@ -82,11 +99,10 @@ class Snapshot:
                     "Run `failsoft snapshot` to write it again."
                 )
 
-    def read(self, schema: Schema, ids: Ids) -> Rows:
-        """The rows with these ids. Where the time is NaN there is no row: ignore its values."""
+    def read(self, schema: Schema, ids: Ids) -> CopiedRows:
         count = len(ids[0])
         values = Columns.empty(schema.stored_columns, count)
-        times = np.full((len(schema.views), count), np.nan)
+        times, seen = np.full((2, len(schema.views), count), np.nan)
         cells = []
         for keys, positions in schema.key_groups if self._table.num_rows else ():
             names = schema.views[positions[0]].keys
@@ -94,10 +110,12 @@ class Snapshot:
             for position in positions:
                 view = schema.views[position]
                 np.copyto(times[position], self._columns[view.name][places], where=found)
+                if view.name in self.header.seen:
+                    np.copyto(seen[position], self._columns[_seen_name(view)][places], where=found)
                 for feature in view.features:
                     own = self._take(_column_name(view, feature), places)
                     cells.append((schema.column_index[feature.name], own))
-        return Rows(values.with_cells(cells), times)
+        return CopiedRows(values.with_cells(cells), times, seen)
 
     def _find(self, hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         high, low = (self._columns[name] for name in _HASH_COLUMNS)
@@ -109,11 +127,14 @@ class Snapshot:
         return column[places] if isinstance(column, np.ndarray) else column.take(places).to_pylist()
 
 
-def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame]) -> Header:
+def write_snapshot(
+    path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame], *, accepts_losses: bool = False
+) -> Header:
     """Replace the snapshot.
 
-    Each view's frame has one row per entity: the view's `keys`, its features by `name`, and
-    `EVENT_TIME`. A row with an infinite value is left out, as a lookup would refuse it.
+    Each view's frame has one row per entity: the view's `keys`, its features by `name`,
+    `EVENT_TIME`, and perhaps `SEEN`. A row with an infinite value is left out, as a lookup would
+    refuse it.
     """
     hashes = {}
     for view in schema.views:
@@ -124,7 +145,7 @@ def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame
     every = np.concatenate(list(hashes.values()), axis=1)
     high, first = np.unique(every[0], return_index=True)
     columns = dict(zip(_HASH_COLUMNS, map(pa.array, (high, every[1][first])), strict=True))
-    rows, newest = {}, {}
+    rows, newest, seen = {}, {}, {}
     for view in schema.views:
         frame = frames[view.name]
         places = high.searchsorted(hashes[view.name][0])
@@ -139,8 +160,15 @@ def write_snapshot(path: Path, schema: Schema, frames: Mapping[str, pd.DataFrame
         rows[view.name] = int(np.isfinite(times).sum())
         if rows[view.name]:
             newest[view.name] = float(np.nanmax(times))
+        if SEEN in frame and frame[SEEN].notna().any():
+            seen[view.name] = float(frame[SEEN].max())
+            columns[_seen_name(view)] = pa.array(
+                _spread(frame[SEEN].to_numpy(float), places, len(high))
+            )
     table = pa.record_batch(columns)
-    header = Header(FORMAT, schema, time.time(), rows, newest, _checksum(table))
+    header = Header(
+        FORMAT, schema, time.time(), rows, newest, _checksum(table), seen, accepts_losses
+    )
     table = table.replace_schema_metadata({"failsoft": msgspec.json.encode(header)})
     with replacing(path) as draft, pa.ipc.new_file(str(draft), table.schema) as writer:
         writer.write_batch(table)
@@ -162,6 +190,10 @@ def _spread(cells: NDArray[Any], places: NDArray[np.intp], size: int) -> NDArray
 
 def _column_name(view: View, feature: Feature) -> str:
     return f"{view.name}:{feature.feast_name}"
+
+
+def _seen_name(view: View) -> str:
+    return f"{view.name}:{SEEN}"
 
 
 def _contents(schema: Schema, view: View) -> set[object]:

@@ -14,6 +14,7 @@ _CAUSES = {
     "expired": "rows of {} have expired",
     "timeout": "lookups of {} time out",
     "error": "lookups of {} fail",
+    "outdated": "rows of {} have gone back in time",
     "circuit_open": "the store's breaker is open",
 }
 _FALLBACKS = {

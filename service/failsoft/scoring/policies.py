@@ -12,12 +12,12 @@ from pydantic import TypeAdapter, ValidationError
 from failsoft.core.cells import JSON_TYPES, Cell, cell_of
 from failsoft.core.columns import Columns
 from failsoft.core.fills import Fill, fill_values
-from failsoft.core.outcomes import OUTCOMES
+from failsoft.core.outcomes import OUTCOMES, OUTDATED
 from failsoft.core.policy import BUILT_IN, Policy, Step
 from failsoft.core.schema import View
 from failsoft.core.validation import describe
 from failsoft.errors import PolicyError
-from failsoft.features.plan import STEP_FLAGS, Plan
+from failsoft.features.plan import IGNORE_LAG_BEFORE_REJECT, KEEP_OUTDATED, STEP_FLAGS, Plan
 from failsoft.model.runner import Runner
 
 _NAME = TypeAdapter(str)
@@ -89,7 +89,7 @@ class Policies:
                 on_null if it in ("ok", "null") else policy.steps_of(view.name, it) or manifest.auto
                 for it in OUTCOMES
             ]
-            flags.append([sum(STEP_FLAGS.get(step, 0) for step in each) for each in by_outcome])
+            flags.append(_flags(policy, view.name, by_outcome))
             last_steps = [steps[-1] for steps in by_outcome]
             cells = {
                 step: self._fills(step, view, constants, is_configured)
@@ -97,7 +97,9 @@ class Policies:
             }
             fills += [[cells[step][it.name] for step in last_steps] for it in view.features]
         table = Columns.empty(schema.stored_columns, len(OUTCOMES)).with_cells(enumerate(fills))
-        return Plan(np.array([flags], np.uint8), table, np.array([policy.max_age or math.inf]))
+        max_ages = np.array([policy.max_age or math.inf])
+        max_lags = [policy.max_lag_of(it) or manifest.max_lags.get(it, math.inf) for it in names]
+        return Plan(np.array([flags], np.uint8), table, max_ages, np.array([max_lags]))
 
     def _fills(
         self, step: Step, view: View, constants: Mapping[str, Cell], is_configured: bool
@@ -146,3 +148,15 @@ class Policies:
             except msgspec.ValidationError as error:
                 raise PolicyError(f"The constant for {name} is wrong: {error}.") from None
         return constants
+
+
+def _flags(policy: Policy, view: str, by_outcome: list[tuple[Step, ...]]) -> list[int]:
+    """One view's flags for each outcome. What the user has set is never relaxed."""
+    flags = []
+    for steps in by_outcome:
+        ignores_lag = steps[-1] == "reject" and policy.max_lag_of(view) is None
+        own = sum(STEP_FLAGS.get(step, 0) for step in steps)
+        flags.append(own + IGNORE_LAG_BEFORE_REJECT * ignores_lag)
+    if not policy.has_rule_for_outdated(view):
+        flags[OUTDATED] += KEEP_OUTDATED
+    return flags

@@ -5,6 +5,7 @@ import tarfile
 import tomllib
 import zipfile
 from importlib.metadata import packages_distributions
+from itertools import chain
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -15,12 +16,10 @@ CONFIG = tomllib.loads((ROOT / "pyproject.toml").read_text())
 PACKAGES = [
     ROOT / each for each in CONFIG["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
 ]
+EXTRAS = [own for name, own in CONFIG["project"]["optional-dependencies"].items() if name != "dev"]
 REQUIREMENTS = {
     canonicalize_name(requirement.name): requirement
-    for requirement in map(
-        Requirement,
-        CONFIG["project"]["dependencies"] + CONFIG["project"]["optional-dependencies"]["cluster"],
-    )
+    for requirement in map(Requirement, chain(CONFIG["project"]["dependencies"], *EXTRAS))
 }
 
 
@@ -42,7 +41,8 @@ def distributions(names):
 
 
 def test_the_declared_dependencies_are_the_imported_ones():
-    assert distributions(imported_names()) == REQUIREMENTS.keys() - {"tabulate"}  # For pandas.
+    for_libraries = {"tabulate", "aiobotocore"}  # pandas and Feast import them.
+    assert distributions(imported_names()) == REQUIREMENTS.keys() - for_libraries
 
 
 def test_a_library_whose_private_names_are_imported_has_an_upper_bound():

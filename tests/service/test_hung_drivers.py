@@ -93,10 +93,10 @@ def test_a_long_hang_starts_ever_fewer_threads(monkeypatch, release):
     before = store_threads()
 
     async def wait_for_500_pauses():
-        threads = driver_threads.DriverThreads(release.wait, str, [["nobody"]])
+        threads = driver_threads.DriverThreads(release.wait, str, str)
         with pytest.raises(StoreError, match="no reply"):
             await threads.connect()
-        threads.close()
+        await threads.close()
 
     asyncio.run(wait_for_500_pauses())
     assert 1 < len(store_threads() - before) <= 17

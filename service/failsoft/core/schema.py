@@ -69,6 +69,8 @@ class View(msgspec.Struct, frozen=True):
     """Its entities' own join keys, in the order of `keys`, where a projection mapped them."""
     version: int = 0
     """Above 0 only where the store keeps the view's versions apart."""
+    definition: bytes | msgspec.UnsetType = msgspec.UNSET
+    """Its entities, tags and fields, for a store that needs them. Unset, it is in no model's id."""
 
     @property
     def feast_name(self) -> str:

@@ -1,8 +1,9 @@
-"""Feast's own configuration, with `FAILSOFT_REDIS_URL` applied."""
+"""Feast's own configuration, with the settings that concern the store applied."""
 
 import os
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import yaml
 from feast.repo_config import RepoConfig
@@ -16,6 +17,7 @@ from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
 
 CONFIG_FILE = "feature_store.yaml"
+_TIMEZONE = "failsoft_store_timezone"
 
 
 def feast_config_file(workspace: Workspace, settings: Settings) -> Path:
@@ -62,7 +64,17 @@ def load_feast_config(
             "Run `feast configuration` in that folder to see why."
         ) from None
     config.repo_path = path.parent
-    return config
+    return with_store_timezone(config, settings.store_timezone)
+
+
+def with_store_timezone(config: RepoConfig, zone: ZoneInfo | None) -> RepoConfig:
+    """Feast's configuration allows extra fields, so the zone goes wherever the address goes."""
+    return config.model_copy(update={_TIMEZONE: zone}) if zone else config
+
+
+def store_timezone(config: RepoConfig) -> ZoneInfo | None:
+    """The zone in which Feast wrote to SQLite or Postgres, if the settings name one."""
+    return getattr(config, _TIMEZONE, None)
 
 
 def _names_a_class(written: dict[str, Any]) -> bool:

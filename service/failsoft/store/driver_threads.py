@@ -7,13 +7,11 @@ one that answers is kept, and each other one is closed when its call returns.
 
 import asyncio
 from collections.abc import Callable
-from time import monotonic
-from typing import Protocol
+from time import monotonic, time
+from typing import Any, Protocol
 
 from failsoft.concurrency.threads import DaemonThread
-from failsoft.core.schema import Ids
 from failsoft.errors import StoreError
-from failsoft.store.reader import Rows
 
 _CONNECT_SECONDS = 5
 _START_PAUSE_SECONDS = 1.0
@@ -25,68 +23,71 @@ Python cannot end a thread, so a fixed limit could be used up for ever.
 
 
 class Driver(Protocol):
-    def read(self, ids: Ids) -> Rows: ...
-
     def close(self) -> None: ...
 
 
-_NewDriver = Callable[[], Driver]
 _DescribeError = Callable[[Exception], str]
 
 
-class _DriverThread:
-    def __init__(self, new_driver: _NewDriver, cause_of: _DescribeError) -> None:
+class _DriverThread[D: Driver]:
+    def __init__(self, new_driver: Callable[[], D], cause_of: _DescribeError) -> None:
         self.started = monotonic()
+        self.has_answered = False
         self._new_driver, self._cause_of = new_driver, cause_of
-        self._driver: Driver | None = None
+        self._driver: D | None = None
         self._thread = DaemonThread("store")
 
-    def read(self, ids: Ids) -> asyncio.Future[Rows | str]:
-        """The rows, or the cause of the failure."""
-        return asyncio.wrap_future(self._thread.submit(self._read, ids))
+    def run[T](self, call: Callable[[D], T]) -> asyncio.Future[T | StoreError]:
+        return asyncio.wrap_future(self._thread.submit(self._run, call))
 
     def close(self) -> None:
         """Close the driver and end the thread, after the call in progress."""
         self._thread.submit(self._close)
         self._thread.abandon()
 
-    def _read(self, ids: Ids) -> Rows | str:
+    def _run[T](self, call: Callable[[D], T]) -> T | StoreError:
         try:
             self._driver = self._driver or self._new_driver()
-            return self._driver.read(ids)
-        except Exception as error:  # Its traceback would keep the connection alive.
-            return self._cause_of(error)
+            return call(self._driver)
+        except StoreError as error:  # A new one, as its traceback would keep the connection alive.
+            return type(error)(*error.args)
+        except Exception as error:
+            return StoreError(self._cause_of(error))
 
     def _close(self) -> None:
         if self._driver:
             self._driver.close()
 
 
-class DriverThreads:
-    """Reads through a blocking driver, for one caller at a time. It raises only `StoreError`."""
+class DriverThreads[D: Driver]:
+    """Calls a blocking driver, for one caller at a time. It raises only `StoreError`."""
 
-    def __init__(self, new_driver: _NewDriver, cause_of: _DescribeError, probe: Ids) -> None:
-        """A driver connects on first use, so a new one first reads the ids in `probe`."""
+    def __init__(
+        self, new_driver: Callable[[], D], cause_of: _DescribeError, probe: Callable[[D], object]
+    ) -> None:
+        """A driver connects on first use, so a new one is first given to `probe`."""
+        self.connected_at = 0.0
+        """When the driver in use first answered, in seconds since 1970."""
         self._new_driver, self._cause_of, self._probe = new_driver, cause_of, probe
-        self._idle: _DriverThread | None = None
-        self._busy: dict[asyncio.Future[Rows | str], _DriverThread] = {}
+        self._idle: _DriverThread[D] | None = None
+        self._busy: dict[asyncio.Future[Any], _DriverThread[D]] = {}
         """By call, with the latest call last."""
         self._is_closed = False
 
-    def close(self) -> None:
+    async def close(self) -> None:
         self._is_closed = True
         for thread in filter(None, [self._idle, *self._busy.values()]):
             thread.close()
         self._idle = None
 
-    async def read(self, ids: Ids) -> Rows:
+    async def run[T](self, call: Callable[[D], T]) -> T:
         # A server may close an idle connection, and that is no outage. So try a new one as well.
-        if self._idle and isinstance(rows := await self._read_on_idle(ids), Rows):
-            return rows
+        if self._idle and not isinstance(result := await self._run_on_idle(call), StoreError):
+            return result
         await self.connect()
-        if isinstance(rows := await self._read_on_idle(ids), Rows):
-            return rows
-        raise StoreError(rows)
+        if isinstance(result := await self._run_on_idle(call), StoreError):
+            raise result
+        return result
 
     async def connect(self) -> None:
         """Wait for an idle driver. Connecting goes on when the caller gives up."""
@@ -101,8 +102,8 @@ class DriverThreads:
             latest = next(reversed(self._busy))
             seconds = min(self._next_start(), give_up) - now
             await asyncio.wait(self._busy, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
-            if not self._idle and latest.done() and isinstance(cause := latest.result(), str):
-                raise StoreError(cause)
+            if not self._idle and latest.done() and isinstance(latest.result(), StoreError):
+                raise latest.result()
 
     def _next_start(self) -> float:
         """When another thread may start, by `monotonic`."""
@@ -111,22 +112,26 @@ class DriverThreads:
         backoff = 2.0 ** max(0, len(self._busy) - _THREADS_BEFORE_BACKOFF)
         return max(each.started for each in self._busy.values()) + _START_PAUSE_SECONDS * backoff
 
-    async def _read_on_idle(self, ids: Ids) -> Rows | str:
+    async def _run_on_idle[T](self, call: Callable[[D], T]) -> T | StoreError:
         thread, self._idle = self._idle, None
         assert thread
-        return await asyncio.shield(self._call(thread, ids))
+        return await asyncio.shield(self._call(thread, call))
 
-    def _call(self, thread: _DriverThread, ids: Ids) -> asyncio.Future[Rows | str]:
-        call = thread.read(ids)
-        self._busy[call] = thread
-        call.add_done_callback(self._keep_or_close)
-        return call
+    def _call[T](
+        self, thread: _DriverThread[D], call: Callable[[D], T]
+    ) -> asyncio.Future[T | StoreError]:
+        running = thread.run(call)
+        self._busy[running] = thread
+        running.add_done_callback(self._keep_or_close)
+        return running
 
-    def _keep_or_close(self, call: asyncio.Future[Rows | str]) -> None:
+    def _keep_or_close(self, call: asyncio.Future[Any]) -> None:
         thread = self._busy.pop(call)
         if self._is_closed:
             return
-        if self._idle is None and not call.exception() and isinstance(call.result(), Rows):
-            self._idle = thread
-        else:
+        if self._idle or call.exception() or isinstance(call.result(), StoreError):
             thread.close()
+            return
+        if not thread.has_answered:
+            thread.has_answered, self.connected_at = True, time()
+        self._idle = thread

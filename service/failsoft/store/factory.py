@@ -1,19 +1,74 @@
-"""Chooses the reader for the type of online store."""
+"""Chooses the reader and the scanner for the type of online store.
+
+The libraries for Postgres, MySQL and DynamoDB are optional, so their modules are imported late.
+"""
 
 from feast.repo_config import RepoConfig
 
 from failsoft.core.schema import Schema
 from failsoft.store.breaker import BreakerConfig
 from failsoft.store.feast_drivers import FeastReader
+from failsoft.store.hybrid import HybridReader, config_of
 from failsoft.store.reader import Reader
 from failsoft.store.redis.reader import RedisReader
-from failsoft.store.sqlite import SqliteReader
+from failsoft.store.remote import RemoteReader
+from failsoft.store.scanner import Scanner
+from failsoft.store.sqlite import SqliteReader, SqliteScanner
+
+_READ_BY_TABLE_NAME = ("redis", "sqlite", "postgres", "mysql", "dynamodb")
+
+
+def store_type(config: RepoConfig) -> str:
+    name: str = config.online_store.type
+    return "sqlite" if name == "feast.infra.online_stores.sqlite.SqliteOnlineStore" else name
+
+
+def needs_definitions(config: RepoConfig) -> bool:
+    """Whether the store's reader uses `View.definition`."""
+    return store_type(config) not in _READ_BY_TABLE_NAME
 
 
 def reader_for(config: RepoConfig, schema: Schema, breaker_config: BreakerConfig) -> Reader:
-    match config.online_store.type:
+    match store_type(config):
         case "redis":
             return RedisReader(config, schema, breaker_config)
-        case "sqlite" | "feast.infra.online_stores.sqlite.SqliteOnlineStore":
+        case "sqlite":
             return SqliteReader(config, schema, breaker_config)
+        case "postgres":
+            from failsoft.store.postgres.reader import PostgresReader
+
+            return PostgresReader(config, schema, breaker_config)
+        case "mysql":
+            from failsoft.store.mysql import MysqlReader
+
+            return MysqlReader(config, schema, breaker_config)
+        case "dynamodb":
+            from failsoft.store.dynamodb import DynamodbReader
+
+            return DynamodbReader(config, schema, breaker_config)
+        case "remote":
+            return RemoteReader(config, schema, breaker_config)
+        case "hybrid":
+            return HybridReader(
+                config,
+                schema,
+                lambda store, part: reader_for(config_of(config, store), part, breaker_config),
+            )
     return FeastReader(config, schema, breaker_config)
+
+
+def scanner_for(config: RepoConfig, schema: Schema) -> Scanner | None:
+    """None for a store that bills by the read, or cannot be listed."""
+    match store_type(config):
+        case "sqlite":
+            return SqliteScanner(config, schema)
+        case "postgres":
+            from failsoft.store.postgres.scanner import PostgresScanner
+
+            return PostgresScanner(config, schema)
+        case "mysql":
+            from failsoft.store.mysql import KEY_VERSION, MysqlScanner
+
+            if config.entity_key_serialization_version == KEY_VERSION:
+                return MysqlScanner(config, schema)
+    return None

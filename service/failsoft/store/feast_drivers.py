@@ -1,118 +1,137 @@
 """Reads any other online store through Feast's own driver for it."""
 
 import gc
-from datetime import timedelta
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from feast import FeatureView, Field, types
 from feast.infra.online_stores.helpers import get_online_store_from_config
-from feast.infra.utils.postgres.postgres_config import ConnectionType, PostgreSQLConfig
+from feast.infra.online_stores.online_store import OnlineStore
 from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+from feast.protos.feast.types.Value_pb2 import Value
 from feast.repo_config import RepoConfig
+from feast.utils import make_tzaware
 from google.protobuf.message import DecodeError
 
-from failsoft.core.cells import Cell, cell_of
 from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, Schema, View
-from failsoft.store.breaker import BreakerConfig
+from failsoft.store.feast_views import feast_view
 from failsoft.store.protos import Serialized, decode_rows, entity_key
 from failsoft.store.reader import Rows
-from failsoft.store.threaded_reader import ThreadedReader
+from failsoft.store.threaded_reader import Query, ThreadedReader
 
-_FEAST_TYPES = {
-    "float64": types.Float64,
-    "float32": types.Float32,
-    "decimal": types.Decimal,
-    "int64": types.Int64,
-    "int32": types.Int32,
-    "bool": types.Bool,
-    "timestamp": types.UnixTimestamp,
-    "string": types.String,
-    "bytes": types.Bytes,
-}
+ABSENT_IDS = {"string": "failsoft-absent-7d1c", "int32": -2_147_483_629, "int64": -2_147_483_629}
+"""By key type, an id that no store is expected to have."""
 
 
 class _Row(NamedTuple):
-    time: Cell
+    time: float | None
     values: dict[str, bytes]
     failure: int = OK
 
 
-class FeastReader(ThreadedReader):
-    def __init__(self, config: RepoConfig, schema: Schema, breaker_config: BreakerConfig) -> None:
-        if isinstance(config.online_store, PostgreSQLConfig):
-            # One thread needs one connection, and a pool waits for 30 seconds before it fails.
-            config = config.model_copy(deep=True)
-            config.online_store.conn_type = ConnectionType.singleton
-        elif config.online_store.type == "mysql":
-            # With batch_write, Feast turns autocommit off and never ends a read's transaction,
-            # so every read would see the rows as they were at the first.
-            config = config.model_copy(deep=True)
-            config.online_store.batch_write = False
-        super().__init__(config, schema, breaker_config)
-
-    def _new_driver(self) -> _FeastDriver:
-        return _FeastDriver(self._config, self._schema)
+_NO_ROW = _Row(None, {})
+_ReadKeys = Callable[[Sequence[EntityKey]], list[_Row]]
 
 
-class _FeastDriver:
-    def __init__(self, config: RepoConfig, schema: Schema) -> None:
-        self._config = config
-        self._schema = schema
-        self._driver = get_online_store_from_config(config.online_store)
-        self._tables = [_table(view) for view in schema.views]
+class _Driver:
+    def __init__(self, config: RepoConfig) -> None:
+        self.store: OnlineStore = get_online_store_from_config(config.online_store)
 
     def close(self) -> None:
         """Feast's drivers have no call that closes a connection. It closes when it is freed."""
-        del self._driver
+        del self.store
         # It may be in a cycle, and serving seldom runs the collector. Drivers that fail one after
         # another are young, and a full collection for each would hold up requests.
         gc.collect(1)
 
-    def read(self, ids: Ids) -> Rows:
-        schema, count = self._schema, len(ids[0])
-        times = np.empty((len(schema.views), count))
-        failures = np.zeros(times.shape, np.uint8)
-        columns: dict[str, Serialized] = {}
-        for positions, views in schema.key_groups:
-            keys = [schema.keys[position] for position in positions]
-            wanted = list(zip(*(ids[each] for each in positions), strict=True)) or [()] * count
-            distinct = list(dict.fromkeys(wanted))  # Some stores refuse a key that comes twice.
-            entity_keys = [entity_key(schema.views[views[0]], keys, row) for row in distinct]
-            for view in views:
-                read = self._read_view(self._tables[view], entity_keys)
-                by_id = dict(zip(distinct, read, strict=True))
-                found = [by_id[row] for row in wanted]
-                times[view] = [row.time for row in found]
-                failures[view] = [row.failure for row in found]
-                for feature in schema.views[view].features:
-                    columns[feature.name] = [row.values.get(feature.feast_name) for row in found]
-        ordered = [columns[feature.name] for feature in schema.stored_columns]
-        return decode_rows(schema, ordered, times, failures)
 
-    def _read_view(self, table: FeatureView, keys: list[EntityKey]) -> list[_Row]:
-        names = [feature.name for feature in table.features]
+class _ViewReader:
+    """A driver's answers have no keys, and some drivers give them in an order of their own.
+
+    So every call for several keys includes an absent one, which must come back empty and in its
+    place. And until the driver has shown that it follows the order, it is asked in reverse too.
+    A driver that fails either test is asked for one key at a time.
+    """
+
+    def __init__(self, config: RepoConfig, schema: Schema, view: View) -> None:
+        self._config, self._view, self._table = config, view, feast_view(schema, view)
+        by_name = {key.name: key for key in schema.keys}
+        self._keys = [by_name[name] for name in view.keys]
+        self._absent = entity_key(view, self._keys, [ABSENT_IDS[key.type] for key in self._keys])
+        self._keeps_order: bool | None = None
+
+    def read(self, ids: Sequence[Sequence[str | int]], driver: _Driver) -> list[_Row]:
+        """Takes each row's ids."""
+        keys = [entity_key(self._view, self._keys, row) for row in ids]
+        return self._read_around_corrupt(partial(self._call, driver), keys)
+
+    def _read_around_corrupt(self, call: _ReadKeys, keys: list[EntityKey]) -> list[_Row]:
         try:
-            read = self._driver.online_read(self._config, table, keys, names)
+            if len(keys) > 1 and (rows := self._read_together(call, keys)):
+                return rows
+            return [max(call([key]), key=lambda it: it.time or 0, default=_NO_ROW) for key in keys]
         except DecodeError:  # One corrupt value fails the driver's whole call, so search for it.
             if len(keys) == 1:
                 return [_Row(None, {}, ERROR)]
-            half = len(keys) // 2
-            return self._read_view(table, keys[:half]) + self._read_view(table, keys[half:])
-        return [
-            _Row(cell_of(time), {name: it.SerializeToString() for name, it in values.items()})
-            if values
-            else _Row(None, {})
-            for time, values in read
-        ]
+            halves = keys[: len(keys) // 2], keys[len(keys) // 2 :]
+            return [row for half in halves for row in self._read_around_corrupt(call, half)]
+
+    def _read_together(self, call: _ReadKeys, keys: list[EntityKey]) -> list[_Row] | None:
+        """None if the answer cannot be trusted."""
+        if self._keeps_order is False:
+            return None
+        answer = call([self._absent, *keys])
+        if len(answer) != len(keys) + 1 or answer[0] != _NO_ROW:
+            self._keeps_order = False
+            return None
+        rows = answer[1:]
+        if self._keeps_order is None and rows.count(_NO_ROW) < len(rows):
+            if call([*reversed(keys), self._absent]) != answer[::-1]:
+                return None  # A write between the two calls may be the cause, so ask again later.
+            self._keeps_order = True if rows != rows[::-1] else None
+        return rows
+
+    def _call(self, driver: _Driver, keys: Sequence[EntityKey]) -> list[_Row]:
+        names = [feature.feast_name for feature in self._view.features]
+        answer = driver.store.online_read(self._config, self._table, list(keys), names)
+        return [_row(time, values) for time, values in answer]
 
 
-def _table(view: View) -> FeatureView:
-    """As much of the feature view as a driver reads, so that serving needs no registry."""
-    fields = [Field(name=each.feast_name, dtype=_FEAST_TYPES[each.type]) for each in view.features]
-    table = FeatureView(
-        name=view.feast_name, schema=fields, ttl=timedelta(seconds=view.ttl_seconds or 0)
-    )
-    table.current_version_number = view.version
-    return table
+class FeastReader(ThreadedReader[_Driver]):
+    def _new_driver(self) -> _Driver:
+        return _Driver(self._config)
+
+    def _query_for(self, schema: Schema) -> Query[_Driver]:
+        readers = [_ViewReader(self._config, schema, view) for view in schema.views]
+        return partial(_read, schema, readers)
+
+
+def _read(schema: Schema, readers: list[_ViewReader], ids: Ids, driver: _Driver) -> Rows:
+    count = len(ids[0])
+    times = np.empty((len(schema.views), count))
+    failures = np.zeros(times.shape, np.uint8)
+    columns: dict[str, Serialized] = {}
+    for positions, views in schema.key_groups:
+        wanted = list(zip(*(ids[each] for each in positions), strict=True)) or [()] * count
+        distinct = list(dict.fromkeys(wanted))  # Some stores refuse a key that comes twice.
+        for view in views:
+            by_id = dict(zip(distinct, readers[view].read(distinct, driver), strict=True))
+            found = [by_id[row] for row in wanted]
+            times[view] = [row.time for row in found]
+            failures[view] = [row.failure for row in found]
+            for feature in schema.views[view].features:
+                columns[feature.name] = [row.values.get(feature.feast_name) for row in found]
+    ordered = [columns[feature.name] for feature in schema.stored_columns]
+    return decode_rows(schema, ordered, times, failures)
+
+
+def _row(time: datetime | None, values: dict[str, Value] | None) -> _Row:
+    """For a missing row, some drivers give empty values, with no time or with that of 1970."""
+    seconds = make_tzaware(time).timestamp() if time else None
+    serialized = {name: each.SerializeToString() for name, each in (values or {}).items()}
+    if not serialized or not (seconds or any(serialized.values())):
+        return _NO_ROW
+    return _Row(seconds, serialized)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any, Self
+from zoneinfo import ZoneInfo
 
 from pydantic import (
     AfterValidator,
@@ -62,6 +63,7 @@ class Settings(BaseSettings):
     feast_repo: Path = Path("feature_repo")
     deadline_ms: PositiveFloat = 50
     breaker_failures: PositiveInt = 5
+    store_timezone: ZoneInfo | None = None
     model_timeout_ms: PositiveFloat = 10_000
     allow_overrides: bool = True
     max_queued_rows: PositiveInt = 5000

@@ -1,7 +1,7 @@
 """Reads a Feast feature service, and converts its views and fields to a schema's types."""
 
 from dataclasses import dataclass
-from typing import Any, Self, cast
+from typing import Any, Self, cast, get_args
 
 from feast import FeatureView, Field, OnDemandFeatureView, ValueType
 from feast.feature_view import DUMMY_ENTITY_ID
@@ -10,26 +10,18 @@ from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import RepoConfig
 from feast.stream_feature_view import StreamFeatureView
 
-from failsoft.core.schema import Feature, FeatureType, Key, KeyType, View
+from failsoft.core.packed import feature_type
+from failsoft.core.schema import Feature, FeatureType, Key, KeyType, ScalarType, View
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.feast_repo.registry import reading_registry, registered_view
 
 _KEY_TYPES = (ValueType.STRING, ValueType.INT32, ValueType.INT64)
 _TYPES: dict[ValueType, FeatureType] = {
-    ValueType.DOUBLE: "float64",
-    ValueType.FLOAT: "float32",
     ValueType.DECIMAL: "decimal",
-    ValueType.INT64: "int64",
-    ValueType.INT32: "int32",
-    ValueType.BOOL: "bool",
-    ValueType.UNIX_TIMESTAMP: "timestamp",
-    ValueType.STRING: "string",
     ValueType.UUID: "string",
     ValueType.TIME_UUID: "string",
-    ValueType.BYTES: "bytes",
-    ValueType.PDF_BYTES: "bytes",
-    ValueType.IMAGE_BYTES: "bytes",
 }
+"""Where a model takes a number or a text, and not Feast's exact value."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +58,7 @@ class Projected:
                     "takes String, Int32 and Int64 keys. Use a feature service without that view."
                 )
             name = self.projection.join_key_map.get(column.name, column.name)
-            keys[column.name] = Key(name, cast(KeyType, _TYPES[column.dtype.to_value_type()]))
+            keys[column.name] = Key(name, cast(KeyType, feature_type(column.dtype.to_value_type())))
         keys.pop(DUMMY_ENTITY_ID, None)
         return keys
 
@@ -116,18 +108,16 @@ class FeatureService:
 
 
 def is_scalar(field: Field) -> bool:
-    return field.dtype.to_value_type() in _TYPES
+    value_type = field.dtype.to_value_type()
+    return value_type in _TYPES or feature_type(value_type) in get_args(ScalarType)
 
 
 def feature_for(field: Field, name: str, owner: str) -> Feature:
     """Convert a field of the view `owner` to a feature that the model calls `name`."""
-    if not is_scalar(field):
-        raise AdoptionError(
-            f"{field.name} of {owner} is a {field.dtype}, and failsoft serves only single numbers, "
-            "booleans, UTC times, text and bytes. Store what the model needs of it as such."
-        )
-    stored_as = None if name == field.name else field.name
-    return Feature(name, _TYPES[field.dtype.to_value_type()], stored_as)
+    value_type = field.dtype.to_value_type()
+    if not (kind := _TYPES.get(value_type) or feature_type(value_type)):
+        raise AdoptionError(f"{field.name} of {owner} has no type in Feast. Give it a dtype.")
+    return Feature(name, kind, None if name == field.name else field.name)
 
 
 def _resolve(

@@ -1,8 +1,9 @@
 """Converts single feature values, called cells, to and from pandas and JSON.
 
 A cell is a number, a text or None. Booleans are 0 and 1, timestamps are seconds since 1970, and
-bytes are Base64 text. A null is None, or NaN among numbers. Among texts, NaN is a value: the step
-`nan` puts it there for imputers, which do not take Feast's None for a null.
+bytes and the types of `core/packed.py` are Base64 text. A null is None, or NaN among numbers.
+Among texts, NaN is a value: the step `nan` puts it there for imputers, which do not take Feast's
+None for a null.
 """
 
 import base64
@@ -17,7 +18,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from failsoft.core.schema import Feature, FeatureType
+from failsoft.core import packed
+from failsoft.core.schema import PACKED_TYPES, Feature, FeatureType
 
 Cell = int | float | str | None
 
@@ -35,6 +37,7 @@ JSON_TYPES: dict[FeatureType, Any] = {
     "timestamp": datetime,
     "string": str,
     "bytes": bytes,
+    **dict.fromkeys(PACKED_TYPES, list[Any] | dict[str, Any] | str),
 }
 """What a request may supply for a feature of each type."""
 
@@ -55,10 +58,18 @@ def cell_of(value: object) -> Cell:
     return str(value)
 
 
+def supplied_cells(column: Feature, values: Sequence[Any]) -> Sequence[Cell]:
+    """The cells for values of `JSON_TYPES`. Raises `ValueError` if a list or a map is wrong."""
+    return packed.pack(column, values) if column.is_packed else list(map(cell_of, values))
+
+
 def cells_of(column: Feature, series: pd.Series[Any]) -> NDArray[Any]:
     """The cells for a pandas column, rounded as Feast rounds them for its store."""
     if column.type == "timestamp":
         return np.floor(seconds_of(series))
+    if column.is_packed:
+        given = zip(series, series.notna().tolist(), strict=True)
+        return np.array(packed.pack(column, (it if ok else None for it, ok in given)), dtype=object)
     if column.type in _EXACT_CELLS:
         spell = _EXACT_CELLS[column.type]
         null = None if column.is_text else math.nan
@@ -78,10 +89,9 @@ def seconds_of(times: pd.Series[Any]) -> NDArray[np.float64]:
 
 def pandas_column(column: Feature, cells: NDArray[Any]) -> Any:
     """Cells in the dtype that a DataFrame from Feast's SDK has."""
-    if column.type in ("string", "bytes", "decimal") or (
-        column.type == "bool" and column.has_nulls
-    ):
-        return np.array(python_column(column, cells), dtype=object)
+    if column.is_text or column.type == "decimal" or (column.type == "bool" and column.has_nulls):
+        # `np.array` would make a table of lists that have one length.
+        return np.fromiter(python_column(column, cells), object, len(cells))
     numbers = cells.astype(np.float64)
     if column.type == "timestamp":
         return pd.to_datetime(numbers, unit="s", utc=True)
@@ -93,6 +103,8 @@ def pandas_column(column: Feature, cells: NDArray[Any]) -> Any:
 def python_column(column: Feature, cells: NDArray[Any]) -> list[Any]:
     """Cells as the lists of Feast's SDK hold them, where a null is None."""
     listed = cells.tolist()
+    if column.is_packed:
+        return packed.python_values(listed)
     if convert := _PYTHON_VALUES.get(column.type):
         listed = [convert(cell) if cell == cell and cell is not None else cell for cell in listed]
     return listed if column.is_text else [cell if cell == cell else None for cell in listed]
@@ -100,6 +112,8 @@ def python_column(column: Feature, cells: NDArray[Any]) -> list[Any]:
 
 def json_column(column: Feature, cells: Sequence[Any]) -> Sequence[Any]:
     """Cells as a request would supply them. The JSON encoder writes NaN as null."""
+    if column.is_packed:
+        return packed.json_values(packed.messages_of(cells))
     if column.type == "bool":
         return [bool(cell) if cell == cell else None for cell in cells]
     if column.type == "timestamp":

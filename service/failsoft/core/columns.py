@@ -18,7 +18,7 @@ Floats = NDArray[np.float64]
 Cells = Sequence[Cell] | NDArray[Any]
 RowIndex = slice | Sequence[int] | NDArray[np.intp]
 
-_EXACT_FLOATS = 2**53
+EXACT_FLOATS = 2**53
 _INT64 = np.iinfo(np.int64)
 
 
@@ -166,4 +166,4 @@ def _integers_of(parts: Sequence[Columns]) -> list[NDArray[np.int64]] | None:
 
 
 def _is_large(numbers: Floats) -> Mask:
-    return np.isfinite(numbers) & (np.abs(numbers) >= _EXACT_FLOATS)
+    return np.isfinite(numbers) & (np.abs(numbers) >= EXACT_FLOATS)

@@ -2,16 +2,27 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 KeyType = Literal["string", "int32", "int64"]
-FeatureType = Literal[
+PackedType = Literal[
+    "bytes_list", "string_list", "int32_list", "int64_list", "double_list", "float_list",
+    "bool_list", "unix_timestamp_list", "uuid_list", "time_uuid_list", "decimal_list",
+    "bytes_set", "string_set", "int32_set", "int64_set", "double_set", "float_set",
+    "bool_set", "unix_timestamp_set", "uuid_set", "time_uuid_set", "decimal_set",
+    "value_list", "value_set", "map", "map_list", "scalar_map", "struct", "struct_list",
+    "json", "json_list", "uuid", "time_uuid", "zoned_timestamp", "exact_decimal",
+]  # fmt: skip
+"""The types whose cells stay in Feast's own encoding. See `core/packed.py`."""
+ScalarType = Literal[
     "float64", "float32", "decimal", "int64", "int32", "bool", "timestamp", "string", "bytes"
 ]
+FeatureType = Literal[ScalarType, PackedType]
+PACKED_TYPES: frozenset[FeatureType] = frozenset(get_args(PackedType))
 
 Id = str | int
 Ids = Sequence[Sequence[Id]]
@@ -43,12 +54,16 @@ class Feature(msgspec.Struct, frozen=True):
 
     @property
     def is_number(self) -> bool:
-        return self.type.startswith(("float", "int", "decimal"))
+        return self.type in ("float64", "float32", "decimal", "int64", "int32")
 
     @property
     def is_text(self) -> bool:
-        """Bytes are held as Base64 text."""
-        return self.type in ("string", "bytes")
+        """Bytes and packed values are held as Base64 text."""
+        return self.type in ("string", "bytes") or self.type in PACKED_TYPES
+
+    @property
+    def is_packed(self) -> bool:
+        return self.type in PACKED_TYPES
 
     @property
     def is_whole(self) -> bool:
@@ -143,6 +158,14 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def column_index(self) -> dict[str, int]:
         return {column.name: index for index, column in enumerate(self.columns)}
+
+    @cached_property
+    def columns_by_type(self) -> dict[FeatureType, list[int]]:
+        """The positions of the stored features."""
+        positions: dict[FeatureType, list[int]] = {}
+        for position, feature in enumerate(self.stored_columns):
+            positions.setdefault(feature.type, []).append(position)
+        return positions
 
     @cached_property
     def view_of_column(self) -> NDArray[np.intp]:

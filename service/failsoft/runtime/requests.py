@@ -8,7 +8,7 @@ from msgspec import UNSET, Meta, Raw, UnsetType
 from pydantic import Field, TypeAdapter, ValidationError
 
 from failsoft.chaos.faults import MAX_FAULTS, Fault, RowFault
-from failsoft.core.cells import JSON_TYPES, Cell, cell_of
+from failsoft.core.cells import JSON_TYPES, Cell, supplied_cells
 from failsoft.core.ids import canonical_id, canonical_ids
 from failsoft.core.validation import describe
 from failsoft.errors import RequestError
@@ -93,11 +93,16 @@ class Parser:
         supplied: dict[int, Sequence[Cell]] = {}
         for column, given in enumerate(msgspec.structs.astuple(features) if features else ()):
             if given is not UNSET:
-                supplied[column] = list(map(cell_of, given)) if self._is_batch else [cell_of(given)]
-                if len(supplied[column]) != count:
-                    name = self._schema.columns[column].name
+                feature = self._schema.columns[column]
+                try:
+                    supplied[column] = supplied_cells(feature, given if self._is_batch else [given])
+                except ValueError as error:
                     raise RequestError(
-                        f"features.{name} must have one value per id, {count} in all."
+                        f"features.{feature.name} has wrong values: {error}."
+                    ) from None
+                if len(supplied[column]) != count:
+                    raise RequestError(
+                        f"features.{feature.name} must have one value per id, {count} in all."
                     )
         for feature in self._schema.request_inputs:
             cells = supplied.get(self._schema.column_index[feature.name])

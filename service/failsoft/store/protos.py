@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,14 @@ from google.protobuf.message import DecodeError
 from failsoft.core.cells import Cell, cell_of
 from failsoft.core.columns import Cells, Columns, Floats
 from failsoft.core.outcomes import ERROR, Codes
-from failsoft.core.schema import FeatureType, Id, Key, Schema, View
+from failsoft.core.packed import packed_cell
+from failsoft.core.schema import PACKED_TYPES, FeatureType, Id, Key, Schema, View
+from failsoft.store.numbers import NUMBER_FIELDS, decode_numbers
 from failsoft.store.reader import Rows
 
 Serialized = Sequence[bytes | None]
 """One column's `Value` messages. None and empty bytes are nulls."""
 
-_DOUBLE_TAG = Value(double_val=1).SerializeToString()[:1]
-_NULL_DOUBLE = Value(double_val=np.nan).SerializeToString()
-_FEW_ROWS = 4
 _NUMBERS = frozenset({"double_val", "float_val", "int64_val", "int32_val"})
 _STORED_AS: dict[FeatureType, frozenset[str]] = {
     "float64": _NUMBERS,
@@ -51,27 +51,26 @@ def decode_rows(
         times: Event times, with NaN where there is no row. Shape (n_views, n_rows).
         failures: The failures so far, and 0 elsewhere. Shape (n_views, n_rows).
     """
-    failures = failures.copy()
-    cells: list[Cells] = []
-    for feature, view, column in zip(
-        schema.stored_columns, schema.view_of_column, columns, strict=True
-    ):
-        decoded, corrupt = _decode_column(feature.type, column)
-        cells.append(decoded)
-        if corrupt:
-            failures[view, corrupt] = ERROR
-    values = Columns.empty(schema.stored_columns, times.shape[1]).with_cells(enumerate(cells))
+    failures, count = failures.copy(), times.shape[1]
+    values = Columns.empty(schema.stored_columns, count)
+    cells: list[tuple[int, Cells]] = []
+    for kind, positions in schema.columns_by_type.items():
+        if kind in NUMBER_FIELDS:
+            joined = list(chain.from_iterable(map(columns.__getitem__, positions)))
+            if (numbers := decode_numbers(kind, joined)) is not None:
+                values.numbers[positions] = numbers.reshape(len(positions), count)
+                continue
+        decode = _packed if kind in PACKED_TYPES else partial(_decode, kind)
+        for position in positions:
+            decoded, corrupt = decode_each(decode, columns[position])
+            cells.append((position, decoded))
+            if corrupt:
+                failures[schema.view_of_column[position], corrupt] = ERROR
+    if cells:
+        values = values.with_cells(cells)
     if failures.any():
         return Rows(values, np.where(failures, np.nan, times), failures)
     return Rows(values, times)
-
-
-def _decode_column(kind: FeatureType, column: Serialized) -> tuple[Cells, list[int]]:
-    if kind == "float64" and len(column) > _FEW_ROWS:
-        doubles = as_doubles([raw or _NULL_DOUBLE for raw in column], width=1)
-        if doubles is not None:
-            return doubles[0], []
-    return decode_each(partial(_decode, kind), column)
 
 
 def decode_each[T](decode: Callable[[Any], T], raw: Sequence[Any]) -> tuple[list[T], list[int]]:
@@ -89,16 +88,12 @@ def decode_each[T](decode: Callable[[Any], T], raw: Sequence[Any]) -> tuple[list
     return values, corrupt
 
 
-def as_doubles(cells: list[Any], width: int) -> Floats | None:
-    """Decode rows of `width` cells at once, if each is a double: a tag and eight bytes."""
-    if not all(cells):
+def _packed(raw: bytes | None) -> Cell:
+    if not raw or (field := Value.FromString(raw).WhichOneof("val")) == "null_val":
         return None
-    # A cell of another length would move the tags and separators out of their places.
-    joined, count = b"\0".join(cells), len(cells)
-    in_place = joined[::10] == _DOUBLE_TAG * count and joined[9::10] == bytes(count - 1)
-    if not in_place or len(joined) != 10 * count - 1:
-        return None
-    return np.ndarray((width, count // width), "<f8", joined, 1, (10, 10 * width)).copy()
+    if field is None:
+        raise ValueError("the value has an unknown type")
+    return packed_cell(raw)
 
 
 def _decode(kind: FeatureType, raw: bytes | None) -> Cell:

@@ -57,6 +57,12 @@ class LargeReadLimit:
         self._most_small_rows = min(chunk_rows, _LARGE_READ_ROWS)
         self._semaphore = asyncio.Semaphore(round_trips)
 
+    def for_chunks_of(self, chunk_rows: int) -> LargeReadLimit:
+        """The same limit, for a reader whose round trips have another number of rows."""
+        limit = LargeReadLimit(chunk_rows, round_trips=0)
+        limit._semaphore = self._semaphore
+        return limit
+
     def for_rows(self, count: int) -> AbstractAsyncContextManager[None]:
         """What a read of `count` rows holds during each round trip."""
         return self._semaphore if count > self._most_small_rows else _NO_LIMIT
@@ -66,6 +72,12 @@ class Reader(Protocol):
     @property
     def breakers(self) -> Sequence[CircuitBreaker]:
         """One for each server that it reads from."""
+
+    def for_schema(self, schema: Schema) -> Reader:
+        """A reader of other views that shares this one's connections and breakers.
+
+        It needs no `open` or `close` of its own.
+        """
 
     async def open(self) -> None:
         """Make first contact. A store that does not answer leaves its breaker open."""

@@ -55,7 +55,7 @@ def test_the_repo_that_feast_init_makes(tmp_path):
     with pytest.raises(FailsoftError, match=r"avg_daily_trips, which driver_hourly_stats has"):
         owner.adopt(pipeline, service="driver_activity_v1")
     of_a_map = values[["conv_rate"]].assign(driver_metadata=1)
-    with pytest.raises(FailsoftError, match=r"driver_metadata of driver_hourly_stats is a Map"):
+    with pytest.raises(FailsoftError, match=r"dict"):
         owner.adopt(LogisticRegression().fit(of_a_map, labels), service="driver_activity_v2")
     owner.adopt(pipeline, service="driver_activity_v3")
     with owner.serving() as client:

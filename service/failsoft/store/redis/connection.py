@@ -10,6 +10,7 @@ from failsoft.concurrency.busy_poll import BusyPoll
 from failsoft.errors import StoreError
 from failsoft.store.redis.handshake import new_connection, open_transport, to_store_error
 from failsoft.store.redis.protocol import RespProtocol
+from failsoft.store.redis.wide_rows import is_refused_hgetall
 
 Address = tuple[str, int]
 
@@ -93,6 +94,8 @@ class RedisConnection:
         """Whether an error reply concerns only its key, and not the whole server."""
         if isinstance(error, exceptions.AskError):
             return self._in_cluster
+        if is_refused_hgetall(error):
+            return True
         return "WRONGTYPE" in str(error) or "Hash slot not served" in str(error)
 
     def _start_connecting(self) -> None:

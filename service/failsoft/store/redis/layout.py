@@ -15,12 +15,16 @@ from failsoft.core.columns import Columns
 from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, KeyGroup, Schema
 from failsoft.store.keys import EntityKeys
-from failsoft.store.protos import Serialized, as_doubles, decode_each, decode_rows
+from failsoft.store.numbers import NUMBER_FIELDS, decode_numbers
+from failsoft.store.protos import Serialized, decode_each, decode_rows
 from failsoft.store.reader import Rows
 from failsoft.store.redis.naming import event_time_field, feature_field, key_suffix
 from failsoft.store.redis.protocol import pack_command
+from failsoft.store.redis.wide_rows import FEWEST_FIELDS, WideRows
 
 Reply = Sequence[bytes | None]
+
+_FEW_VIEWS = 4
 
 
 class HashLayout:
@@ -33,14 +37,16 @@ class HashLayout:
         self._project = key_suffix(config)
         self._columns = [schema.column_index[it.name] for view in views for it in view.features]
         self._schema = schema
-        is_doubles = all(feature.type == "float64" for feature in schema.stored_columns)
-        self._is_all_doubles = is_doubles and len(schema.key_groups) == 1
+        kind, *other_types = schema.columns_by_type
+        is_plain = kind in NUMBER_FIELDS and not other_types and len(schema.key_groups) == 1
+        self._only_type = kind if is_plain else None
         fields = [
             feature_field(view.table, feature.feast_name)
             for view in views
             for feature in view.features
         ] + [event_time_field(view.table) for view in views]
         self.blank_reply: Reply = (None,) * len(fields)
+        self.wide = WideRows(fields) if len(fields) >= FEWEST_FIELDS else None
         command = pack_command(b"HMGET", b"", *fields).replace(b"%", b"%%")
         self._command = command.replace(b"$0\r\n", b"$%d\r\n%b", 1)
         is_one_text = [schema.keys[key].type for key in group.keys] == ["string"]
@@ -60,6 +66,10 @@ class HashLayout:
         template, texts = self._template, cast(Sequence[str], ids[self._text_key][rows])
         return [template(len(text)) % text for text in map(str.encode, texts)]
 
+    def whole_commands(self, ids: Ids, rows: slice) -> list[bytes]:
+        """One HGETALL for each row."""
+        return [pack_command(b"HGETALL", key) for key in self.keys(ids, rows)]
+
     def _make_template(self, length: int) -> bytes:
         """The command for a text id of that many bytes, with `%b` in place of the id."""
         (key,) = self.keys([["0" * length]] * len(self._schema.keys), slice(0, 1))
@@ -69,22 +79,30 @@ class HashLayout:
         return b"%b".join(part.replace(b"%", b"%%") for part in parts)
 
     def decode_healthy(self, replies: list[Any]) -> Rows | None:
-        """A quick way for the usual case: one hash, only doubles, and no null. Else None."""
-        if not self._is_all_doubles or set(map(type, replies)) != {list}:
+        """A quick way for the usual case: one hash, with numbers of one type. Else None."""
+        if not self._only_type or set(map(type, replies)) != {list}:
             return None
-        cells, width = list(chain.from_iterable(replies)), len(self.blank_reply)
-        times = np.empty((len(self.views), len(replies)))
+        width, views = len(self._columns), len(self.views)
+        cells: list[Any] = []
+        times = np.empty((views, len(replies)))
         try:
-            for view in reversed(self.views):  # The times come last, and are taken off one by one.
-                times[view] = list(map(_seconds, cells[width - 1 :: width]))
-                del cells[width - 1 :: width]
-                width -= 1
+            if views <= _FEW_VIEWS:  # The times come last, and are taken off one view at a time.
+                cells += chain.from_iterable(replies)
+                for view in reversed(range(views)):
+                    times[view] = list(map(_seconds, cells[width + view :: width + view + 1]))
+                    del cells[width + view :: width + view + 1]
+            else:
+                for row, reply in enumerate(replies):
+                    cells += reply[:width]
+                    times[:, row] = list(map(_seconds, reply[width:]))
         except DecodeError:
             return None
-        numbers = as_doubles(cells, width)
+        numbers = decode_numbers(self._only_type, cells)
         if numbers is None:
             return None
-        return Rows(Columns(self._schema.stored_columns, numbers), times)
+        return Rows(
+            Columns(self._schema.stored_columns, numbers.reshape(-1, width).T.copy()), times
+        )
 
     def split(self, replies: list[Any]) -> tuple[dict[int, Serialized], dict[int, Serialized]]:
         """The replies' values by column, and their event times by view."""
@@ -122,7 +140,7 @@ def _failure_in(reply: object) -> int:
     return reply if isinstance(reply, int) else ERROR
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=4096)
 def _seconds(raw: bytes | None) -> float:
     if raw is None:
         return math.nan

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from typing import Any
 
 from feast.infra.online_stores.redis import RedisOnlineStore, RedisOnlineStoreConfig, RedisType
 from feast.repo_config import RepoConfig
@@ -21,28 +22,45 @@ _FIELDS_PER_ROUND_TRIP = 8000
 
 
 class RedisReader:
-    def __init__(self, config: RepoConfig, schema: Schema, breaker_config: BreakerConfig) -> None:
-        self._schema = schema
+    def __init__(
+        self,
+        config: RepoConfig,
+        schema: Schema,
+        breaker_config: BreakerConfig,
+        shared: RedisReader | None = None,
+    ) -> None:
+        """With `shared`, it uses that reader's connections and breakers."""
+        self._config, self._schema, self._breaker_config = config, schema, breaker_config
         self._layouts = [HashLayout(schema, group, config) for group in schema.key_groups]
+        self._is_wide = any(layout.wide for layout in self._layouts)
         fields = sum(len(layout.blank_reply) for layout in self._layouts)
         self._chunk_rows = max(1, _FIELDS_PER_ROUND_TRIP // fields)
-        self._limit = LargeReadLimit(self._chunk_rows, round_trips=2)
+        self._limit: LargeReadLimit = (
+            shared._limit.for_chunks_of(self._chunk_rows)
+            if shared
+            else LargeReadLimit(self._chunk_rows, round_trips=2)
+        )
         # A key shaped like the real ones, since an ACL may allow those alone.
         (probe_key,) = self._layouts[0].keys(schema.nobody, slice(0, 1))
-        self._servers = _servers(config.online_store, breaker_config, probe_key)
+        self.servers: Node | Cluster = (
+            shared.servers if shared else _servers(config.online_store, breaker_config, probe_key)
+        )
+
+    def for_schema(self, schema: Schema) -> RedisReader:
+        return RedisReader(self._config, schema, self._breaker_config, self)
 
     @property
     def breakers(self) -> Sequence[CircuitBreaker]:
-        return self._servers.breakers
+        return self.servers.breakers
 
     async def open(self) -> None:
-        await self._servers.open()
+        await self.servers.open()
 
     async def close(self) -> None:
-        await self._servers.close()
+        await self.servers.close()
 
     async def read(self, ids: Ids, arrived: float) -> Rows:
-        count, servers = len(ids[0]), self._servers
+        count, servers = len(ids[0]), self.servers
         if isinstance(servers, Node) and (outcome := servers.breaker.fail_fast(arrived)):
             return Rows.failed(self._schema, count, outcome)  # No need to build the keys.
         if count <= self._chunk_rows:
@@ -60,17 +78,43 @@ class RedisReader:
 
     async def _read_chunk(self, ids: Ids, start: int, arrived: float) -> Rows:
         chunk = slice(start, min(start + self._chunk_rows, len(ids[0])))
-        keys: list[bytes] = []
-        commands: list[bytes] = []
-        for layout in self._layouts:
-            commands += layout.commands(ids, chunk)
-            if isinstance(self._servers, Cluster):  # It chooses each command's node by the key.
-                keys += layout.keys(ids, chunk)
-        async with self._limit.for_rows(len(ids[0])):
-            replies = await self._servers.fetch(keys, commands, arrived)
+        if self._is_wide:
+            replies = await self._fetch_wide(ids, chunk, arrived)
+        else:
+            commands: list[bytes] = []
+            for layout in self._layouts:
+                commands += layout.commands(ids, chunk)
+            async with self._limit.for_rows(len(ids[0])):
+                replies = await self.servers.fetch(self._keys(ids, chunk), commands, arrived)
         if isinstance(replies, int):
             return Rows.failed(self._schema, chunk.stop - start, replies)
         return decode_replies(self._schema, self._layouts, replies)
+
+    async def _fetch_wide(self, ids: Ids, chunk: slice, arrived: float) -> list[Any] | int:
+        """Read some rows with HGETALL, and return all replies as HMGET would give them."""
+        count, commands, whole = chunk.stop - chunk.start, [], []
+        for layout in self._layouts:
+            rows = layout.wide.rows_to_read_whole(count) if layout.wide else 0
+            if layout.wide and rows:
+                whole.append((layout.wide, slice(len(commands), len(commands) + rows)))
+                commands += layout.whole_commands(ids, slice(chunk.start, chunk.start + rows))
+            if rows < count:
+                commands += layout.commands(ids, slice(chunk.start + rows, chunk.stop))
+        async with self._limit.for_rows(len(ids[0])):
+            replies = await self.servers.fetch(self._keys(ids, chunk), commands, arrived)
+        if isinstance(replies, int):
+            return replies
+        for wide, own in whole:
+            if (fields := wide.as_fields(replies[own])) is None:
+                return await self._fetch_wide(ids, chunk, arrived)
+            replies[own] = fields
+        return replies
+
+    def _keys(self, ids: Ids, chunk: slice) -> Sequence[bytes]:
+        """Only a cluster needs them, to choose each command's node."""
+        if isinstance(self.servers, Node):
+            return ()
+        return [key for layout in self._layouts for key in layout.keys(ids, chunk)]
 
 
 def _servers(

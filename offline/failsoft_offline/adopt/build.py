@@ -1,18 +1,15 @@
 """Builds a model that the service can load from a user's pipeline and its rows."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
 
-from failsoft.errors import in_brief
 from failsoft.model.column_names import contradiction
 from failsoft.model.manifest import ADOPTED_AUTO, Manifest, Model
-from failsoft.model.runner import Runner, UnfitModelError
+from failsoft.model.runner import Runner
 from failsoft_offline.adopt.errors import AdoptionError
-from failsoft_offline.adopt.inputs import missing_sources, model_inputs
 from failsoft_offline.adopt.labelled import Labelled
 from failsoft_offline.adopt.pipeline_checks import PipelineChecks
 from failsoft_offline.adopt.pipelines import (
@@ -20,13 +17,12 @@ from failsoft_offline.adopt.pipelines import (
     has_names,
     inputs_fitted_with_none,
     known_categories,
-    refittable,
     was_fitted_on_array,
 )
 from failsoft_offline.adopt.positive_class import PositiveClass
 from failsoft_offline.adopt.profiling import Profile, check_categories, marked
-from failsoft_offline.evaluation.reduced import losses, without_views
-from failsoft_offline.jobs.progress import progress, track
+from failsoft_offline.adopt.reduced import with_reduced
+from failsoft_offline.evaluation.reduced import losses
 
 
 @dataclass(frozen=True)
@@ -60,18 +56,12 @@ def build_model(
     manifest = replace(checks.manifest, nullable=tuple(filter(checks.takes_null, maybe_null)))
     notes = list(_null_text_notes(pipeline, manifest, checks))
     model = Model(manifest, pipeline)
-    if training and losses(schema):
+    # The snapshot cannot show how a score depends on what only requests supply.
+    if losses(schema) and (training or not schema.request_inputs):
         try:
-            reduced = Model(manifest, pipeline, _fit_reduced(model, training, checks))
-            return BuiltModel(reduced, Runner.load(reduced), notes)
+            model = with_reduced(model, checks, training.rows if training else None, profile.frames)
         except AdoptionError as cause:
             notes.append(f"There are no reduced models. {cause}")
-        except Exception as cause:  # Fitting runs the user's code, which may raise anything.
-            reason = cause.cause if isinstance(cause, UnfitModelError) else in_brief(cause)
-            notes.append(
-                "There are no reduced models. The pipeline cannot be fitted again with a view "
-                f"held at its medians: {reason}"
-            )
     return BuiltModel(model, Runner.load(model), notes)
 
 
@@ -85,7 +75,10 @@ def _candidates(
     """Yield the manifests to try, most likely first, for what the pipeline does not record."""
     inputs = profile.schema.inputs
     schema = marked(profile.schema, category_inputs(pipeline, inputs), given_as="category")
-    profile, categories = Profile(schema, profile.columns), known_categories(pipeline, inputs)
+    profile, categories = (
+        Profile(schema, profile.columns, profile.frames),
+        known_categories(pipeline, inputs),
+    )
     check_categories(schema, categories)
     # A custom first step does not record what it was fitted on.
     is_known = has_names(pipeline) or was_fitted_on_array(pipeline)
@@ -114,29 +107,6 @@ def _first_that_scores(pipeline: Any, manifests: Iterable[Manifest]) -> Pipeline
         except AdoptionError as refusal:
             refusals.append(refusal)
     raise refusals[1]  # On a DataFrame if that is possible, and with values that were seen.
-
-
-def _fit_reduced(
-    model: Model, training: Labelled, checks: PipelineChecks
-) -> dict[frozenset[str], Any]:
-    manifest = model.manifest
-    if missing := missing_sources(manifest.schema, training.rows):
-        raise AdoptionError(
-            f"The training data lacks what on-demand views read: {', '.join(missing)}."
-        )
-
-    def fitted_without(lost: frozenset[str]) -> Any:
-        rows = without_views(training.rows, lost, manifest.schema, manifest.statistics)
-        pipeline = refittable(model.pipeline)
-        with warnings.catch_warnings(action="ignore"):  # About the constant columns.
-            pipeline.fit(model_inputs(manifest, rows), training.labels)
-        return pipeline
-
-    with progress("Fitting the pipeline again"):
-        again = PipelineChecks(Model(manifest, fitted_without(frozenset())))
-        checks.check_agrees_with(again, training)
-    every_loss = track(losses(manifest.schema), "Fitting reduced models")
-    return {lost: fitted_without(lost) for lost in every_loss}
 
 
 def _null_text_notes(pipeline: Any, manifest: Manifest, checks: PipelineChecks) -> Iterator[str]:

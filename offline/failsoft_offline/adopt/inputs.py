@@ -6,11 +6,11 @@ import pandas as pd
 
 from failsoft.core.cells import cells_of
 from failsoft.core.columns import Columns
-from failsoft.core.frames import frame_of
 from failsoft.core.schema import Schema
 from failsoft.features.on_demand import OnDemand
 from failsoft.model.manifest import Manifest
 from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.evaluation.reduced import as_given
 
 
 def model_inputs(manifest: Manifest, rows: pd.DataFrame) -> Any:
@@ -24,8 +24,7 @@ def model_inputs(manifest: Manifest, rows: pd.DataFrame) -> Any:
             raise AdoptionError(
                 f"An on-demand view fails on these rows: {cause!r}. Correct the rows or the view."
             ) from cause
-    frame = frame_of(values.select(manifest.input_columns))
-    return frame.to_numpy() if manifest.takes_array else frame
+    return as_given(manifest, values)
 
 
 def values_of(schema: Schema, rows: pd.DataFrame) -> Columns:

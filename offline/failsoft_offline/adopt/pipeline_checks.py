@@ -6,18 +6,16 @@ import warnings
 import numpy as np
 import pandas as pd
 
-from failsoft.core.cells import cells_of
+from failsoft.core.cells import Cell, cells_of
 from failsoft.core.columns import Columns, Floats
 from failsoft.core.schema import Feature
 from failsoft.model.manifest import Model
 from failsoft.model.runner import PipelineError, Runner, UnfitModelError
 from failsoft_offline.adopt.errors import AdoptionError
-from failsoft_offline.adopt.inputs import values_of
-from failsoft_offline.adopt.labelled import Labelled
 from failsoft_offline.adopt.profiling import Profile
 
 _SAMPLE_ROWS = 16
-_COMPARED_ROWS = 300
+_MOST_CALLS = 500
 _TOLERANCE = 1e-5
 """Sums in float32 come out differently for another number of rows."""
 
@@ -35,21 +33,23 @@ class PipelineChecks:
                 "with --training-data."
             ) from error
         self.manifest = model.manifest
-        self._is_regressor = not hasattr(model.pipeline, "predict_proba")
+
+    def takes(self, name: str, cell: Cell) -> bool:
+        return self._runner.error_for({name: cell}) is None
 
     def takes_null(self, name: str) -> bool:
-        return self._runner.error_for({name: None}) is None
+        return self.takes(name, None)
 
     def takes_only_nan_for_null_text(self, column: Feature) -> bool:
         """As after `read_csv`, which gives NaN where Feast gives None."""
         if column.type != "string" or self.takes_null(column.name):
             return False
-        return self._runner.error_for({column.name: math.nan}) is None
+        return self.takes(column.name, math.nan)
 
     def tells_none_from_nan(self, name: str) -> bool:
         column = self.manifest.schema.column_index[name]
         rows = self.manifest.typical_columns(rows=2).with_cells([(column, [None, math.nan])])
-        none, nan = self._scores(rows)
+        none, nan = self.scores(rows)
         return not np.allclose(none, nan) and not np.isnan(nan).any()
 
     def check_rows_are_independent(self, profile: Profile) -> None:
@@ -64,7 +64,7 @@ class PipelineChecks:
             if feature in self.manifest.schema.columns and self.takes_null(feature.name):
                 cells[column % (_SAMPLE_ROWS // 2)] = None
             rows = rows.with_cells([(column, cells)])
-        together, alone = self._scores(rows), self._scores_alone(rows)
+        together, alone = self.scores(rows), self._scores_alone(rows)
         if not np.allclose(alone, together, _TOLERANCE, _TOLERANCE / 10, equal_nan=True):
             culprit = " or an on-demand view" if self.manifest.schema.on_demand else ""
             raise AdoptionError(
@@ -73,33 +73,18 @@ class PipelineChecks:
                 "rows that it is given (their mean, rank or categories). Move that into `fit`."
             )
 
-    def check_agrees_with(self, refitted: PipelineChecks, training: Labelled) -> None:
-        """Reduced models are fitted on this file, and their scores must mean the same."""
-        drawn = training.rows.sample(min(len(training.rows), _COMPARED_ROWS), random_state=0)
-        rows = values_of(self.manifest.schema, drawn)
-        ours, theirs = self._scores(rows), refitted._scores(rows)
-        if not (scored := np.isfinite(ours + theirs)).any():
-            raise AdoptionError("The pipeline scores none of the training rows. Check the file.")
-        label_spread = training.labels.std() if self._is_regressor else 0.5
-        by_chance = 3 * label_spread / math.sqrt(len(training.labels))
-        gap = math.sqrt(np.mean((ours - theirs)[scored] ** 2))
-        if gap > ours[scored].std() + by_chance:
-            raise AdoptionError(
-                f"Fitted again on the training data, the pipeline gives scores that are {gap:.3g} "
-                "off its own. Give the rows and the label as it was fitted on them: with the same "
-                "resampling, the same classes, or a regressor's label on the same scale."
-            )
-
-    def _scores(self, rows: Columns) -> Floats:
-        """NaN for a row that the pipeline fails on."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return self._runner.predict_now(rows, None).scores
-        except PipelineError:
-            if rows.n_rows == 1:
-                return self._runner.no_scores(1)
-        halves = np.array_split(np.arange(rows.n_rows), 2)
-        return np.concatenate([self._scores(rows.take(half)) for half in halves])
+    def scores(self, rows: Columns) -> Floats:
+        """NaN for a row that the pipeline fails on, and for all rows after too many failures."""
+        scores, parts = self._runner.no_scores(rows.n_rows), [np.arange(rows.n_rows)]
+        for _ in range(_MOST_CALLS):
+            if not parts or not len(part := parts.pop()):
+                break
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    scores[part] = self._runner.predict_now(rows.take(part), None).scores
+            except PipelineError:
+                parts += np.array_split(part, 2) if len(part) > 1 else []
+        return scores
 
     def _scores_alone(self, rows: Columns) -> Floats:
-        return np.concatenate([self._scores(rows.take([row])) for row in range(rows.n_rows)])
+        return np.concatenate([self.scores(rows.take([row])) for row in range(rows.n_rows)])

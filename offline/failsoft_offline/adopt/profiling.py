@@ -22,6 +22,8 @@ class Profile:
     """With `has_nulls` set."""
     columns: dict[str, pd.Series[Any]]
     """From the training rows where they have the column, else from the offline store."""
+    frames: Frames
+    """The offline store's rows."""
 
     @classmethod
     def of(cls, schema: Schema, offline: Frames, training: pd.DataFrame | None) -> Self:
@@ -34,7 +36,7 @@ class Profile:
             columns |= {name: training[name] for name in training.columns}
 
         with_nulls = [name for name, values in columns.items() if values.hasnans]
-        return cls(marked(schema, with_nulls, has_nulls=True), columns)
+        return cls(marked(schema, with_nulls, has_nulls=True), columns, offline)
 
     def statistics(self, categories: Categories, *, seen: bool) -> dict[str, Statistics]:
         """Compute statistics for every column, even an empty one, which an imputer may accept.

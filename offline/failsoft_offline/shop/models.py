@@ -12,12 +12,14 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import StandardScaler
 
+from failsoft.core.columns import Columns
 from failsoft.core.fills import INDICATOR, column_statistics, fill_values
+from failsoft.core.frames import frame_of
 from failsoft.core.policy import Step
 from failsoft.core.schema import Schema
 from failsoft.errors import PolicyError
 from failsoft.model.manifest import Manifest, Model
-from failsoft_offline.evaluation.reduced import fit_reduced
+from failsoft_offline.evaluation.reduced import fit_reduced, rows_to_fit_on
 from failsoft_offline.evaluation.train_options import Gaps, Kind
 from failsoft_offline.shop.features import LABEL
 from failsoft_offline.shop.gaps import LOST_VIEWS, who_fails
@@ -68,10 +70,14 @@ def fit_model(
         training={"model": kind, "seed": seed, "gaps": gaps, "rows": len(rows)},
     )
     pipeline = make_pipeline(kind, manifest.inputs, seed).fit(inputs, rows[LABEL].astype(int))
+    model = Model(manifest, pipeline)
     if not reduced:
-        return Model(manifest, pipeline)
+        return model
     # Reduced models replace the fill, so they learn from rows without gaps.
-    reduced_models = fit_reduced(pipeline, schema, statistics, whole, rows[LABEL].astype(int))
+    sample = whole.iloc[rows_to_fit_on(model, len(whole))]
+    cells = (sample[column.name].to_numpy(float) for column in manifest.columns)
+    values = Columns.empty(manifest.columns, len(sample)).with_cells(enumerate(cells))
+    reduced_models = fit_reduced(model, values, lambda it: healthy_scores(model, frame_of(it)))
     return Model(manifest, pipeline, reduced_models)
 
 

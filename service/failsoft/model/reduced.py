@@ -28,20 +28,21 @@ class ScoreRegressor(BaseEstimator):  # type: ignore[misc]
     @available_if(lambda self: self.classes_ is not None)  # type: ignore[untyped-decorator]
     def predict_proba(self, rows: Any) -> Floats:
         """Shape (n_rows, n_classes). Each row sums to 1."""
-        scores = self._clipped(rows)
+        scores = self.clipped(rows)
         if len(self.regressors) == 1:
             return np.hstack([1 - scores, scores])
         return np.asarray(scores / scores.sum(axis=1, keepdims=True))
 
     @available_if(lambda self: self.classes_ is None)  # type: ignore[untyped-decorator]
     def predict(self, rows: Any) -> Floats:
-        return self._clipped(rows)[:, 0]
+        return self.clipped(rows)[:, 0]
 
     def fit(self, rows: Any, scores: Any) -> None:
         """A pipeline predicts only if its last step has this method."""
         raise TypeError("A ScoreRegressor is built from fitted regressors.")
 
-    def _clipped(self, rows: Any) -> Floats:
+    def clipped(self, rows: Any) -> Floats:
+        """Shape (n_rows, n_regressors)."""
         scores = np.column_stack([each.predict(rows) for each in self.regressors])
         return np.asarray(scores.clip(self.lowest, self.highest))
 

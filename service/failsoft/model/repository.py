@@ -29,7 +29,10 @@ _VERSIONS_KEPT = 5
 
 def publish(directory: Path, model: Model) -> Manifest:
     """Make `model` the current one. Publishing the current model again changes nothing."""
-    reduced = sorted((sorted(lost), pipeline) for lost, pipeline in model.reduced.items())
+    reduced = sorted(
+        (sorted(lost), None if each is model.pipeline else each)  # So that it is stored once.
+        for lost, each in model.reduced.items()
+    )
     files = {PIPELINE: _pickled(model.pipeline), _REDUCED: _pickled(reduced)}
     manifest = replace(model.manifest, checksums={name: _sha256(files[name]) for name in files})
     manifest = replace(manifest, id=_content_id(manifest))
@@ -92,8 +95,9 @@ def load_model(directory: Path) -> Model:
             f"Model {manifest.id} would give wrong scores: {cause}. Run `failsoft adopt` again, "
             "without --features or with them in the fitted order."
         )
-    reduced = unpickle(_checked(reduced_file, manifest), reduced_file)
-    return Model(manifest, pipeline, {frozenset(lost): each for lost, each in reduced})
+    stored = unpickle(_checked(reduced_file, manifest), reduced_file)
+    reduced = {frozenset(lost): pipeline if each is None else each for lost, each in stored}
+    return Model(manifest, pipeline, reduced)
 
 
 def pipeline_file(directory: Path, manifest: Manifest) -> Path:

@@ -262,8 +262,6 @@ def test_columns_that_the_pipeline_drops_are_not_asked_for(owner, picked):
     search = GridSearchCV(make_pipeline(columns, LogisticRegression()), {}, cv=2)
     adopted = owner.adopt(search.fit(USERS.assign(notes="x"), LABELS), TRAINING)
     assert (adopted.manifest.schema.inputs, adopted.reduced_models) == (tuple(INPUTS), 2)
-    reduced = repository.load_model(owner.workspace.model_dir).reduced[frozenset(["account"])]
-    assert reduced[0].named_transformers_["standardscaler"].mean_ == pytest.approx(NUMBERS.mean())
     with owner.serving() as client:
         expected = search.predict_proba(USERS)[:, 1]
         assert scores(batch(client, IDS)) == pytest.approx(expected)

@@ -134,42 +134,11 @@ def test_a_files_texts_are_spelled_as_the_pipeline_knows_them(owner, stored, sav
     assert read.rows["plan"].tolist() == rows["plan"].tolist()
 
 
-@pytest.mark.parametrize(
-    ("pipeline", "labels"),
-    [
-        (encoding().fit(USERS, 1 - LABELS), np.where(LABELS, "Yes", "No")),
-        (encoding(LinearRegression()).fit(USERS, np.log(USERS["spend"] * 9)), USERS["spend"] * 9),
-    ],
-)
-def test_a_label_unlike_the_fitted_one_gives_no_reduced_models(owner, pipeline, labels):
-    adopted = owner.adopt(pipeline, USERS.assign(label=labels))
-    assert adopted.reduced_models == 0
-    assert "the label as it was fitted on them" in adopted.notes[0]
-
-
 def test_a_step_that_fills_a_null_from_other_rows_is_refused(owner):
     steps = FunctionTransformer(filled_from_the_others), SimpleImputer(strategy="constant")
     pipeline = make_pipeline(*steps, LogisticRegression()).fit(USERS[["spend", "visits"]], LABELS)
     with pytest.raises(FailsoftError, match="another score alone than among"):
         owner.adopt(pipeline)
-
-
-def test_a_frozen_models_reduced_ones_do_without_their_views(owner):
-    frozen = FrozenEstimator(encoding().fit(USERS, LABELS))
-    owner.adopt(CalibratedClassifierCV(frozen).fit(USERS, LABELS), ROWS)
-    reduced = repository.load_model(owner.workspace.model_dir).reduced[frozenset(["account"])]
-    encoder = reduced.calibrated_classifiers_[0].estimator[0].named_transformers_["onehotencoder"]
-    assert [len(each) for each in encoder.categories_] == [4, 1]
-
-
-@pytest.mark.parametrize("is_wrapped", [False, True])
-def test_fitting_again_leaves_the_pipelines_cache_alone(owner, is_wrapped):
-    pipeline = CalibratedClassifierCV(encoding(), cv=2) if is_wrapped else encoding()
-    cache = {"estimator__memory" if is_wrapped else "memory": str(owner.repo / "cache")}
-    pipeline.fit(USERS, LABELS).set_params(**cache)
-    before = owner.belongings()
-    assert owner.adopt(pipeline, ROWS).reduced_models == 2
-    assert owner.belongings() == before
 
 
 def test_features_may_be_named_by_feasts_references(owner):

@@ -66,6 +66,8 @@ def adopt(
 
 
 def _print_adopted(adopted: Adopted) -> None:
+    from failsoft_offline.adopt.lag_wording import describe_limit
+
     manifest = adopted.manifest
     schema, training = manifest.schema, manifest.training
     echo(f"Published model {manifest.id}, on {training['feature_service']} in {adopted.store}.")
@@ -86,6 +88,7 @@ def _print_adopted(adopted: Adopted) -> None:
             else "none given; --training-data adds fills and reduced models"
         ],
         "Fallback": [", then ".join(manifest.auto)],
+        "Lag": [describe_limit(view, limit) for view, limit in adopted.limits.items()],
         "Notes": adopted.notes,
     }
     print_facts(facts)

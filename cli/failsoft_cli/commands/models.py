@@ -36,6 +36,7 @@ def train(
     """Learn who buys again within 30 days, test that on held-out months, and publish the model."""
     from failsoft_offline.applications import shop_for
     from failsoft_offline.evaluation.train_options import Gaps
+    from failsoft_offline.reports.formatting import duration
     from failsoft_offline.shop import training
 
     blanking = Gaps.parse(gaps, fill)
@@ -44,6 +45,8 @@ def train(
         shop, model, seed=seed, gaps=blanking, force=force, scheduler=scheduler
     )
     print_trained(manifest)
+    for view, limit in manifest.max_lags.items():
+        echo(f"A copied row of {view} is used up to {duration(limit)} behind the store.")
     if blanking:
         echo(f"It learned gaps filled with {fill}, so serve it with a policy that ends in {fill}.")
 

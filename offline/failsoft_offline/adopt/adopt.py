@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from difflib import get_close_matches
 from pathlib import Path
@@ -23,10 +23,11 @@ from failsoft_offline.adopt.build import build_model
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.feature_service import FeatureService
 from failsoft_offline.adopt.labelled import Labelled, headers_for, labelled_from
+from failsoft_offline.adopt.lags import LagLimit, lag_limits
 from failsoft_offline.adopt.matching import match, offered_names
 from failsoft_offline.adopt.positive_class import choose_positive_class
 from failsoft_offline.adopt.profiling import Profile
-from failsoft_offline.adopt.snapshots import OfflineRows
+from failsoft_offline.adopt.snapshots import OfflineRows, stale_reach
 from failsoft_offline.adopt.workspace import (
     check_folder,
     find_repo,
@@ -58,6 +59,8 @@ class Adopted:
     """Feast's name for its type."""
     snapshot: Header
     notes: list[str]
+    limits: dict[str, LagLimit]
+    """Each view's limit on lag."""
 
 
 def adopt(
@@ -98,19 +101,28 @@ def adopt(
     with ExitStack() as stack:
         if workspace.exists():  # So that no `forget` runs between reading and writing the rows.
             stack.enter_context(locked(workspace))
-        offline = OfflineRows.read(workspace, settings, schema, _schema_in_use(workspace))
-        if not force:
-            check_losses(workspace, offline.frames)
+        unexpired = {view.name: 0.0 for view in schema.views}
+        offline = OfflineRows.read(workspace, settings, schema, past_ttl=unexpired)
         if training:
             training = training.spelled_like(_texts(schema, offline))
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
         provenance = _provenance(service, model_file, training_data, training)
         built = build_model(pipeline, profile, training, provenance, positive)
         Policies.build(built.runner, settings.named_policies, settings.policy)
+        limits = lag_limits(
+            built.runner, offline.sources, offline.frames, training.rows if training else None
+        )
+        max_lags = {view: limit.seconds for view, limit in limits.items() if limit.seconds}
+        manifest = msgspec.structs.replace(built.model.manifest, max_lags=max_lags)
+        offline = _snapshot_rows(workspace, settings, manifest, offline)
+        if not force:
+            check_losses(workspace, offline.frames, since=offline.since)
         with locked(workspace):
             set_up_workspace(workspace, repo)
             header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)
-            manifest = repository.publish(workspace.model_dir, built.model)
+            manifest = repository.publish(
+                workspace.model_dir, replace(built.model, manifest=manifest)
+            )
     notes = [*positive.notes, *_similar_name_notes(service, schema), *built.notes]
     if not pipelines.confirms_order(pipeline, schema):
         notes.append(
@@ -120,7 +132,7 @@ def adopt(
         )
     notes += _snapshot_notes(schema, header, settings)
     classes, reduced = pipelines.classes_of(pipeline), len(built.model.reduced)
-    return Adopted(manifest, classes, reduced, config.online_store.type, header, notes)
+    return Adopted(manifest, classes, reduced, config.online_store.type, header, notes, limits)
 
 
 def _match_and_read(
@@ -154,10 +166,17 @@ def _texts(schema: Schema, offline: OfflineRows) -> dict[str, Any]:
     }
 
 
-def _schema_in_use(workspace: Workspace) -> Schema | None:
+def _snapshot_rows(
+    workspace: Workspace, settings: Settings, manifest: Manifest, unexpired: OfflineRows
+) -> OfflineRows:
+    """Add the rows that `stale` can reach, and those of the model in use, for `rollback`."""
+    in_use = None
     with suppress(ModelError):
-        return repository.current_manifest(workspace.model_dir).schema
-    return None
+        in_use = repository.current_manifest(workspace.model_dir)
+    if not in_use and not any(view.ttl_seconds for view in manifest.schema.views):
+        return unexpired
+    older, reach = in_use.schema if in_use else None, stale_reach(settings, manifest, in_use)
+    return OfflineRows.read(workspace, settings, unexpired.schema, older, reach)
 
 
 def _provenance(

@@ -1,6 +1,7 @@
 """Writes an adopted workspace's snapshot, for the current model and the one before it."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -10,15 +11,24 @@ from typing import Self
 from msgspec.structs import replace
 
 from failsoft.core.cells import cells_of
+from failsoft.core.outcomes import OUTCOMES
 from failsoft.core.schema import Schema, View
 from failsoft.errors import FailsoftError, SnapshotError
 from failsoft.features.snapshot import Header, write_snapshot
+from failsoft.model.manifest import Manifest
 from failsoft.model.repository import current_manifest, previous_manifest
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
 from failsoft_offline.adopt.workspace import load_repo_config
-from failsoft_offline.feast_repo.offline_rows import Frames, check_losses, latest_rows
+from failsoft_offline.feast_repo.offline_rows import (
+    Frames,
+    OfflineSource,
+    check_losses,
+    earliest_needed,
+    latest_rows,
+    offline_sources,
+)
 from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.jobs import forgetting
 from failsoft_offline.jobs.locking import locked
@@ -30,21 +40,50 @@ class OfflineRows:
 
     schema: Schema
     frames: Frames
+    sources: Mapping[str, OfflineSource]
+    since: Mapping[str, datetime]
+    """By view, the earliest event time that was asked for."""
 
     @classmethod
     def read(
-        cls, workspace: Workspace, settings: Settings, schema: Schema, older: Schema | None = None
+        cls,
+        workspace: Workspace,
+        settings: Settings,
+        schema: Schema,
+        older: Schema | None = None,
+        past_ttl: Mapping[str, float] = {},
     ) -> Self:
-        """Read the rows, with the features of an `older` schema if the repo still has them."""
+        """Read the rows, with the features of an `older` schema if the repo still has them.
+
+        `past_ttl` is as for `latest_rows`.
+        """
         if older and (both := _merged_schema(schema, older)) != schema:
             with suppress(FailsoftError):
-                return cls.read(workspace, settings, both)
+                return cls.read(workspace, settings, both, past_ttl=past_ttl)
         config = load_repo_config(workspace, settings)
         clock = settings.as_of or datetime.now(UTC)
         views, forgotten = registered_views(config, schema), Forgotten.of(workspace)
-        frames = latest_rows(config, views, schema, clock, forgotten)
+        frames = latest_rows(config, views, schema, clock, forgotten, past_ttl)
         check_types(schema, frames)
-        return cls(schema, frames)
+        since = {
+            view.name: earliest_needed(view, clock, past_ttl.get(view.name, math.inf))
+            for view in schema.views
+        }
+        return cls(schema, frames, offline_sources(config, views, schema, forgotten), since)
+
+
+def stale_reach(settings: Settings, *manifests: Manifest | None) -> dict[str, float]:
+    """By view, how many seconds past the ttl `stale` may reach, in any of these models."""
+    reach: dict[str, float] = {}
+    for manifest in filter(None, manifests):
+        for name in (view.name for view in manifest.schema.views):
+            limits = [reach.get(name, 0), manifest.max_lags.get(name, math.inf)]
+            for policy in settings.named_policies.values():
+                rules = [policy.steps_of(name, outcome) or () for outcome in OUTCOMES[1:]]
+                is_unlimited = any("stale" in steps and "reject" in steps for steps in rules)
+                limits.append(policy.max_lag_of(name) or (math.inf if is_unlimited else 0))
+            reach[name] = max(limits)
+    return reach
 
 
 def check_types(schema: Schema, frames: Frames) -> None:
@@ -68,9 +107,10 @@ def refresh_snapshot(
         manifest = current_manifest(workspace.model_dir)
         previous = previous_manifest(workspace.model_dir, manifest)
         older = previous.schema if previous else None
-        rows = OfflineRows.read(workspace, settings, manifest.schema, older)
+        reach = stale_reach(settings, manifest, previous)
+        rows = OfflineRows.read(workspace, settings, manifest.schema, older, reach)
         if not force:
-            check_losses(workspace, rows.frames, leaving=leaving)
+            check_losses(workspace, rows.frames, leaving=leaving, since=rows.since)
         return write_snapshot(workspace.snapshot_file, rows.schema, rows.frames)
 
 

@@ -104,7 +104,8 @@ def _sample_sources(
 ) -> _Step[_Samples]:
     samples: dict[str, Sample | None] = {}
     try:
-        frames = latest_rows(config, views, schema, clock, Forgotten.of(app.workspace))
+        unexpired = dict.fromkeys(views, 0.0)
+        frames = latest_rows(config, views, schema, clock, Forgotten.of(app.workspace), unexpired)
         check_types(schema, frames)
         for view in schema.views:
             rows = frames[view.name]

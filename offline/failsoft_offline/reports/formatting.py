@@ -21,6 +21,14 @@ def percent(share: float) -> str:
     return f"{share * 100:.3g}%"
 
 
+def duration(seconds: float) -> str:
+    """Such as "15 minutes" or "4.7 hours"."""
+    units = {"day": 86_400, "hour": 3600, "minute": 60}
+    unit = next((name for name, length in units.items() if seconds >= length), "second")
+    amount = f"{round(seconds / units.get(unit, 1), 1):,g}"
+    return f"{amount} {unit}" if amount == "1" else f"{amount} {unit}s"
+
+
 def month_range(months: Sequence[str]) -> str:
     return " to ".join(dict.fromkeys([months[0], months[-1]]))
 

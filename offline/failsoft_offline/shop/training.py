@@ -20,6 +20,7 @@ from failsoft_offline.jobs.progress import progress
 from failsoft_offline.shop.cluster import mapper_at
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, KEY, LABEL
+from failsoft_offline.shop.lags import with_limits_on_lag
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import fit_model, healthy_scores
 from failsoft_offline.shop.orders import Orders
@@ -85,6 +86,8 @@ def train(
             )
         with progress("Fitting on all months"):
             model = fit(history.rows, gaps=gaps)
+        with progress("Measuring the limits on lag"):
+            model = with_limits_on_lag(model, history.rows)
         training = model.manifest.training | {
             "as_of": shop.as_of,
             "share_of_customers": history.share,

@@ -99,6 +99,10 @@ class Snapshot:
                     "Run `failsoft snapshot` to write it again."
                 )
 
+    def rows_since(self, view: str, seconds: float) -> int:
+        """How many of a view's rows have that event time, or a later one."""
+        return int((self._columns[view] >= seconds).sum()) if view in self.header.rows else 0
+
     def read(self, schema: Schema, ids: Ids) -> CopiedRows:
         count = len(ids[0])
         values = Columns.empty(schema.stored_columns, count)

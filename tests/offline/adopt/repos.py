@@ -139,7 +139,7 @@ def sources(results):
     return {view["source"] for result in results for view in result["views"].values()}
 
 
-def check_served(owner, ids, expected, features=None, server=None):
+def check_served(owner, ids, expected, features=None, server=None, **fields):
     """From the store, together and alone, then from the snapshot, with no registry either time."""
     hidden = [path.rename(owner.root / path.name) for path in owner.repo.rglob("registry.db")]
     with owner.serving() as client:
@@ -155,7 +155,7 @@ def check_served(owner, ids, expected, features=None, server=None):
         else:
             (store,) = owner.repo.rglob("online*.db")
             store.unlink()
-        results = batch(client, ids, features)
+        results = batch(client, ids, features, **fields)
         assert sources(results) == {"snapshot"}
         np.testing.assert_allclose(scores(results), expected, rtol=0, atol=1e-9)
     assert hidden

@@ -71,7 +71,8 @@ def test_the_repo_that_feast_init_makes(tmp_path):
         median = pytest.approx(values["conv_rate"].median() + 1)
         assert (result["degraded"], result["features"]["conv_rate_plus_val1"]) == (True, median)
         assert client.post("/v1/score", json={"driver_id": 1001}).status_code == 422
-    check_served(owner, ids, expected, given)
+    # Its hourly rows are random numbers, so the measured limit on lag is shorter than their age.
+    check_served(owner, ids, expected, given, policy={"max_lag": 86_400})
 
 
 def test_payments_between_accounts_with_xgboost(tmp_path, redis_server):

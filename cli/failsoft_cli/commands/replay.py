@@ -41,7 +41,11 @@ def replay(
     ] = None,
     snapshot_age: Annotated[
         list[str] | None,
-        Option(metavar="DAYS", help="Or none, for no snapshot.", show_default="none, 1, 7, 30"),
+        Option(
+            metavar="AGE",
+            help="Days, a time such as 30m or 4h, or none.",
+            show_default="none, 1, 7, 30",
+        ),
     ] = None,
     seeds: Annotated[
         int | None, Option(min=1, max=1000, metavar="N", help="Repeats.", show_default="20")
@@ -75,7 +79,7 @@ def replay(
     workspace = Workspace(directory)
     workspace.facts()
 
-    from failsoft_offline.replay import experiment, report, tables
+    from failsoft_offline.replay import experiment, lag_curve, report, tables
     from failsoft_offline.replay.choices import Choices
     from failsoft_offline.reports.writing import REPORT, RESULTS
 
@@ -98,6 +102,8 @@ def replay(
     )
     table, advice = tables.headline(results), results.recommendation
     echo(f"{table.caption}\n\n{table.as_markdown()}\n")
+    if curve := lag_curve.lag_table(results):
+        echo(f"{curve.caption}\n\n{curve.as_markdown()}\n\n{lag_curve.about_lags(results)}\n")
     for why in results.refused.values():
         echo(why)
     echo(f"{report.finding(results)}\n{advice.reason}\n")

@@ -13,6 +13,14 @@ FILLS = ("nan", "zero", "sentinel", "mean", "median", "indicator")
 USUAL_RATE = 0.2
 """Where only one rate is used or shown, it is the one nearest to this."""
 
+ANY_LAG = "any_lag"
+"""The policy `auto` without its limits on lag."""
+DAY = 86_400
+CURVE_AGES = (0, *(minutes * 60 / DAY for minutes in (5, 30, 60, 120, 240, 480, 720)), 1, 7, 30)
+"""In days: the snapshots with which an adopted model meets a total outage."""
+USUAL_AGE = CURVE_AGES[2]
+"""The one with which it meets other failures."""
+
 
 class ReplayError(FailsoftError):
     """The experiment that was asked for cannot be run."""
@@ -54,7 +62,7 @@ class Setup(NamedTuple):
 
     training: Training
     policy: str
-    snapshot_age_days: int | None = None
+    snapshot_age_days: float | None = None
 
 
 class Arm(NamedTuple):

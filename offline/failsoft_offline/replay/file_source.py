@@ -12,13 +12,16 @@ import pandas as pd
 
 from failsoft.core.outcomes import Mask
 from failsoft.core.schema import Schema
+from failsoft.errors import FailsoftError
 from failsoft.model.manifest import Model
 from failsoft.model.repository import load_model
 from failsoft.workspace.paths import Workspace
 from failsoft_offline.adopt.labelled import read_for
 from failsoft_offline.adopt.pipelines import classes_of
 from failsoft_offline.evaluation.sampling import fixed_sample
+from failsoft_offline.feast_repo.offline_rows import Frames
 from failsoft_offline.replay.arms import ReplayError, Training
+from failsoft_offline.replay.past_rows import PastRows, event_times
 from failsoft_offline.replay.source import Dataset, Measure, ReplaySource
 
 _MOST_ROWS = 50_000
@@ -27,6 +30,7 @@ _MOST_ROWS = 50_000
 @dataclass(frozen=True, kw_only=True)
 class LabelledFileSource(ReplaySource):
     model: Model
+    past: PastRows | None
 
     @classmethod
     def load(cls, workspace: Workspace, data: Path, label: str | None = None) -> Self:
@@ -53,6 +57,12 @@ class LabelledFileSource(ReplaySource):
             )
         measure: Measure = "error_rate" if classes[2:] else "ap" if classes else "rmse"
         ids = rows[[key.name for key in schema.keys if key.name in rows]]
+        try:
+            dated = labelled.rows.assign(**event_times(manifest, data))
+            timed = dated.iloc[kept].reset_index(drop=True).assign(**dict.fromkeys(unused))
+            past, no_past = PastRows.load(workspace, manifest, timed), None
+        except FailsoftError as error:
+            past, no_past = None, str(error)
         dataset = Dataset(
             rows=rows,
             labels=(pd.Index(classes).get_indexer(labels) if classes else labels).astype(float),
@@ -65,6 +75,8 @@ class LabelledFileSource(ReplaySource):
                 "model": manifest.id,
                 "positive": str(classes[1]) if measure == "ap" else None,
                 "share": len(kept) / len(labelled.rows),
+                "max_lags": manifest.max_lags,
+                "no_past": no_past,
             },
         )
         relaxed = msgspec.structs.replace(manifest, nullable=(*manifest.nullable, *unused))
@@ -72,11 +84,21 @@ class LabelledFileSource(ReplaySource):
             schema=schema,
             dataset=dataset,
             auto=manifest.auto,
-            fingerprint=joblib.hash((manifest.id, labelled.rows, labelled.labels)),
+            fingerprint=joblib.hash(
+                (
+                    manifest.id,
+                    manifest.max_lags,
+                    labelled.rows,
+                    labelled.labels,
+                    past and past.fingerprint,
+                )
+            ),
             usual_views=tuple(view.name for view in schema.views),
             kind=None,
             published=Training(),
             model=replace(model, manifest=relaxed),
+            past=past,
+            past_ages=past.ages if past else (),
         )
 
     def models(self, wanted: Mapping[Training, bool], seed: int) -> Iterator[Model]:
@@ -91,11 +113,15 @@ class LabelledFileSource(ReplaySource):
         count = len(self.dataset.rows)
         return np.random.default_rng(seed).permutation(count) < round(rate * count)
 
-    def snapshot_rows(self, age_days: int) -> pd.DataFrame:
-        raise ReplayError(
-            "A labelled file does not say what its rows held earlier, so an adopted model is "
-            "replayed without a snapshot. Leave out --snapshot-age."
-        )
+    def snapshot_rows(self, age_days: float) -> Frames:
+        if not age_days:
+            return {view.name: self.dataset.rows for view in self.schema.views}
+        if self.past is None:
+            raise ReplayError(
+                f"{self.dataset.about['no_past']} An older snapshot takes each row's ids and "
+                "event_timestamp, and the views' history. Leave out --snapshot-age, or add them."
+            )
+        return self.past.at(age_days)
 
 
 def _unused_columns(schema: Schema, rows: pd.DataFrame, data: Path) -> list[str]:

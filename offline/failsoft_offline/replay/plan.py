@@ -1,5 +1,6 @@
 """Turn the user's choices into the arms and jobs of an experiment."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -9,10 +10,13 @@ from failsoft.core.outcomes import OUTCOMES
 from failsoft.core.policy import AUTO, BUILT_IN, Policy, Step
 from failsoft_offline.evaluation.train_options import Gaps, Kind
 from failsoft_offline.replay.arms import (
+    ANY_LAG,
     CLEAN,
+    DAY,
     FILLS,
     GAPS,
     SCENARIOS,
+    USUAL_AGE,
     USUAL_RATE,
     Arm,
     Failure,
@@ -26,7 +30,6 @@ from failsoft_offline.replay.source import Part, ReplaySource
 _RATES = (0.01, 0.05, 0.2, 0.5)
 _AGES = (None, 1, 7, 30)
 _DAYS_PAST_TTL = 15
-_DAY = 86_400
 _SEEDS, _QUICK_SEEDS = 20, 2
 _MOST_COLUMNS = 30
 """More than this are replayed one at a time only when `--scenario column` asks."""
@@ -59,8 +62,8 @@ class Planner:
         self._source, self._named = source, named_policies
         self._has_history = source.kind is not None
         self._user_policies = tuple(name for name in named_policies if name not in BUILT_IN)
-        ttls = [view.ttl_seconds // _DAY for view in source.schema.views if view.ttl_seconds]
-        self._ttl_days = int(min(ttls, default=10**6))
+        ttls = [view.ttl_seconds / DAY for view in source.schema.views if view.ttl_seconds]
+        self._ttl_days = min(ttls, default=math.inf)
         self._stale_ages = (int(max(ttls)) + _DAYS_PAST_TTL,) if ttls else ()
 
     def plan(self, choices: Choices) -> Plan:
@@ -93,6 +96,13 @@ class Planner:
         yield choices
         if self._has_history:
             yield replace(choices, scenarios=("outage",), trained=(CLEAN,))
+        elif self._source.past_ages:
+            yield replace(choices, scenarios=("outage",), policies=(*FILLS, AUTO, ANY_LAG))
+        else:
+            current = ("none", "0")
+            yield replace(
+                choices, scenarios=("outage",), policies=(*FILLS, AUTO), snapshot_ages=current
+            )
         if choices.quick:
             return
         usual = Choices(rates=(str(USUAL_RATE),), trained=(CLEAN,))
@@ -123,7 +133,7 @@ class Planner:
             if fewer_fits and trained == GAPS and failure.rate != USUAL_RATE:
                 continue
             if training := self._training(trained, failure, self._steps(policy)):
-                for age in self._ages(choices, policy):
+                for age in self._ages(choices, policy, failure):
                     yield Arm(failure, Setup(training, policy, age), trained)
 
     def _failures(self, choices: Choices) -> Iterator[Failure]:
@@ -191,12 +201,15 @@ class Planner:
         scenario = "view" if failure.lost in self._source.usual_views else "row"
         return Gaps.parse(f"{scenario}:{min(rate or like_failure, 0.99)}", fill)
 
-    def _ages(self, choices: Choices, policy: str) -> Sequence[int | None]:
+    def _ages(self, choices: Choices, policy: str, failure: Failure) -> Sequence[float | None]:
         given = list(map(read_age, choices.snapshot_ages))
         if not self._uses_snapshot(policy):
             return [None]
-        if given or not self._has_history:
-            return given or [None]
+        if given:
+            return given
+        if not self._has_history:
+            past = self._source.past_ages
+            return [None, *(it for it in past if failure.scenario == "outage" or it == USUAL_AGE)]
         return self._stale_ages if policy == "stale" else _AGES
 
     def _uses_snapshot(self, policy: str) -> bool:
@@ -218,9 +231,11 @@ class Planner:
         alike = (each._replace(snapshot_age_days=age) if each in aged else each for each in setups)
         return list(dict.fromkeys(alike))
 
-    def _age_preference(self, age: int | None) -> int:
-        """Prefer the oldest unexpired snapshot, then none, then the least expired."""
-        return -1 if age is None else age if age <= self._ttl_days else -age
+    def _age_preference(self, age: float | None) -> float:
+        """Prefer the usual snapshot, the oldest unexpired one, none, and the least expired."""
+        if age == USUAL_AGE:
+            return math.inf
+        return -1 if age is None else age if age <= self._ttl_days else -1 - age
 
 
 def _selection_failures(failures: list[Failure]) -> list[Failure]:

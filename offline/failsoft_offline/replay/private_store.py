@@ -42,7 +42,7 @@ def keyed_by_row(schema: Schema) -> Schema:
     return replace(schema, keys=(Key(ROW, "int64"),), views=views, request_inputs=inputs)
 
 
-def dated(rows: pd.DataFrame, age_days: int = 0) -> pd.DataFrame:
+def dated(rows: pd.DataFrame, age_days: float = 0) -> pd.DataFrame:
     """Add the key column, and an event time `age_days` before `CUTOFF_TIME`."""
     time = CUTOFF_TIME - timedelta(days=age_days)
     added: dict[str, Any] = {ROW: rows.index, EVENT_TIME.name: time}

@@ -14,6 +14,7 @@ from failsoft_offline.replay.arms import CLEAN, GAPS, Arm, ReplayError, Setup
 from failsoft_offline.replay.plan import Job, Plan
 from failsoft_offline.replay.results import Averages, CandidateResult, Recommendation
 from failsoft_offline.replay.source import Part, ReplaySource
+from failsoft_offline.replay.wording import snapshot_name
 
 _NAME = "replayed"
 _TIES_NAMED = 3
@@ -53,6 +54,8 @@ def recommend(
     settings = f"policy = {tomlkit.item(policy if policy in named else _NAME).as_string()}\n"
     if policy not in named:
         settings += f"policies.{_NAME}.steps = {tomlkit.item(steps).as_string()}\n"
+        if max_lag := plan.policies[chosen.policy].max_lag:
+            settings += f"policies.{_NAME}.max_lag = {max_lag:.0f}\n"
     kind, gaps = chosen.training
     trained = GAPS if gaps else CLEAN if kind == source.kind else str(kind)
     command = _train_command(chosen, source)
@@ -132,4 +135,4 @@ def _reason(chosen: Setup, ranked: list[Setup], tied: list[Setup], is_undefined:
 def _name(setup: Setup) -> str:
     gaps, age = setup.training.gaps, setup.snapshot_age_days
     trained = f" trained with {gaps.scenario} gaps" if gaps else ""
-    return f"`{setup.policy}`{trained}" + ("" if age is None else f" on a {age}-day snapshot")
+    return f"`{setup.policy}`{trained}" + ("" if age is None else f" on a {snapshot_name(age)}")

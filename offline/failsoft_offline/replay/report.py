@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from failsoft.core.policy import AUTO
 from failsoft_offline.replay import charts, tables, wording
 from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, Failure
+from failsoft_offline.replay.lag_curve import lag_blocks
 from failsoft_offline.replay.results import ArmResult, ReplayResults
 from failsoft_offline.replay.selection import at_usual_rate, by_failure, fills_by_loss, main_arms
 from failsoft_offline.reports.formatting import listed, month_range, number, percent, span
@@ -26,7 +27,9 @@ def page_of(results: ReplayResults) -> Page:
         "What each failure costs": _costs(results),
         "Where each fill's block lands": _block_ranks(results),
         "Who enters and leaves the top fifth": _top_fifth(results),
-        "How old a snapshot may be": _ages(results),
+        "How old a snapshot may be": lag_blocks(results)
+        if results.model == "adopted"
+        else _ages(results),
         "What training with gaps costs": _gaps(results),
         "Other failures and models": _others(results),
         "How this was measured": _method(results),
@@ -202,10 +205,9 @@ def _method(results: ReplayResults) -> Iterator[Block]:
             "month and averaged; counts are added up over the months."
         )
     else:
-        model = (
-            f"Model {data['model']} was replayed as it is. A labelled file does not say what its "
-            "rows held earlier, so these are the costs without a snapshot."
-        )
+        model = f"Model {data['model']} was replayed as it is."
+        if not data["no_past"]:
+            model += " Each snapshot has the rows that the views' history gives for that lag."
     sample = f" A {percent(data['share'])} sample stands for all." if data["share"] < 1 else ""
     yield Text(
         f"Every score came from the service's own scorer, on a private store.{sample} {model} "

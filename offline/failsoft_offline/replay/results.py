@@ -23,7 +23,7 @@ class ArmResult(msgspec.Struct, frozen=True, kw_only=True):
     rate: float
     trained: str
     policy: str
-    snapshot_age_days: int | None
+    snapshot_age_days: float | None
     loss: float
     """AP lost or error added, depending on the measure."""
     ap_loss: float | None
@@ -41,7 +41,7 @@ class ArmResult(msgspec.Struct, frozen=True, kw_only=True):
 class CandidateResult(msgspec.Struct, frozen=True, kw_only=True):
     policy: str
     train_command: str | None
-    snapshot_age_days: int | None
+    snapshot_age_days: float | None
     loss: float
     """The mean over the selection failures, on the rows that the choice was made on."""
     behind_best: Interval | None

@@ -31,6 +31,7 @@ from failsoft.scoring.policies import Policies
 from failsoft.scoring.scorer import Scorer
 from failsoft.store.breaker import BreakerConfig
 from failsoft.store.factory import reader_for
+from failsoft_offline.feast_repo.offline_rows import Frames
 from failsoft_offline.replay.arms import ReplayError
 from failsoft_offline.replay.private_store import (
     CUTOFF_TIME,
@@ -49,7 +50,7 @@ class ReplayScorer:
         self,
         loop: asyncio.Runner,
         resolver: FeatureResolver,
-        snapshots: Mapping[int, Snapshot],
+        snapshots: Mapping[float, Snapshot],
         request_inputs: Mapping[str, Any],
     ) -> None:
         self._loop, self._resolver, self._snapshots = loop, resolver, snapshots
@@ -76,7 +77,7 @@ class ReplayScorer:
         rows: Mask,
         policy: Policy | None = None,
         fault: Mapping[str, Any] | None = None,
-        snapshot_age_days: int | None = None,
+        snapshot_age_days: float | None = None,
     ) -> Floats:
         """The scores of `rows`, all hit by `fault`. NaN for the others, and where there is none.
 
@@ -116,7 +117,7 @@ class ReplayScorer:
 
 @contextmanager
 def replay_scorer(
-    model: Model, rows: pd.DataFrame, older_rows: Mapping[int, pd.DataFrame]
+    model: Model, rows: pd.DataFrame, older_rows: Mapping[float, Frames]
 ) -> Iterator[ReplayScorer]:
     """Put `rows` in a private store. `older_rows` are the snapshots' rows, by their age in days."""
     schema = keyed_by_row(model.manifest.schema)
@@ -134,7 +135,7 @@ def replay_scorer(
         snapshots = {}
         for age, older in older_rows.items():
             path = Path(scratch, f"{age}-days-old.arrow")
-            write_snapshot(path, schema, {view.name: dated(older, age) for view in schema.views})
+            write_snapshot(path, schema, {view: dated(own, age) for view, own in older.items()})
             snapshots[age] = Snapshot(path)
         config = load_repo_config(repo, repo / "feature_store.yaml")
         reader = reader_for(config, schema, _NO_DEADLINE)

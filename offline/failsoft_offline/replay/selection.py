@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from failsoft.core.policy import AUTO
-from failsoft_offline.replay.arms import CLEAN, FILLS, GAPS, USUAL_RATE, Failure
+from failsoft_offline.replay.arms import ANY_LAG, CLEAN, FILLS, GAPS, USUAL_AGE, USUAL_RATE, Failure
 from failsoft_offline.replay.results import ArmResult
 
 
@@ -30,11 +30,16 @@ def fills_by_loss(arms: Iterable[ArmResult], trained: str) -> list[ArmResult]:
 
 
 def non_fills(arms: Iterable[ArmResult]) -> list[ArmResult]:
-    """From one failure's arms, keep each policy that is not a fill, at its oldest snapshot."""
+    """From one failure's arms, keep each policy that is not a fill, with one snapshot.
+
+    That is the usual one if it was replayed, and else the oldest.
+    """
     clean = [arm for arm in arms if arm.trained == CLEAN and arm.policy not in FILLS]
-    oldest = {arm.policy: arm for arm in sorted(clean, key=lambda arm: arm.snapshot_age_days or 0)}
-    if AUTO in oldest:
-        oldest.pop("stale", None)  # It shows under loss by snapshot age.
+    clean.sort(key=lambda arm: (arm.snapshot_age_days == USUAL_AGE, arm.snapshot_age_days or 0))
+    oldest = {arm.policy: arm for arm in clean}
+    if AUTO in oldest:  # These two show under loss by snapshot age.
+        oldest.pop("stale", None)
+        oldest.pop(ANY_LAG, None)
     return list(oldest.values())
 
 

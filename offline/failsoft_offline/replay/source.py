@@ -52,9 +52,11 @@ class ReplaySource(ABC):
     usual_views: tuple[str, ...]
     """The views that the scenario `view` loses, if it names none."""
     kind: Kind | None
-    """The kind of model to fit. None if there is no history to fit models or build snapshots on."""
+    """The kind of model to fit. None if there is no history to fit models on."""
     published: Training
     """How the model that is served today was trained."""
+    past_ages: tuple[float, ...] = ()
+    """For an adopted model, the ages in days of the snapshots that are replayed by default."""
 
     @abstractmethod
     def models(self, wanted: Mapping[Training, bool], seed: int) -> Iterator[Model]:
@@ -68,8 +70,8 @@ class ReplaySource(ABC):
         """Select the share `rate` of each month's known entities."""
 
     @abstractmethod
-    def snapshot_rows(self, age_days: int) -> pd.DataFrame:
-        """Return the dataset's rows as they were earlier, without those that did not exist yet."""
+    def snapshot_rows(self, age_days: float) -> Mapping[str, pd.DataFrame]:
+        """By view, the dataset's rows as they were earlier, without those that did not exist."""
 
     def failed_rows(self, failure: Failure, seed: int, healthy: Floats) -> Mask:
         """Select the rows that fail. The scenario `best` takes the highest `healthy` scores."""

@@ -1,9 +1,9 @@
 """The names and phrases that the terminal and the report share."""
 
-from failsoft_offline.replay.arms import CLEAN, GAPS, Failure
+from failsoft_offline.replay.arms import CLEAN, DAY, GAPS, Failure
 from failsoft_offline.replay.results import ArmResult, ReplayResults
 from failsoft_offline.replay.source import Measure
-from failsoft_offline.reports.formatting import month_range, number, over_seeds, percent
+from failsoft_offline.reports.formatting import duration, month_range, number, over_seeds, percent
 
 MEASURES: dict[Measure, str] = {"ap": "AP", "rmse": "RMSE", "error_rate": "error rate"}
 LOSSES: dict[Measure, str] = {"ap": "AP lost", "rmse": "RMSE added", "error_rate": "Errors added"}
@@ -34,8 +34,14 @@ def setup_name(arm: ArmResult) -> str:
     return policy_name(arm.policy, arm.snapshot_age_days) + trained
 
 
-def policy_name(policy: str, snapshot_age_days: int | None) -> str:
-    return policy if snapshot_age_days is None else f"{policy}, {snapshot_age_days}-day snapshot"
+def policy_name(policy: str, snapshot_age_days: float | None) -> str:
+    return policy if snapshot_age_days is None else f"{policy}, {snapshot_name(snapshot_age_days)}"
+
+
+def snapshot_name(age_days: float) -> str:
+    """Such as "30-minute snapshot"."""
+    age = duration(age_days * DAY).removesuffix("s") if age_days % 1 else f"{age_days:.0f} day"
+    return f"{age.replace(' ', '-')} snapshot"
 
 
 def positives(results: ReplayResults) -> str:

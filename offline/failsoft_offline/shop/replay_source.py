@@ -1,7 +1,7 @@
 """A shop's replay source: models are fitted on the training months and tested on later ones."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Self
 
@@ -36,6 +36,8 @@ _MOST_WORKERS = 4
 class ShopSource(ReplaySource):
     orders: Orders
     training_rows: pd.DataFrame
+    max_lags: dict[str, float]
+    """The published model's limits on lag, which every replayed model follows."""
 
     @classmethod
     def load(cls, shop: Shop, kind: Kind | None = None) -> Self:
@@ -45,17 +47,18 @@ class ShopSource(ReplaySource):
         months = labelled_by(split.validation[0], split.train, LABEL_WINDOW) or split.train
         training_rows = history.at(months).drop(columns=KEY)
         check_enough(training_rows, history.at(split.test))
-        schema, published = load_definitions(shop).schema, _published(shop)
+        schema, (published, max_lags) = load_definitions(shop).schema, _published(shop)
         return cls(
             schema=schema,
             dataset=_dataset(history, months),
             auto=AUTO_STEPS,
-            fingerprint=joblib.hash((history.rows, schema, orders.summary.lines)),
+            fingerprint=joblib.hash((history.rows, schema, orders.summary.lines, max_lags)),
             usual_views=LOST_VIEWS["view"],
             kind=kind or published.kind,
             published=published,
             orders=orders,
             training_rows=training_rows,
+            max_lags=max_lags,
         )
 
     def models(self, wanted: Mapping[Training, bool], seed: int) -> Iterator[Model]:
@@ -68,7 +71,9 @@ class ShopSource(ReplaySource):
         workers = min(joblib.cpu_count(), _MOST_WORKERS) if len(wanted) > _FITS_WORTH_WORKERS else 1
         with joblib.parallel_config("loky", inner_max_num_threads=1):
             models: Iterator[Model] = joblib.Parallel(workers, return_as="generator")(fits)
-        return models
+        for model in models:
+            manifest = msgspec.structs.replace(model.manifest, max_lags=self.max_lags)
+            yield replace(model, manifest=manifest)
 
     def new_customers(self) -> Mask:
         return is_new(self.dataset.rows)
@@ -76,12 +81,13 @@ class ShopSource(ReplaySource):
     def random_rows(self, rate: float, seed: int) -> Mask:
         return who_fails(self.dataset.rows, "row", rate, seed)
 
-    def snapshot_rows(self, age_days: int) -> pd.DataFrame:
+    def snapshot_rows(self, age_days: float) -> Mapping[str, pd.DataFrame]:
         age, share = timedelta(days=age_days), self.dataset.about["share"]
         now = self.dataset.rows[[CUTOFF, KEY]].reset_index()
         then = self.orders.features(list(now[CUTOFF].unique() - age), share=share)
         then[CUTOFF] += age
-        return now.merge(then, on=[CUTOFF, KEY]).set_index("index")[list(FEATURES)]
+        rows = now.merge(then, on=[CUTOFF, KEY]).set_index("index")[list(FEATURES)]
+        return {view.name: rows for view in self.schema.views}
 
 
 def _dataset(history: History, trained_on: Sequence[datetime]) -> Dataset:
@@ -108,10 +114,11 @@ def _dataset(history: History, trained_on: Sequence[datetime]) -> Dataset:
     )
 
 
-def _published(shop: Shop) -> Training:
-    """How the published model was trained. Without one, the defaults of `failsoft train`."""
+def _published(shop: Shop) -> tuple[Training, dict[str, float]]:
+    """How the published model was trained, and its limits on lag. Without one, the defaults."""
     try:
-        training = current_manifest(shop.workspace.model_dir).training
+        manifest = current_manifest(shop.workspace.model_dir)
     except ModelError:
-        return Training("boosting")
-    return Training(training["model"], msgspec.convert(training["gaps"], Gaps | None))
+        return Training("boosting"), {}
+    gaps = msgspec.convert(manifest.training["gaps"], Gaps | None)
+    return Training(manifest.training["model"], gaps), manifest.max_lags

@@ -58,7 +58,7 @@ def test_a_snapshot_holds_only_what_was_known_on_its_date(tmp_path):
     date = MARCH - timedelta(days=7)
     source = source_of(tmp_path, with_another_future(date))
     rows = source.dataset.rows
-    held = source.snapshot_rows(7).join(rows[[CUTOFF, KEY]])
+    held = source.snapshot_rows(7)["customer_history"].join(rows[[CUTOFF, KEY]])
     held = held[held[CUTOFF] == MARCH].set_index(KEY)[list(FEATURES)]
     known = LINES[LINES["time"] < date]
     known = known.assign(amount=known["price"] * known["quantity"]).groupby("customer")

@@ -44,6 +44,12 @@ class RequestError(FailsoftError):
     status = 422
 
 
+class NotFoundError(RequestError):
+    """A request names a view, a feature, a feature service or a model that is not served."""
+
+    status = 404
+
+
 class PolicyError(RequestError):
     """A policy is unknown, malformed, or more than the model can take."""
 

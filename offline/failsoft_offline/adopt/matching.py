@@ -7,6 +7,7 @@ from feast import Field
 from feast.repo_config import RepoConfig
 
 from failsoft.core.schema import Feature, FeatureType, Key, OnDemandView, Schema
+from failsoft.features.on_demand import portable_definition
 from failsoft.model.manifest import Manifest
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.feature_service import (
@@ -15,7 +16,7 @@ from failsoft_offline.adopt.feature_service import (
     feature_for,
     is_scalar,
 )
-from failsoft_offline.adopt.on_demand import check_computable, mentions, portable_definition
+from failsoft_offline.adopt.on_demand import check_computable, mentions
 
 _FIELDS_OF_THE_API = (
     *("policy", "explain", "features", "faults"),
@@ -119,7 +120,9 @@ def _on_demand(
         columns[_REQUEST, field.name] = feature_for(field, field.name, _REQUEST)
         reads[field.name] = field.name
     features, repo = _features_of(view.name, columns), str(service.config.repo_path)
-    return OnDemandView(view.name, features, reads, portable_definition(view), repo), columns
+    return OnDemandView(
+        view.name, features, reads, portable_definition(view.definition), repo
+    ), columns
 
 
 def _source_feature(view: Projected, field: Field, known: _Columns, reserved: set[str]) -> Feature:

@@ -32,15 +32,6 @@ def mentions(view: Projected, name: str) -> bool:
     return bool(re.search(rf"(\b|__){re.escape(name)}\b", source))
 
 
-def portable_definition(view: Projected) -> bytes:
-    """Serialize the view without dates and data sources, which change when the code does not."""
-    proto = Proto(spec=view.definition.to_proto().spec)
-    for source in proto.spec.sources.values():
-        if source.HasField("feature_view_projection"):
-            source.feature_view_projection.ClearField("batch_source")
-    return bytes(proto.SerializeToString(deterministic=True))
-
-
 def source_code(view: OnDemandView) -> str:
     spec = Proto.FromString(view.definition).spec
     return str(spec.feature_transformation.user_defined_function.body_text)

@@ -51,8 +51,6 @@ class Catalog(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """By the name of the entity."""
     versions: dict[str, int] = {}
     """Feast's version number of each view."""
-    without_source: tuple[str, ...] = ()
-    """The stored views whose rows no offline source has as the online store has them."""
     refused: dict[str, str] = {}
     """By view, why it is not served."""
 

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any, cast, get_args
 
-from feast import FeatureView, Field, OnDemandFeatureView
+from feast import Field, OnDemandFeatureView
 from feast.feature_view import DUMMY_ENTITY_ID
 from feast.feature_view_projection import FeatureViewProjection
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import RepoConfig
-from feast.stream_feature_view import StreamFeatureView
 from msgspec import UNSET
 
 from failsoft.catalog.catalog import NO_ENTITY, Catalog, Projection, Transformation
@@ -58,21 +57,8 @@ def read_catalog(config: RepoConfig) -> Catalog:
         services=services,
         join_keys=entities,
         versions={name: definitions[name].current_version_number or 0 for name in views},
-        without_source=tuple(
-            name for name in views if "@" in name or not has_rows_in_source(definitions[name])
-        ),
         refused=refused,
     )
-
-
-def has_rows_in_source(definition: Any) -> bool:
-    """Whether the view's batch source holds the values that are materialized."""
-    if not isinstance(definition, FeatureView) or definition.batch_source is None:
-        return False
-    # A stream's function leaves the rows of its batch source as they are.
-    is_stream = isinstance(definition, StreamFeatureView)
-    transforms = not is_stream and getattr(definition, "feature_transformation", None)
-    return not (transforms or getattr(definition, "aggregations", None))
 
 
 def _definitions(registry: BaseRegistry, config: RepoConfig) -> Iterator[tuple[str, Any]]:
@@ -80,9 +66,7 @@ def _definitions(registry: BaseRegistry, config: RepoConfig) -> Iterator[tuple[s
     project = config.project
     listed = registry.list_all_feature_views(project, skip_udf=True)
     for view in sorted(listed, key=lambda each: each.name):
-        # Listed without its function, a view that transforms its source looks like a plain one.
-        is_plain = type(view) is FeatureView
-        yield view.name, registry.get_any_feature_view(view.name, project) if is_plain else view
+        yield view.name, view
         if config.registry.enable_online_feature_view_versioning:
             for version in registry.list_feature_view_versions(view.name, project):
                 number = version["version_number"]

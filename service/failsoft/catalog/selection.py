@@ -45,7 +45,7 @@ def projections_for(catalog: Catalog, service: str | None, refs: Sequence[str]) 
             raise _unknown("feature service", service, catalog.services)
         return list(catalog.services[service])
     if not refs:
-        raise RequestError("Give `features`, such as [\"view:feature\"], or a `feature_service`.")
+        raise RequestError('Give `features`, such as ["view:feature"], or a `feature_service`.')
     features: dict[str, list[str]] = {}
     for ref in refs:
         if not (parts := _REFERENCE.fullmatch(ref)):
@@ -67,7 +67,9 @@ def select(catalog: Catalog, asked: Sequence[Projection], full_names: bool) -> S
         for view in schema.views
         for feature in view.features
     }
-    stored = [(it.name, name) for it in asked if it.view not in transformations for name in it.features]
+    stored = [
+        (it.name, name) for it in asked if it.view not in transformations for name in it.features
+    ]
     stored.sort(key=column_of.__getitem__)
     on_demand = [each for each in asked if each.view in transformations]
     answered = stored + [(each.name, name) for each in on_demand for name in each.features]
@@ -92,7 +94,9 @@ def _schema(catalog: Catalog, projections: list[Projection]) -> tuple[Schema, li
     for name, projection in merged.items():
         origin = _stored_view(catalog, projection.view)
         own = tuple(projection.join_key_map.get(each, each) for each in origin.join_keys)
-        for key in (replace(known[old], name=new) for old, new in zip(origin.keys, own, strict=True)):
+        for key in (
+            replace(known[old], name=new) for old, new in zip(origin.keys, own, strict=True)
+        ):
             if keys.setdefault(key.name, key) != key:
                 raise RequestError(
                     f"The key {key.name} is {key.type} in {name}, and {keys[key.name].type} in "
@@ -101,7 +105,8 @@ def _schema(catalog: Catalog, projections: list[Projection]) -> tuple[Schema, li
         features = _features(projection, origin.features)
         if name != origin.name:
             features = [
-                replace(it, name=f"{name}:{it.feast_name}", stored_as=it.feast_name) for it in features
+                replace(it, name=f"{name}:{it.feast_name}", stored_as=it.feast_name)
+                for it in features
             ]
         if features:
             origins.append(origin)

@@ -85,6 +85,28 @@ class RowFault:
         return np.array(hashes) < self._fault.rate * 2**32
 
 
+def narrowed(fault: Fault, schema: Schema) -> Fault | None:
+    """The part of a fault that concerns a schema, by the schema's names. None if no part does.
+
+    A fault for a view applies to its aliases too.
+    """
+    views = [it for it in schema.views if _is_among(fault.views, it.name, it.feast_name)]
+    features = [
+        feature.name
+        for view in views
+        for feature in view.features
+        if _is_among(fault.features, feature.name, f"{view.feast_name}:{feature.feast_name}")
+    ]
+    names = {key.name for key in schema.keys}
+    ids = fault.ids and [it for it in fault.ids if not isinstance(it, dict) or it.keys() <= names]
+    changes = {"views": [view.name for view in views], "features": features, "ids": ids}
+    return fault.model_copy(update=changes) if features else None
+
+
+def _is_among(given: Sequence[str] | None, *names: str) -> bool:
+    return given is None or any(name in given for name in names)
+
+
 def _named_rows(fault: Fault, schema: Schema) -> dict[tuple[int, ...], set[tuple[Id, ...]]]:
     """The listed ids, grouped by the positions of the keys that they give."""
     names = [key.name for key in schema.keys]

@@ -14,13 +14,14 @@ from typing import Any
 from filelock import FileLock
 from pydantic import TypeAdapter
 
-from failsoft.chaos.faults import MAX_FAULTS, Fault, RowFault
+from failsoft.chaos.faults import MAX_FAULTS, Fault, RowFault, narrowed
 from failsoft.core.schema import Schema
 from failsoft.errors import RequestError, StoreError
 from failsoft.files.atomic import replace_bytes
 from failsoft.log import log
 
 _VERSION_BYTES = 8
+_MOST_SCHEMAS = 256
 
 
 class ActiveFault(Fault):
@@ -51,7 +52,8 @@ class FaultRegistry:
             self._version = mmap.mmap(version.fileno(), _VERSION_BYTES)
         self._loaded_version = bytes(_VERSION_BYTES)
         self._listed: list[ActiveFault] = []
-        self._prepared: tuple[list[ActiveFault], Schema, list[RowFault]] | None = None
+        self._prepared: dict[int, tuple[list[ActiveFault], Schema, list[RowFault]]] = {}
+        """By the `id` of the schema, which the entry keeps from being reused."""
 
     def active(self) -> list[ActiveFault]:
         listed = self._current_list()
@@ -82,14 +84,17 @@ class FaultRegistry:
         active = self.active()
         if not active:
             return []
-        if self._prepared is None or self._prepared[:2] != (active, schema):
+        entry = self._prepared.get(id(schema))
+        if entry is None or entry[0] != active:
             prepared = []
             for fault in active:
-                with suppress(RequestError):  # A newer model may lack what the fault names.
-                    if not fault.acts_on_store:
-                        prepared.append(RowFault(fault, schema))
-            self._prepared = (active, schema, prepared)
-        return self._prepared[2]
+                with suppress(RequestError):  # A newer model may have other kinds of id.
+                    if not fault.acts_on_store and (own := narrowed(fault, schema)):
+                        prepared.append(RowFault(own, schema))
+            if len(self._prepared) >= _MOST_SCHEMAS:
+                self._prepared.clear()
+            entry = self._prepared[id(schema)] = (active, schema, prepared)
+        return entry[2]
 
     def store_faults(self) -> list[ActiveFault]:
         return [fault for fault in self.active() if fault.acts_on_store]

@@ -128,6 +128,11 @@ class Schema(msgspec.Struct, frozen=True, dict=True):
     """What no view holds, so that every request must supply it."""
     on_demand: tuple[OnDemandView, ...] = ()
 
+    @property
+    def has_model(self) -> bool:
+        """False where features are served as they are, infinities included."""
+        return bool(self.inputs)
+
     @cached_property
     def stored_columns(self) -> tuple[Feature, ...]:
         """Each view's features in turn."""

@@ -45,7 +45,7 @@ def classify(schema: Schema, required: Mask, rows: Rows, now: float) -> Lookup:
     missing, ages = rows.values.missing() & required, now - rows.times
     if rows.failures is not None and rows.failures.all():
         return Lookup(rows.values, ages, rows.failures, missing)
-    infinite = schema.any_by_view(np.isinf(rows.values.numbers))
+    infinite = schema.any_by_view(np.isinf(rows.values.numbers)) & schema.has_model
     outcomes = schema.any_by_view(missing) * np.uint8(NULL)
     outcomes[ages > schema.ttls] = EXPIRED
     outcomes[infinite] = ERROR

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import pandas as pd
 import pyarrow as pa
@@ -27,19 +27,31 @@ class OnDemand:
     @classmethod
     def load(cls, schema: Schema) -> Self:
         """Load the user's functions. Raises `ModelError` for one that an older Python compiled."""
-        views = []
-        for view in schema.on_demand:
-            allow_user_code(Path(view.repo))
-            with refusing_old_bytecode():
-                definition = OnDemandFeatureView.from_proto(Proto.FromString(view.definition))
-            views.append((view, definition))
-        return cls(views)
+        return cls([(it, load_definition(it.definition, it.repo)) for it in schema.on_demand])
 
     def compute(self, values: Columns) -> Columns:
         """Fill in the on-demand columns of `Schema.model_columns`. The user's code may raise."""
         for view, definition in self.views:
             values = values.with_cells(_outputs(view, definition, values))
         return values
+
+
+def portable_definition(view: OnDemandFeatureView) -> bytes:
+    """Serialize the view without dates and data sources, which change when the code does not."""
+    proto = Proto(spec=view.to_proto().spec)
+    for source in proto.spec.sources.values():
+        if source.HasField("feature_view_projection"):
+            source.feature_view_projection.ClearField("batch_source")
+    return bytes(proto.SerializeToString(deterministic=True))
+
+
+def load_definition(definition: bytes, repo: str) -> OnDemandFeatureView:
+    """The reverse of `portable_definition`. `repo` has the modules that the function uses."""
+    allow_user_code(Path(repo))
+    with refusing_old_bytecode():
+        return cast(
+            OnDemandFeatureView, OnDemandFeatureView.from_proto(Proto.FromString(definition))
+        )
 
 
 def _outputs(

@@ -8,6 +8,7 @@ have a column of the times at which its rows were seen in the online store.
 import time
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,7 @@ EVENT_TIME = Feature("event_timestamp", "timestamp")
 SEEN = "failsoft:seen"
 """A frame's column for `CopiedRows.seen`."""
 _HASH_COLUMNS = ("hash_high", "hash_low")
-_ARROW_TYPES = {"int64": pa.int64(), "string": pa.large_string(), "bytes": pa.large_string()}
+_ARROW_TYPES = {"int64": pa.int64()}
 
 
 class CopiedRows(msgspec.Struct, frozen=True):
@@ -91,11 +92,11 @@ class Snapshot:
 
     def check_fits(self, schema: Schema) -> None:
         """Raise unless it holds every view of the schema, with the same keys and features."""
-        held = {view.name: _contents(self.header.schema, view) for view in self.header.schema.views}
+        user = "the model" if schema.has_model else "the service"
         for view in schema.views:
-            if not _contents(schema, view) <= held.get(view.name, set()):
+            if view.name not in self.header.rows or not self._holder(schema, view):
                 raise SnapshotError(
-                    f"{self._name} does not hold {view.name} as the model needs it. "
+                    f"{self._name} does not hold {view.name} as {user} needs it. "
                     "Run `failsoft snapshot` to write it again."
                 )
 
@@ -109,17 +110,39 @@ class Snapshot:
         times, seen = np.full((2, len(schema.views), count), np.nan)
         cells = []
         for keys, positions in schema.key_groups if self._table.num_rows else ():
-            names = schema.views[positions[0]].keys
-            places, found = self._find(_hashes(names, [ids[key] for key in keys], count))
+            searched = {}
             for position in positions:
                 view = schema.views[position]
-                np.copyto(times[position], self._columns[view.name][places], where=found)
-                if view.name in self.header.seen:
-                    np.copyto(seen[position], self._columns[_seen_name(view)][places], where=found)
+                if (held := self._holder(schema, view)) is None:
+                    continue
+                if (names := (held.keys, held.join_keys)) not in searched:
+                    own = [ids[keys[view.join_keys.index(name)]] for name in held.join_keys]
+                    searched[names] = self._find(_hashes(held.keys, own, count))
+                places, found = searched[names]
+                np.copyto(times[position], self._columns[held.name][places], where=found)
+                if held.name in self.header.seen:
+                    np.copyto(seen[position], self._columns[_seen_name(held)][places], where=found)
                 for feature in view.features:
-                    own = self._take(_column_name(view, feature), places)
+                    own = self._take(_column_name(held, feature), places)
                     cells.append((schema.column_index[feature.name], own))
         return CopiedRows(values.with_cells(cells), times, seen)
+
+    def _holder(self, schema: Schema, view: View) -> View | None:
+        """The file's view that has these rows, perhaps under another alias. None if it has none."""
+        wanted = _contents(schema, view)
+        holders = [it for it, held in self._by_table.get(view.table, ()) if wanted <= held]
+        return max(
+            holders,
+            key=lambda it: (self.header.rows[it.name] > 0, it.name == view.name),
+            default=None,
+        )
+
+    @cached_property
+    def _by_table(self) -> dict[str, list[tuple[View, set[object]]]]:
+        views: dict[str, list[tuple[View, set[object]]]] = {}
+        for view in self.header.schema.views:
+            views.setdefault(view.table, []).append((view, _contents(self.header.schema, view)))
+        return views
 
     def _find(self, hashes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         high, low = (self._columns[name] for name in _HASH_COLUMNS)
@@ -137,8 +160,8 @@ def write_snapshot(
     """Replace the snapshot.
 
     Each view's frame has one row per entity: the view's `keys`, its features by `name`,
-    `EVENT_TIME`, and perhaps `SEEN`. A row with an infinite value is left out, as a lookup would
-    refuse it.
+    `EVENT_TIME`, and perhaps `SEEN`. A model's row with an infinite value is left out, as a lookup
+    would refuse it.
     """
     hashes = {}
     for view in schema.views:
@@ -156,9 +179,10 @@ def write_snapshot(
         times = _spread(seconds_of(frame[EVENT_TIME.name]), places, len(high))
         for feature in view.features:
             cells = _spread(cells_of(feature, frame[feature.name]), places, len(high))
-            infinite = (cells == np.inf) | (cells == -np.inf)
-            times[infinite] = cells[infinite] = np.nan
-            kind = _ARROW_TYPES.get(feature.type)
+            if schema.has_model or not feature.type.startswith("float"):
+                infinite = (cells == np.inf) | (cells == -np.inf)
+                times[infinite] = cells[infinite] = np.nan
+            kind = pa.large_string() if feature.is_text else _ARROW_TYPES.get(feature.type)
             columns[_column_name(view, feature)] = pa.array(cells, kind, from_pandas=bool(kind))
         columns[view.name] = pa.array(times)
         rows[view.name] = int(np.isfinite(times).sum())
@@ -202,8 +226,9 @@ def _seen_name(view: View) -> str:
 
 def _contents(schema: Schema, view: View) -> set[object]:
     """What a view's rows must have been written with, to be read as `schema` describes them."""
-    keys = tuple((key.name, key.type) for key in schema.keys if key.name in view.keys)
-    identity = (view.feast_name, view.version, view.keys, frozenset(keys))
+    types = {key.name: key.type for key in schema.keys}
+    keys = zip(view.join_keys, map(types.__getitem__, view.keys), strict=True)
+    identity = (view.feast_name, view.version, frozenset(keys))
     return {identity, *((feature.feast_name, feature.type) for feature in view.features)}
 
 

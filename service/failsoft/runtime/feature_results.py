@@ -103,7 +103,9 @@ class AnswerLayout:
         """
         views = self.selection.schema.views
         reports = [[row.views[view.name] for row in rows] for view in views]
-        statuses = [[_status(view, it) for it in own] for view, own in zip(views, reports, strict=True)]
+        statuses = [
+            [_status(view, it) for it in own] for view, own in zip(views, reports, strict=True)
+        ]
         if not any(row.degraded for row in rows):
             return statuses, None
         described = {
@@ -163,7 +165,11 @@ def _status(view: View, report: ViewReport) -> str:
         return "OUTSIDE_MAX_AGE" if expired else "PRESENT"
     if report.lookup == "ok":
         return "PRESENT"
-    return "NOT_FOUND" if report.source == "snapshot" else _WITHOUT_ROW.get(report.lookup, "NULL_VALUE")
+    return (
+        "NOT_FOUND"
+        if report.source == "snapshot"
+        else _WITHOUT_ROW.get(report.lookup, "NULL_VALUE")
+    )
 
 
 @lru_cache(maxsize=16)

@@ -17,7 +17,7 @@ from failsoft.features.provenance import Provenance
 from failsoft.log import log
 from failsoft.model.runner import HUNG
 from failsoft.runtime.access import Access, Headers
-from failsoft.runtime.requests import Parsed, Parser
+from failsoft.runtime.requests import Parsed, Parser, parse_faults
 from failsoft.runtime.results import ResultBuilder, row_error
 from failsoft.runtime.service import Service
 from failsoft.scoring.counters import BATCH
@@ -73,7 +73,7 @@ class ScoringHandler[T]:
             if parsed.faults:
                 if self._access:
                     self._access.check_admin(headers)
-                parsed.request.faults = self._parser.parse_faults(parsed.faults)
+                parsed.request.faults = parse_faults(parsed.faults, scorer.schema)
         except Exception as error:
             return respond(self.fail(error, began))
         answer = partial(self._answer, respond, began, self._results, parsed)

@@ -17,7 +17,7 @@ from failsoft.core.packed import messages_of, value_type
 from failsoft.errors import RequestError
 from failsoft.runtime.feature_requests import Body, ParsedFeatures
 from failsoft.runtime.feature_results import computed_columns
-from failsoft.runtime.python_values import to_json, to_python
+from failsoft.runtime.python_values import option_json, python_list
 from failsoft.scoring.feature_server import Served
 
 type Features = Sequence[str] | FeatureService | str
@@ -47,12 +47,12 @@ def body_for(
     service = features.name if isinstance(features, FeatureService) else features
     is_service = isinstance(service, str)
     return Body(
-        {name: to_python(name, column) for name, column in rows.items()},
+        {name: python_list(name, column) for name, column in rows.items()},
         service if isinstance(service, str) else None,
-        Raw() if is_service else Raw(to_json(service)),
+        Raw() if is_service else Raw(option_json(service)),
         full_names,
         metadata,
-        Raw() if policy is None else Raw(to_json(policy)),
+        Raw() if policy is None else Raw(option_json(policy)),
     )
 
 
@@ -65,7 +65,10 @@ def online_features(parsed: ParsedFeatures, served: Served, start: int) -> Onlin
     if served.provenance is not None:
         statuses, views = layout.statuses(served.provenance[rows])
     times = [list(map(_timestamp, each)) for each in served.times[:, rows].tolist()]
-    message, stored = GetOnlineFeaturesResponse(metadata=_metadata(layout.metadata)), served.values.take(rows)
+    message, stored = (
+        GetOnlineFeaturesResponse(metadata=_metadata(layout.metadata)),
+        served.values.take(rows),
+    )
     add = message.results.add
     for ids in parsed.echoed:
         add(values=python_values_to_proto_values(ids), statuses=present, event_timestamps=no_times)
@@ -92,7 +95,9 @@ def _messages(stored: Columns, column: int) -> list[Value]:
     if feature.is_number and feature.type != "decimal" and float in map(type, values):
         # A policy may fill a column of whole numbers with a mean, and Feast would cut it off.
         return [Value() if it is None else Value(double_val=it) for it in values]
-    return python_values_to_proto_values([it if it == it else None for it in values], value_type(feature))
+    return python_values_to_proto_values(
+        [it if it == it else None for it in values], value_type(feature)
+    )
 
 
 def _timestamp(seconds: float) -> Timestamp:

@@ -38,6 +38,21 @@ def split_batch(request: Mapping[str, Any], size: int) -> Iterator[bytes]:
         yield to_json(_rows(request, start, start + size))
 
 
+def option_json(value: object) -> bytes:
+    """A list of features or a policy, as JSON."""
+    try:
+        return _encoder.encode(_with_lists(value))
+    except (TypeError, ValueError) as error:
+        raise RequestError(f"The features or the policy are malformed: {error}.") from None
+
+
+def python_list(name: str, column: object) -> list[Any]:
+    """A column of ids or request data, given as a list, an array or a Series."""
+    if not isinstance(values := _with_lists(column), list):
+        raise RequestError(f"{name} must be a list, with one value for each row.")
+    return [_plain(it) if isinstance(it, np.generic) else it for it in values]
+
+
 def _with_lists(value: Any) -> Any:
     if isinstance(value, Mapping | pd.DataFrame):
         return {name: _with_lists(each) for name, each in value.items()}

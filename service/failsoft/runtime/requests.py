@@ -10,10 +10,12 @@ from pydantic import Field, TypeAdapter, ValidationError
 from failsoft.chaos.faults import MAX_FAULTS, Fault, RowFault
 from failsoft.core.cells import JSON_TYPES, Cell, supplied_cells
 from failsoft.core.ids import canonical_id, canonical_ids
+from failsoft.core.schema import Schema
 from failsoft.core.validation import describe
 from failsoft.errors import RequestError
 from failsoft.features.batch import Request
 from failsoft.features.plan import Plan
+from failsoft.scoring.policies import Policies
 from failsoft.scoring.scorer import Scorer
 
 MAX_IDS = 10_000
@@ -33,6 +35,24 @@ class Parsed(msgspec.Struct, gc=False):
     """Their JSON, which is parsed only after the caller has been allowed to inject faults."""
     replaced: list[str] | None = None
     """The stored features that the request supplies."""
+
+
+def plan_for(policies: Policies, policy: Raw) -> Plan:
+    """The plan of a request's own policy."""
+    if len(policy) > _MAX_POLICY_BYTES:
+        raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
+    return policies.from_json(bytes(policy))
+
+
+def parse_faults(json: bytes, schema: Schema) -> list[RowFault]:
+    try:
+        faults = _FAULTS.validate_json(json)
+    except ValidationError as error:
+        raise RequestError(f"The faults are malformed: {describe(error)}.") from None
+    for fault in faults:
+        if fault.acts_on_store:
+            raise RequestError(f"{fault.kind} would touch other requests. POST it to /v1/chaos.")
+    return [RowFault(fault, schema) for fault in faults]
 
 
 class Parser:
@@ -63,7 +83,8 @@ class Parser:
                 raise RequestError("The id fields must be lists of one length.")
             ids = list(map(canonical_ids, keys, given, strict=True))
         has_policy = body.policy is not UNSET
-        request = Request(ids, self._plan(body.policy) if has_policy else self.policies.default)
+        plan = plan_for(self.policies, body.policy) if has_policy else self.policies.default
+        request = Request(ids, plan)
         parsed = Parsed(request, given, body.explain, has_policy)
         if body.features is not None or self._schema.request_inputs:
             request.supplied = self._supplied(body.features, len(given[0]))
@@ -71,23 +92,6 @@ class Parser:
         if body.faults is not UNSET and bytes(body.faults) not in (b"null", b"[]"):
             parsed.faults = bytes(body.faults)
         return parsed
-
-    def parse_faults(self, json: bytes) -> list[RowFault]:
-        try:
-            faults = _FAULTS.validate_json(json)
-        except ValidationError as error:
-            raise RequestError(f"The faults are malformed: {describe(error)}.") from None
-        for fault in faults:
-            if fault.acts_on_store:
-                raise RequestError(
-                    f"{fault.kind} would touch other requests. POST it to /v1/chaos."
-                )
-        return [RowFault(fault, self._schema) for fault in faults]
-
-    def _plan(self, policy: Raw) -> Plan:
-        if len(policy) > _MAX_POLICY_BYTES:
-            raise RequestError("A policy may be at most 64 KB. Name it in failsoft.toml instead.")
-        return self.policies.from_json(bytes(policy))
 
     def _supplied(self, features: Any, count: int) -> dict[int, Sequence[Cell]]:
         supplied: dict[int, Sequence[Cell]] = {}

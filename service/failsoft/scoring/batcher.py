@@ -15,16 +15,18 @@ from collections import deque
 from collections.abc import Callable
 from itertools import accumulate
 from time import monotonic
+from typing import Any, Protocol
 
 import msgspec
 
 from failsoft.concurrency.busy_poll import BusyPoll
 from failsoft.errors import FailsoftError, InternalError, OverloadError
 from failsoft.features.batch import Batch, Request
+from failsoft.features.resolver import FeatureResolver
 from failsoft.log import log
 from failsoft.scoring.scorer import Scored, Scorer, SplitBatchError
 
-Deliver = Callable[[Scored | FailsoftError, int], None]
+type Deliver[T] = Callable[[T | FailsoftError, int], None]
 """Takes a batch's answers, and the row at which a request's own begin. It must not raise."""
 
 _SMALL_REQUEST_ROWS = 32
@@ -46,13 +48,22 @@ The others go first, so that callers who come straight back make the next batch 
 """
 
 
+class BatchScorer[T](Protocol):
+    """A `Scorer`, or a `Query` for features alone. Requests for the same one share batches."""
+
+    @property
+    def resolver(self) -> FeatureResolver: ...
+
+    async def score(self, batch: Batch, arrived: float) -> T: ...
+
+
 class _PendingBatch(msgspec.Struct):
     """The requests that will make one batch."""
 
-    scorer: Scorer
+    scorer: BatchScorer[Any]
     arrived: float
     requests: list[Request] = []
-    deliveries: list[Deliver] = []
+    deliveries: list[Deliver[Any]] = []
     weight: int = 0
 
     def split(self, parts: int) -> list[_PendingBatch]:
@@ -78,19 +89,16 @@ class Batcher:
         if self._small.rows + self._large.rows >= self._max_queued_rows:
             raise OverloadError(f"{self._max_queued_rows:,} rows are waiting. Retry in a second.")
 
-    def submit(self, scorer: Scorer, request: Request, deliver: Deliver) -> None:
+    def submit[T](self, scorer: BatchScorer[T], request: Request, deliver: Deliver[T]) -> None:
         """It takes a callback, because a future for each request costs a tenth of the rate."""
         weight = len(request.ids[0])
         queue = self._small if weight <= _SMALL_REQUEST_ROWS else self._large
         if weight > self._most_weight:
             weight = self._most_weight
-        batches = queue.batches
-        if (
-            not batches
-            or (last := batches[-1]).scorer is not scorer
-            or last.weight + weight > _ENOUGH_ROWS
-        ):
-            batches.append(last := _PendingBatch(scorer, monotonic()))
+        last = queue.last_batches.get(scorer)
+        if last is None or last.weight + weight > _ENOUGH_ROWS:
+            last = queue.last_batches[scorer] = _PendingBatch(scorer, monotonic())
+            queue.batches.append(last)
         last.requests.append(request)
         last.deliveries.append(deliver)
         last.weight += weight
@@ -117,6 +125,8 @@ class _Queue:
     def __init__(self, most_slow_batches: int) -> None:
         """`most_slow_batches` bounds the memory that replaced consumers hold."""
         self.batches: deque[_PendingBatch] = deque()
+        self.last_batches: dict[BatchScorer[Any], _PendingBatch] = {}
+        """Each scorer's waiting batch that requests may still join."""
         self.rows = 0
         self._idle: dict[int, asyncio.Future[None]] = {}
         self._busy: dict[int, float] = {}
@@ -158,12 +168,18 @@ class _Queue:
                 await self._wait_for_more()
             if self.batches:
                 began = self._busy[fewest_rows] = monotonic()
-                await self._answer(self.batches.popleft())
+                await self._answer(self._take_batch())
                 self._recent_seconds.append(monotonic() - began)
                 if self._busy.get(fewest_rows) != began:
                     self._spare_consumers += 1
                     return
                 del self._busy[fewest_rows]
+
+    def _take_batch(self) -> _PendingBatch:
+        batch = self.batches.popleft()
+        if self.last_batches[batch.scorer] is batch:
+            del self.last_batches[batch.scorer]
+        return batch
 
     def _note_idle_consumers(self) -> None:
         self.wake_at = min(self._idle, default=sys.maxsize)
@@ -178,7 +194,6 @@ class _Queue:
     async def _answer(self, waiting: _PendingBatch) -> None:
         self.rows -= waiting.weight
         batch = Batch(waiting.requests)
-        scored: Scored | FailsoftError
         try:
             scored = await waiting.scorer.score(batch, waiting.arrived)
         except SplitBatchError as split:
@@ -199,7 +214,7 @@ class _Queue:
             _deliver(scored, answers[-late:])
 
 
-def _deliver(scored: Scored | FailsoftError, answers: list[tuple[Deliver, int]]) -> None:
+def _deliver(scored: object, answers: list[tuple[Deliver[Any], int]]) -> None:
     for deliver, start in answers:
         deliver(scored, start)
 

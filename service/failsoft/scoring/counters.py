@@ -11,6 +11,7 @@ from failsoft.core.schema import Schema
 from failsoft.features.provenance import Provenance
 
 SINGLE, BATCH = "/v1/score", "/v1/score/batch"
+FEATURES = "/get-online-features"
 """The names that requests are counted under."""
 LATENCY_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 1, 5)
 """Seconds."""
@@ -29,7 +30,7 @@ KINDS = {
     "rows": Kind(("answer",), "Rows answered: healthy, degraded or rejected."),
     "model_errors": Kind((), "Rows on which the pipeline raised."),
     "unseen_categories": Kind(("feature",), "Text values that the training rows did not have."),
-    "requests": Kind(("route", "status"), "Scoring requests."),
+    "requests": Kind(("route", "status"), "Requests for scores or features."),
     "shed_requests": Kind((), "Requests turned away because too many rows were waiting."),
 }
 

@@ -24,7 +24,9 @@ class NoModel:
 
     @classmethod
     def of(cls, schema: Schema, statistics: dict[str, Statistics] | None = None) -> NoModel:
-        return cls(Manifest(schema=schema, auto=AUTO_STEPS, statistics=statistics or {}, libraries={}))
+        return cls(
+            Manifest(schema=schema, auto=AUTO_STEPS, statistics=statistics or {}, libraries={})
+        )
 
     def error_for(self, cells: dict[str, Cell]) -> None:
         return None
@@ -52,7 +54,9 @@ class SelectedPolicies(FeaturePolicies):
         self, of_all: Policies, whole: Manifest, selection: Selection, default: str
     ) -> None:
         """`of_all` are the policies of `whole`, which has all views. Plans are made on first use."""
-        super().__init__(NoModel.of(selection.schema, whole.statistics), of_all.definitions, default)
+        super().__init__(
+            NoModel.of(selection.schema, whole.statistics), of_all.definitions, default
+        )
         self._whole, self._selection = whole.schema, selection
         self.default = self._named(default)
 

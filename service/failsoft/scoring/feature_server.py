@@ -88,7 +88,9 @@ class Query:
         if not schema.views:
             return cls(server, selection, resolver, None)
         resolver = replace(resolver, schema=schema, reader=resolver.reader.for_schema(schema))
-        policies = SelectedPolicies(server.policies, server.manifest, selection, server.default_policy)
+        policies = SelectedPolicies(
+            server.policies, server.manifest, selection, server.default_policy
+        )
         return cls(server, selection, resolver, policies)
 
     async def score(self, batch: Batch, arrived: float) -> Served:
@@ -114,7 +116,9 @@ class Query:
         provenance = self._unknown_rows.provenance(batch, resolved.provenance)
         return Served(resolved.values, np.where(np.isnan(times), 0, times), provenance)
 
-    async def _compute(self, request: Request, stored: Columns) -> list[list[Value]] | FailsoftError:
+    async def _compute(
+        self, request: Request, stored: Columns
+    ) -> list[list[Value]] | FailsoftError:
         """Each request has its own call, since a function may look at all the rows that it gets."""
         given = cast(FeatureRequest, request).given or {}
         call = partial(compute, self.selection.computed, stored, given)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
-from typing import Self, cast
+from typing import Protocol, Self, cast
 
 import msgspec
 import numpy as np
@@ -18,9 +18,18 @@ from failsoft.core.schema import View
 from failsoft.core.validation import describe
 from failsoft.errors import PolicyError
 from failsoft.features.plan import IGNORE_LAG_BEFORE_REJECT, KEEP_OUTDATED, STEP_FLAGS, Plan
-from failsoft.model.runner import Runner
+from failsoft.model.manifest import Manifest
 
 _NAME = TypeAdapter(str)
+
+
+class Consumer(Protocol):
+    """What takes the features: a `Runner`, or `NoModel`."""
+
+    @property
+    def manifest(self) -> Manifest: ...
+
+    def error_for(self, cells: dict[str, Cell]) -> str | None: ...
 
 
 class Policies:
@@ -28,7 +37,7 @@ class Policies:
 
     default: Plan
 
-    def __init__(self, runner: Runner, definitions: Mapping[str, Policy], default: str) -> None:
+    def __init__(self, runner: Consumer, definitions: Mapping[str, Policy], default: str) -> None:
         self.definitions = definitions
         self.default_name = default
         self.usable: dict[str, Plan] = {}
@@ -38,7 +47,7 @@ class Policies:
         self._fill_errors: dict[tuple[Step, str], str | None] = {}
 
     @classmethod
-    def build(cls, runner: Runner, definitions: Mapping[str, Policy], default: str) -> Self:
+    def build(cls, runner: Consumer, definitions: Mapping[str, Policy], default: str) -> Self:
         """Try each named policy on the model.
 
         Raises:

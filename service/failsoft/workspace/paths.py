@@ -17,13 +17,13 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     """What commands record about a workspace. What users choose is in `failsoft.toml`."""
 
     format: int = FORMAT
-    kind: Literal["shop", "demo", "adopted"]
+    kind: Literal["shop", "demo", "adopted", "features"]
     as_of: datetime | None = None
 
     @property
     def owns_store(self) -> bool:
         """Whether failsoft writes the online store, so that `forget` covers it too."""
-        return self.kind != "adopted"
+        return self.kind in ("shop", "demo")
 
 
 class Workspace:
@@ -32,6 +32,8 @@ class Workspace:
         self.facts_file = root / "workspace.json"
         self.settings_file = root / "failsoft.toml"
         self.model_dir = root / "model"
+        self.catalog_file = root / "catalog.json"
+        """In place of `model_dir`, in a workspace that serves features without a model."""
         self.snapshot_file = root / "snapshot.arrow"
         self.forgotten_file = root / "forgotten.json"
         self.state_dir = root / "state"

@@ -53,4 +53,6 @@ def _outputs(view: Computed, inputs: dict[str, list[Any]], count: int) -> list[l
         columns = [table[name].to_numpy() for name in names]
     if any(len(column) != count for column in columns):
         raise ValueError("it does not give one value for each row")
-    return list(map(python_values_to_proto_values, columns, map(value_type, view.outputs)))
+    return list(
+        map(python_values_to_proto_values, columns, map(value_type, view.outputs), strict=True)
+    )

@@ -1,6 +1,7 @@
 """Parses the requests of `POST /get-online-features`, which are those of `feast serve`."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -11,6 +12,7 @@ from failsoft.catalog.selection import projections_for, select
 from failsoft.core.ids import canonical_ids
 from failsoft.core.schema import Key
 from failsoft.errors import RequestError
+from failsoft.model.timed_thread import TimedThread
 from failsoft.runtime.feature_results import AnswerLayout
 from failsoft.runtime.requests import MAX_IDS, plan_for
 from failsoft.scoring.feature_server import FeatureRequest, FeatureServer, Query
@@ -62,8 +64,9 @@ _decode_refs = msgspec.json.Decoder(list[str]).decode
 class FeatureParser:
     """For one `FeatureServer`."""
 
-    def __init__(self, server: FeatureServer) -> None:
-        self.server = server
+    def __init__(self, server: FeatureServer, timeout_seconds: float) -> None:
+        """`timeout_seconds` is the limit on one request's on-demand views."""
+        self._server, self._timeout_seconds = server, timeout_seconds
         self._shapes: dict[tuple[object, ...], Shape] = {}
 
     def parse(self, content: bytes | Body) -> ParsedFeatures:
@@ -75,7 +78,9 @@ class FeatureParser:
             key = (refs, body.feature_service, names, metadata, *entities)
             shape = self._shapes.get(key) or self._remember(key, self._shape(body))
         except (ValueError, RecursionError) as error:
-            raise RequestError(f"The body is not a request for features: {str(error)[:300]}.") from None
+            raise RequestError(
+                f"The body is not a request for features: {str(error)[:300]}."
+            ) from None
         count, *others = set(map(len, entities.values())) or [0]
         if others or not count:
             raise RequestError("`entities` must have lists of one length, with at least one row.")
@@ -85,8 +90,8 @@ class FeatureParser:
                 f"{shape.most_rows:,} rows of these features. Split it."
             )
         ids = [_ids(key, entities[field]) if field else [""] * count for key, field in shape.keys]
-        plan: Any = policies = shape.query.policies
-        if policies:
+        plan: Any = None  # Without a stored view, no policy applies.
+        if policies := shape.query.policies:
             plan = plan_for(policies, body.policy) if body.policy else policies.default
         request = FeatureRequest(ids, plan)
         if shape.given is not None:
@@ -98,6 +103,10 @@ class FeatureParser:
         has_faults = body.faults and bytes(body.faults) not in (b"null", b"[]")
         return ParsedFeatures(request, shape, echoed, bytes(body.faults) if has_faults else None)
 
+    @cached_property
+    def _thread(self) -> TimedThread:
+        return TimedThread(self._timeout_seconds)
+
     def _remember(self, key: tuple[object, ...], shape: Shape) -> Shape:
         if len(repr(key)) <= _MOST_SHAPE_BYTES:
             if len(self._shapes) >= _MOST_SHAPES:
@@ -106,7 +115,7 @@ class FeatureParser:
         return shape
 
     def _shape(self, body: Body) -> Shape:
-        catalog = self.server.catalog
+        catalog = self._server.runner.catalog
         refs = _decode_refs(body.features) if body.features else []
         asked = projections_for(catalog, body.feature_service, refs)
         selection = select(catalog, asked, body.full_feature_names)
@@ -118,16 +127,21 @@ class FeatureParser:
         data = [name for each in selection.computed for name in each.transformation.request_fields]
         missing = [name for name in place if name not in fields]
         if missing := missing + [name for name in data if name not in body.entities]:
-            raise RequestError(f"These features need {', '.join(dict.fromkeys(missing))} in `entities`.")
+            raise RequestError(
+                f"These features need {', '.join(dict.fromkeys(missing))} in `entities`."
+            )
         echoed: dict[str, int | str] = {name: place.get(name, it) for name, it in fields.items()}
         versions = catalog.versions if body.include_feature_view_version_metadata else None
         return Shape(
-            Query.of(self.server, selection),
+            Query.of(self._server, selection, self._thread if selection.computed else None),
             [(key, fields[key.name] if key.name in place else None) for key in keys],
             list(echoed.values()),
             echoed | {name: name for name in data} if selection.computed else None,
             AnswerLayout(selection, list(echoed), versions),
-            min(MAX_IDS, MAX_VALUES // (len(selection.schema.columns) + len(selection.computed) or 1)),
+            min(
+                MAX_IDS,
+                MAX_VALUES // (len(selection.schema.columns) + len(selection.computed) or 1),
+            ),
         )
 
 

@@ -3,11 +3,12 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from failsoft.catalog.catalog import Catalog
 from failsoft.catalog.selection import Selection
 from failsoft.core.cells import Cell
 from failsoft.core.fills import Statistics
 from failsoft.core.policy import Policy, Step
-from failsoft.core.schema import Schema, View
+from failsoft.core.schema import View
 from failsoft.errors import PolicyError
 from failsoft.features.plan import Plan
 from failsoft.model.manifest import Manifest
@@ -21,12 +22,20 @@ class NoModel:
     """What `Policies` needs of a model. It takes any value."""
 
     manifest: Manifest
+    catalog: Catalog
+    stuck_calls = 0
+    is_compiled = False
 
     @classmethod
-    def of(cls, schema: Schema, statistics: dict[str, Statistics] | None = None) -> NoModel:
-        return cls(
-            Manifest(schema=schema, auto=AUTO_STEPS, statistics=statistics or {}, libraries={})
+    def of(cls, catalog: Catalog, statistics: dict[str, Statistics] | None = None) -> NoModel:
+        manifest = Manifest(
+            id="none",
+            schema=catalog.schema,
+            auto=AUTO_STEPS,
+            statistics=statistics or {},
+            libraries={},
         )
+        return cls(manifest, catalog)
 
     def error_for(self, cells: dict[str, Cell]) -> None:
         return None
@@ -51,13 +60,12 @@ class SelectedPolicies(FeaturePolicies):
     """For one selection. A policy names the catalog's views, and applies to their aliases too."""
 
     def __init__(
-        self, of_all: Policies, whole: Manifest, selection: Selection, default: str
+        self, whole: NoModel, selection: Selection, definitions: Mapping[str, Policy], default: str
     ) -> None:
-        """`of_all` are the policies of `whole`, which has all views. Plans are made on first use."""
-        super().__init__(
-            NoModel.of(selection.schema, whole.statistics), of_all.definitions, default
-        )
-        self._whole, self._selection = whole.schema, selection
+        """`whole` has all of the catalog's views."""
+        part = NoModel.of(Catalog(schema=selection.schema), whole.manifest.statistics)
+        super().__init__(part, definitions, default)
+        self._whole, self._selection = whole.catalog.schema, selection
         self.default = self._named(default)
 
     def _named(self, name: str) -> Plan:

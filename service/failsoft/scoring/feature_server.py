@@ -14,17 +14,18 @@ from failsoft.catalog.selection import Selection
 from failsoft.catalog.transforms import compute
 from failsoft.core.columns import Columns, Floats
 from failsoft.core.outcomes import STORE
+from failsoft.core.policy import AUTO
 from failsoft.core.schema import Schema
 from failsoft.errors import FailsoftError, ModelHungError
 from failsoft.features.batch import Batch, Request
 from failsoft.features.fallback import Requirements
 from failsoft.features.provenance import Provenance
 from failsoft.features.resolver import FeatureResolver, Resolved
-from failsoft.model.manifest import Manifest
 from failsoft.model.timed_thread import TimedThread
 from failsoft.scoring.counters import Counters
-from failsoft.scoring.feature_policies import SelectedPolicies
+from failsoft.scoring.feature_policies import FeaturePolicies, NoModel, SelectedPolicies
 from failsoft.scoring.policies import Policies
+from failsoft.scoring.scorer import Scorer
 from failsoft.scoring.unknown_rows import UnknownRows
 
 
@@ -54,58 +55,65 @@ class FeatureServer:
 
     resolver: FeatureResolver
     """Of all the catalog's views."""
-    catalog: Catalog
-    manifest: Manifest
-    """The model's, or that of `NoModel`."""
+    runner: NoModel
     policies: Policies
-    default_policy: str
     counters: Counters
-    timeout_seconds: float
-    """The limit on one request's on-demand views."""
+
+    @classmethod
+    def beside(cls, scorer: Scorer) -> Self:
+        """For a model's own features. The model's default policy is not theirs."""
+        manifest = scorer.runner.manifest
+        catalog = Catalog.of_model(manifest.schema, manifest.training.get("feature_service"))
+        runner = NoModel.of(catalog, manifest.statistics)
+        policies = FeaturePolicies(runner, scorer.policies.definitions, AUTO)
+        return cls(scorer.resolver, runner, policies, scorer.counters)
 
     @cached_property
     def schema(self) -> Schema:
-        return self.catalog.schema
+        return self.runner.catalog.schema
 
-    @cached_property
-    def thread(self) -> TimedThread:
-        return TimedThread(self.timeout_seconds)
+
+type Serving = Scorer | FeatureServer
 
 
 @dataclass(frozen=True, eq=False)
 class Query:
     """One selection of features. Requests for the same one share batches."""
 
-    server: FeatureServer
     selection: Selection
     resolver: FeatureResolver
     policies: Policies | None
     """None if it reads no stored view."""
+    _counters: Counters
+    _thread: TimedThread | None
+    """Runs its on-demand views, if it has any."""
 
     @classmethod
-    def of(cls, server: FeatureServer, selection: Selection) -> Self:
-        resolver, schema = server.resolver, selection.schema
-        if not schema.views:
-            return cls(server, selection, resolver, None)
-        resolver = replace(resolver, schema=schema, reader=resolver.reader.for_schema(schema))
-        policies = SelectedPolicies(
-            server.policies, server.manifest, selection, server.default_policy
-        )
-        return cls(server, selection, resolver, policies)
+    def of(cls, server: FeatureServer, selection: Selection, thread: TimedThread | None) -> Self:
+        resolver, schema, named = server.resolver, selection.schema, server.policies
+        policies = None
+        if schema.views:
+            resolver = replace(resolver, schema=schema, reader=resolver.reader.for_schema(schema))
+            policies = SelectedPolicies(
+                server.runner, selection, named.definitions, named.default_name
+            )
+        return cls(selection, resolver, policies, server.counters, thread)
 
     async def score(self, batch: Batch, arrived: float) -> Served:
         """As `Scorer.score`, with the features in place of scores."""
         if self.policies:
             resolved = await self.resolver.resolve(batch, self._requirements, arrived)
-            served, counters = self._served(batch, resolved), self.server.counters
+            served, counters = self._served(batch, resolved), self._counters
             counters.latest_read = self.resolver.schema, resolved.times, self.resolver.now()
             counters.count_rows(served.provenance or resolved.provenance)
         else:
             nothing = Columns.empty((), len(batch.ids[0]))
             served = Served(nothing, nothing.numbers, None)
-        if self.selection.computed:
+        if thread := self._thread:
             for request, rows in batch.with_rows():
-                served.computed[rows.start] = await self._compute(request, served.values.take(rows))
+                served.computed[rows.start] = await self._compute(
+                    thread, request, served.values.take(rows)
+                )
         return served
 
     def _served(self, batch: Batch, resolved: Resolved) -> Served:
@@ -117,13 +125,13 @@ class Query:
         return Served(resolved.values, np.where(np.isnan(times), 0, times), provenance)
 
     async def _compute(
-        self, request: Request, stored: Columns
+        self, thread: TimedThread, request: Request, stored: Columns
     ) -> list[list[Value]] | FailsoftError:
         """Each request has its own call, since a function may look at all the rows that it gets."""
         given = cast(FeatureRequest, request).given or {}
         call = partial(compute, self.selection.computed, stored, given)
         try:
-            return await asyncio.wrap_future(self.server.thread.submit(call, probe=lambda: None))
+            return await asyncio.wrap_future(thread.submit(call, probe=lambda: None))
         except TimeoutError:
             return ModelHungError("An on-demand view gave no answer within model_timeout_ms.")
         except FailsoftError as error:

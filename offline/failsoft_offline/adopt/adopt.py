@@ -28,6 +28,7 @@ from failsoft_offline.adopt.matching import match, offered_names
 from failsoft_offline.adopt.positive_class import choose_positive_class
 from failsoft_offline.adopt.profiling import Profile
 from failsoft_offline.adopt.snapshots import OfflineRows, stale_reach
+from failsoft_offline.adopt.store_checks import check_store
 from failsoft_offline.adopt.workspace import (
     check_folder,
     find_repo,
@@ -117,8 +118,10 @@ def adopt(
         offline = _snapshot_rows(workspace, settings, manifest, offline)
         if not force:
             check_losses(workspace, offline.frames, since=offline.since)
+        store = check_store(workspace, settings, config, schema, offline.frames)
         with locked(workspace):
             set_up_workspace(workspace, repo)
+            store.save(workspace)
             header = write_snapshot(workspace.snapshot_file, offline.schema, offline.frames)
             manifest = repository.publish(
                 workspace.model_dir, replace(built.model, manifest=manifest)
@@ -130,7 +133,7 @@ def adopt(
             f"gives wrong scores. Make sure that it was fitted on {', '.join(inputs)}, in that "
             "order."
         )
-    notes += _snapshot_notes(schema, header, settings)
+    notes += [*store.notes, *_snapshot_notes(schema, header, settings)]
     classes, reduced = pipelines.classes_of(pipeline), len(built.model.reduced)
     return Adopted(manifest, classes, reduced, config.online_store.type, header, notes, limits)
 

@@ -9,9 +9,12 @@ from feast.feature_view_projection import FeatureViewProjection
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import RepoConfig
 from feast.stream_feature_view import StreamFeatureView
+from msgspec import UNSET
 
 from failsoft.core.packed import feature_type
 from failsoft.core.schema import Feature, FeatureType, Key, KeyType, ScalarType, View
+from failsoft.store.factory import needs_definitions
+from failsoft.store.feast_views import serialize_view
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.feast_repo.registry import reading_registry, registered_view
 
@@ -78,6 +81,7 @@ class Projected:
             stored_as=None if self.name == definition.name else definition.name,
             stored_keys=None if names == tuple(keys) else tuple(keys),
             version=version or 0,
+            definition=serialize_view(definition) if needs_definitions(config) else UNSET,
         )
 
 
@@ -141,6 +145,11 @@ def _flaw(definition: Any) -> str | None:
         return f"is a {type(definition).__name__}. Put its features in an ordinary feature view."
     if not definition.online or not definition.enabled:
         return "is not served online. Set online=True, enable it, and materialize it."
+    if definition.online_config and definition.online_config.mode == "sequence":
+        return (
+            "is in sequence mode, and Feast stores its rows where no lookup reads them. "
+            "Put its features in a view that keeps the latest row."
+        )
     if definition.batch_source is None:
         return "has no batch source to build a snapshot from. Give it one."
     # A stream's function leaves the rows of its batch source as they are.

@@ -5,6 +5,7 @@ Each step yields its findings, and returns what it has read for the later steps.
 
 import re
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from feast import FeatureView
@@ -17,6 +18,7 @@ from failsoft.model.repository import current_manifest, load_model
 from failsoft.model.runner import Runner
 from failsoft.scoring.policies import Policies
 from failsoft.store.config import copied_config_file, feast_config_file, load_feast_config
+from failsoft.store.reader import Rows
 from failsoft.store.sqlite import sqlite_file
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.adopt.snapshots import check_types
@@ -25,9 +27,11 @@ from failsoft_offline.doctor.findings import Checkable, Finding
 from failsoft_offline.doctor.samples import Sample
 from failsoft_offline.doctor.snapshot import check_snapshot
 from failsoft_offline.doctor.source import check_source
-from failsoft_offline.doctor.store import check_view, misplaced, read_store
+from failsoft_offline.doctor.store import check_view, misplaced
 from failsoft_offline.feast_repo.offline_rows import latest_rows
 from failsoft_offline.feast_repo.online_store import STORE_ERRORS
+from failsoft_offline.feast_repo.store_reading import read_store
+from failsoft_offline.feast_repo.time_shifts import TimeShift, find_time_shift
 
 type _Step[Result] = Generator[Finding, None, Result]
 type _Views = Mapping[str, FeatureView]
@@ -145,12 +149,22 @@ def _check_store(
     if problem := _forgotten_rows_problem(app, config):
         yield Finding("forgotten", "wrong", problem)
     for view in schema.views:
-        if sample := samples.get(view.name):
+        sample = samples.get(view.name)
+        if sample and (shift := _time_shift(config, views[view.name], sample)):
+            yield Finding(view.name, "wrong", f"{shift.cause} {shift.remedy}")
+        elif sample:
             is_pushed = getattr(views[view.name], "stream_source", None) is not None
             yield from check_view(config, sample, is_pushed, remedies)
         elif view.name not in samples:
             for cause in misplaced(config, schema, view, remedies):
                 yield Finding(view.name, "wrong", cause)
+
+
+def _time_shift(config: RepoConfig, view: FeatureView, sample: Sample) -> TimeShift | None:
+    source = Rows(sample.values, sample.times.reshape(1, -1))
+    with suppress(StoreError):  # `check_view` reports it.
+        return find_time_shift(config, view, sample.schema, sample.ids, source)
+    return None
 
 
 def _forgotten_rows_problem(app: Checkable, config: RepoConfig) -> str | None:

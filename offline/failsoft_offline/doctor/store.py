@@ -1,23 +1,20 @@
 """Checks the online store against the offline source, reading it as the service does."""
 
-import asyncio
 from collections.abc import Iterator
-from time import monotonic, time
+from time import time
 
 import numpy as np
 from feast.repo_config import RepoConfig
 
 from failsoft.core.outcomes import Mask
-from failsoft.core.schema import Ids, Schema, View
+from failsoft.core.schema import Schema, View
 from failsoft.errors import StoreError
-from failsoft.store.breaker import BreakerConfig
-from failsoft.store.factory import reader_for
 from failsoft.store.reader import Rows
 from failsoft_offline.doctor.findings import Finding, Remedies, moment
 from failsoft_offline.doctor.locate_rows import misplacements, places_of
 from failsoft_offline.doctor.samples import NEARLY_ALL, Sample, has_infinity
+from failsoft_offline.feast_repo.store_reading import read_store
 
-_LONG_DEADLINE = BreakerConfig(deadline_seconds=5, failures_to_open=1)
 _CLOCK_SKEW_SECONDS = 600
 _NEVER = "It was never materialized, or the store was emptied since: it has none of its rows."
 
@@ -43,23 +40,6 @@ def misplaced(config: RepoConfig, schema: Schema, view: View, remedies: Remedies
     if (places := places_of(config, view)) == []:
         return [f"{_NEVER} Run {remedies.materialize}."]
     return misplacements(places or [], config, schema, view)
-
-
-def read_store(config: RepoConfig, schema: Schema, ids: Ids) -> Rows:
-    """Raises if the store gives no answer."""
-
-    async def read() -> Rows:
-        reader = reader_for(config, schema, _LONG_DEADLINE)
-        try:
-            await reader.open()
-            rows = await reader.read(ids, monotonic())
-            if causes := [breaker.failure.cause for breaker in reader.breakers if breaker.failure]:
-                raise StoreError(causes[0].rstrip("."))
-            return rows
-        finally:
-            await reader.close()
-
-    return asyncio.run(read())
 
 
 def _faults(

@@ -13,10 +13,11 @@ from feast.infra.registry.sql import SqlRegistry
 from feast.repo_config import RepoConfig
 from sqlalchemy import make_url
 
-from failsoft.core.schema import Schema, View
+from failsoft.core.schema import Schema
 from failsoft.errors import FailsoftError
 from failsoft.features.bytecode import refusing_old_bytecode
 from failsoft.files.user_code import allow_user_code
+from failsoft.store.feast_views import pinned_version
 
 
 class RegistryError(FailsoftError):
@@ -68,7 +69,7 @@ def registered_views(config: RepoConfig, schema: Schema) -> dict[str, Any]:
     """Return the registry's definition of each of the schema's views."""
     with reading_registry(config) as registry:
         return {
-            view.name: registered_view(registry, config, view.feast_name, _pinned_to(view))
+            view.name: registered_view(registry, config, view.feast_name, pinned_version(view))
             for view in schema.views
         }
 
@@ -81,12 +82,9 @@ def registered_view(
     return registry.get_feature_view_by_version(name, config.project, version)
 
 
-def _pinned_to(view: View) -> int | None:
-    return view.version if view.version or view.name.endswith("@v0") else None
-
-
 def _open(config: RepoConfig, repo: Path) -> BaseRegistry:
-    settings = config.registry.model_copy(update={"purge_feast_metadata": False})
+    changes = {"purge_feast_metadata": False, "serve_features_while_materializing": True}
+    settings = config.registry.model_copy(update=changes)
     if settings.registry_type == "sql":
         url = make_url(settings.path)
         if url.get_backend_name() == "sqlite":

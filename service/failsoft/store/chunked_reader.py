@@ -52,6 +52,7 @@ class ChunkedReader[C: Connection](ABC):
     def for_schema(self, schema: Schema) -> Self:
         other = copy(self)
         other._use(schema)
+        other._limit = self._limit.for_chunks_of(other._most_rows)
         return other
 
     async def open(self) -> None:

@@ -15,7 +15,7 @@ from failsoft.store.remote import RemoteReader
 from failsoft.store.scanner import Scanner
 from failsoft.store.sqlite import SqliteReader, SqliteScanner
 
-_READ_BY_TABLE_NAME = ("redis", "sqlite", "postgres", "mysql", "dynamodb")
+_READ_BY_TABLE_NAME = ("redis", "sqlite", "postgres", "mysql", "dynamodb", "remote")
 
 
 def store_type(config: RepoConfig) -> str:

@@ -2,23 +2,13 @@
 
 from datetime import timedelta
 
-from feast import FeatureView, Field, types
+from feast import FeatureView, Field
 from feast.feature_view import DUMMY_ENTITY_FIELD
 from feast.protos.feast.core.FeatureView_pb2 import FeatureViewSpec
+from feast.types import from_value_type
 
-from failsoft.core.schema import Schema, View
-
-_FEAST_TYPES = {
-    "float64": types.Float64,
-    "float32": types.Float32,
-    "decimal": types.Decimal,
-    "int64": types.Int64,
-    "int32": types.Int32,
-    "bool": types.Bool,
-    "timestamp": types.UnixTimestamp,
-    "string": types.String,
-    "bytes": types.Bytes,
-}
+from failsoft.core.packed import value_type
+from failsoft.core.schema import Feature, Schema, View
 
 
 def serialize_view(view: FeatureView) -> bytes:
@@ -44,11 +34,21 @@ def feast_view(schema: Schema, view: View) -> FeatureView:
         return table
     key_types = {key.name: key.type for key in schema.keys}
     keys = zip(view.join_keys, view.keys, strict=True)
-    table.entity_columns = [_field(name, key_types[key]) for name, key in keys]
-    table.entity_columns = table.entity_columns or [DUMMY_ENTITY_FIELD]
-    table.features = [_field(each.feast_name, each.type) for each in view.features]
+    key_fields = [_field(Feature(name, key_types[key])) for name, key in keys]
+    table.entity_columns = key_fields or [DUMMY_ENTITY_FIELD]
+    table.features = list(map(_field, view.features))
     return table
 
 
-def _field(name: str, kind: str) -> Field:
-    return Field(name=name, dtype=_FEAST_TYPES.get(kind, types.Invalid))
+def pinned_version(view: View) -> int | None:
+    return view.version if view.version or view.name.endswith("@v0") else None
+
+
+def view_reference(view: View) -> str:
+    """What a request to Feast calls the view."""
+    version = pinned_version(view)
+    return view.feast_name if version is None else f"{view.feast_name}@v{version}"
+
+
+def _field(feature: Feature) -> Field:
+    return Field(name=feature.feast_name, dtype=from_value_type(value_type(feature)))

@@ -22,9 +22,10 @@ from feast.type_map import PROTO_VALUE_TO_VALUE_TYPE_MAP, python_values_to_proto
 from google.protobuf.json_format import ParseDict, ParseError
 
 from failsoft.core.outcomes import ERROR
-from failsoft.core.schema import Ids, KeyGroup, Schema, View
+from failsoft.core.packed import value_type
+from failsoft.core.schema import Ids, KeyGroup, Schema
 from failsoft.errors import StoreError
-from failsoft.store.feast_views import feast_view
+from failsoft.store.feast_views import view_reference
 from failsoft.store.protos import Serialized, decode_each, decode_rows
 from failsoft.store.reader import Rows
 from failsoft.store.threaded_reader import Query, ThreadedReader
@@ -74,14 +75,10 @@ class RemoteReader(ThreadedReader[_Client]):
         return _Client(self._config)
 
     def _query_for(self, schema: Schema) -> Query[_Client]:
-        types = [
-            {field.name: field.dtype.to_value_type() for field in feast_view(schema, view).features}
-            for view in schema.views
-        ]
-        return partial(_read, schema, types)
+        return partial(_read, schema)
 
 
-def _read(schema: Schema, types: list[dict[str, ValueType]], ids: Ids, client: _Client) -> Rows:
+def _read(schema: Schema, ids: Ids, client: _Client) -> Rows:
     count = len(ids[0])
     times = np.full((len(schema.views), count), np.nan)
     failures = np.zeros(times.shape, np.uint8)
@@ -91,9 +88,9 @@ def _read(schema: Schema, types: list[dict[str, ValueType]], ids: Ids, client: _
         for position in group.views:
             view = schema.views[position]
             for feature in view.features:
-                column = answer[f"{_reference(view)}__{feature.feast_name}"]
+                column = answer[f"{view_reference(view)}__{feature.feast_name}"]
                 times[position] = np.fmax(times[position], _times(column))
-                serialize = partial(_serialized, types[position][feature.feast_name])
+                serialize = partial(_serialized, value_type(feature))
                 columns[feature.name], corrupt = decode_each(serialize, column.values)
                 failures[position, corrupt] = ERROR
     ordered = [columns[feature.name] for feature in schema.stored_columns]
@@ -103,15 +100,11 @@ def _read(schema: Schema, types: list[dict[str, ValueType]], ids: Ids, client: _
 def _ask(schema: Schema, group: KeyGroup, ids: Ids, client: _Client) -> dict[str, _Column]:
     """One request, for the views that have the same keys."""
     views = [schema.views[position] for position in group.views]
-    features = {f"{_reference(view)}:{it.feast_name}" for view in views for it in view.features}
+    features = {f"{view_reference(view)}:{it.feast_name}" for view in views for it in view.features}
     keys = zip(views[0].join_keys, group.keys, strict=True)
     entities = {name: list(ids[position]) for name, position in keys}
     # A view without entities needs some column, to say how many rows are wanted.
     return client.get_features(sorted(features), entities or {"__dummy_id": [""] * len(ids[0])})
-
-
-def _reference(view: View) -> str:
-    return f"{view.feast_name}@v{view.version}" if view.version else view.feast_name
 
 
 def _times(column: _Column) -> Sequence[float]:
@@ -127,7 +120,9 @@ def _serialized(kind: ValueType, value: Any) -> bytes | None:
     """The server writes most values as protobuf's JSON does, with Base64 and "NaN"."""
     if value is None:
         return None
-    with suppress(KeyError, ParseError):
+    if kind == ValueType.ZONED_TIMESTAMP:
+        value = datetime.fromisoformat(str(value))
+    with suppress(KeyError, ParseError, TypeError):
         if not isinstance(value, dict) and "MAP" not in kind.name and "STRUCT" not in kind.name:
             content = {"val": value} if isinstance(value, list) else value
             return bytes(ParseDict({_FIELD_OF_TYPE[kind]: content}, Value()).SerializeToString())

@@ -8,7 +8,7 @@ import pytest
 from feast import FeatureStore
 
 from failsoft.store.config import load_feast_config
-from failsoft_offline.doctor.store import read_store
+from failsoft_offline.feast_repo.store_reading import read_store
 from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import FEATURES
 from failsoft_offline.shop.ingestion import ingest_frame

@@ -144,8 +144,8 @@ class Site:
 
     @contextmanager
     def serving(self, **flags):
-        """A client of the service on a thread. `deadline_ms` is long unless a test sets it."""
-        flags = {"as_of": NOW, "deadline_ms": 2000} | flags
+        """A client of the service on a thread, by default with a long deadline and no live copy."""
+        flags = {"as_of": NOW, "deadline_ms": 2000, "refresh_seconds": 0} | flags
         with embedded(self.workspace, **flags) as (service, url), Client(url) as client:
             client.service = service
             yield client

@@ -18,9 +18,9 @@ SLOW_ID = "0"
 @asynccontextmanager
 async def scoring(site):
     """A function that submits so many copies of an id. Without HTTP, their order is known."""
-    flags = {"as_of": NOW, "deadline_ms": 20_000}
+    flags = {"refresh_seconds": 0, "as_of": NOW, "deadline_ms": 20_000}
     with claim_state(site.workspace.state_dir) as state:
-        service = Service(site.workspace, flags, state)
+        service = Service.load(site.workspace, flags, state)
 
         async def score(user_id, count):
             request = Request([[user_id] * count], service.scorer.policies.default)

@@ -13,6 +13,7 @@ from failsoft.core.outcomes import (
     NULL,
     OK,
     OUTCOMES,
+    OUTDATED,
     Codes,
     Mask,
 )
@@ -40,7 +41,9 @@ def is_all_ok(schema: Schema, rows: Rows, now: float) -> bool:
     return expiries.item(expiries.argmin()) >= now and all_finite(rows.values.numbers)
 
 
-def classify(schema: Schema, required: Mask, rows: Rows, now: float) -> Lookup:
+def classify(
+    schema: Schema, required: Mask, rows: Rows, now: float, outdated: Mask | None = None
+) -> Lookup:
     """Find each view's outcome. `required` marks the features that may not be null."""
     missing, ages = rows.values.missing() & required, now - rows.times
     if rows.failures is not None and rows.failures.all():
@@ -48,6 +51,8 @@ def classify(schema: Schema, required: Mask, rows: Rows, now: float) -> Lookup:
     infinite = schema.any_by_view(np.isinf(rows.values.numbers)) & schema.has_model
     outcomes = schema.any_by_view(missing) * np.uint8(NULL)
     outcomes[ages > schema.ttls] = EXPIRED
+    if outdated is not None:
+        outcomes[outdated] = OUTDATED
     outcomes[infinite] = ERROR
     outcomes[np.isnan(ages)] = NOT_FOUND
     ages[infinite] = np.nan

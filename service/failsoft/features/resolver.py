@@ -1,19 +1,20 @@
 """Ids in, feature values out, with the lookup and the source of each view."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property, partial
 
 import msgspec
-import numpy as np
 
 from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.columns import Columns, Floats
 from failsoft.core.outcomes import Mask
 from failsoft.core.schema import Ids, Schema
 from failsoft.features.batch import Batch
-from failsoft.features.fallback import Fallback, OlderRows, Requirements, apply_fallback
+from failsoft.features.copies import Copies
+from failsoft.features.fallback import Fallback, Requirements, apply_fallback
+from failsoft.features.live.copy import LiveCopy
 from failsoft.features.lookup import apply_row_fault, classify, is_all_ok
 from failsoft.features.provenance import Provenance, ProvenanceCache
 from failsoft.features.snapshot import Snapshot
@@ -37,11 +38,12 @@ class FeatureResolver:
     schema: Schema
     reader: Reader
     snapshot: Snapshot | None = None
-    forgotten: Forgotten | None = None
+    forgotten: Forgotten = field(default_factory=Forgotten)
     owns_store: bool = False
     """Whether forgotten ids are hidden in the store too, and not only in the snapshot."""
     chaos: FaultRegistry | None = None
     as_of: datetime | None = None
+    copy: LiveCopy | None = None
 
     def now(self) -> float:
         """The clock that ages are measured by, in seconds since 1970."""
@@ -59,14 +61,12 @@ class FeatureResolver:
             A value for every feature and row. A failure of the store raises nothing.
         """
         schema, count = self.schema, len(batch.ids[0])
-        rows = await self.reader.read(batch.ids, arrived)
-        if self.owns_store:
-            rows = Rows(rows.values, self._without_forgotten(rows.times, batch.ids), rows.failures)
+        rows, outdated = await self._read(batch.ids, arrived)
         now = self.now()
         faults = self.chaos.row_faults(schema) if self.chaos else ()
-        if not faults and not batch.has_extras and is_all_ok(schema, rows, now):
+        if not (faults or batch.has_extras) and outdated is None and is_all_ok(schema, rows, now):
             return Resolved(rows.values, [self._provenance.healthy] * count, rows.times)
-        lookup = classify(schema, needs.required, rows, now)
+        lookup = classify(schema, needs.required, rows, now, outdated)
         for fault in faults:
             lookup = apply_row_fault(lookup, fault, batch.ids, slice(None))
         for request, own in batch.with_rows() if batch.has_extras else ():
@@ -74,33 +74,27 @@ class FeatureResolver:
                 lookup = apply_row_fault(lookup, fault, request.ids, own)
         if not batch.has_extras and not lookup.outcomes.any():
             return Resolved(rows.values, [self._provenance.healthy] * count, rows.times)
-        read_snapshot = partial(self._read_snapshot, batch.ids, now)
+        read_snapshot = partial(self.copies.older_rows, batch.ids, now)
         fallback = apply_fallback(schema, needs, batch, lookup, read_snapshot)
         provenance = self._provenance.of(lookup.outcomes, fallback)
         return Resolved(fallback.values, provenance, rows.times, fallback)
 
-    def _read_snapshot(self, ids: Ids, now: float, lost: Mask) -> OlderRows | None:
-        """Reads only the rows with a lost view, so that one new customer does not slow a batch."""
-        if self.snapshot is None:
-            return None
-        is_wanted = lost.any(axis=0)
-        if not (is_all := is_wanted.all()):
-            positions = np.flatnonzero(is_wanted).tolist()
-            ids = [list(map(column.__getitem__, positions)) for column in ids]
-        rows = self.snapshot.read(self.schema, ids)
-        ages = now - self._without_forgotten(rows.times, ids)
-        lags = np.where(np.isnan(rows.seen), ages, time.time() - rows.seen)
-        if is_all:
-            return OlderRows(rows.values, ages, lags)
-        dates = np.full((2, *lost.shape), np.nan)
-        dates[:, :, is_wanted] = ages, lags
-        return OlderRows(rows.values.take(is_wanted.cumsum() - 1), *dates)
+    async def _read(self, ids: Ids, arrived: float) -> tuple[Rows, Mask | None]:
+        """The store's rows, and which of them are outdated."""
+        reader, copy, began = self.reader, self.copy, time.time()
+        rows = await reader.read(ids, arrived)
+        if copy and copy.state.method == "reads":
+            copy.offer(self.schema, ids, rows, began)
+        if self.owns_store and self.forgotten.hashes:
+            times = self.forgotten.without(self.schema, ids, rows.times)
+            rows = Rows(rows.values, times, rows.failures)
+        if copy or (self.owns_store and self.snapshot):
+            return rows, self.copies.outdated(ids, rows.times, reader.connected_at)
+        return rows, None
 
-    def _without_forgotten(self, times: Floats, ids: Ids) -> Floats:
-        """A restored store, or a snapshot that could not be reloaded, may still hold them."""
-        if not self.forgotten or not self.forgotten.hashes:
-            return times
-        return np.where(self.forgotten.rows(self.schema, ids), np.nan, times)
+    @cached_property
+    def copies(self) -> Copies:
+        return Copies(self.schema, self.snapshot, self.copy, self.forgotten, self.owns_store)
 
     @cached_property
     def _provenance(self) -> ProvenanceCache:

@@ -1,7 +1,8 @@
 """Reloads files when they change, but not while they are still being written."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Self
 
 from failsoft.errors import FailsoftError, WorkspaceError
 
@@ -10,23 +11,31 @@ class Reloadable[T]:
     """A value read from files: the one `in_use`, the `latest` one, and the last read's `error`."""
 
     def __init__(
-        self, read: Callable[[], T], *files: Path, otherwise: Callable[[], T] | None = None
+        self, read: Callable[[], T], files: Sequence[Path], versions: list[str | None], value: T
     ) -> None:
-        """Call `read`. If that fails, start with the result of `otherwise`, or raise without it."""
         self._read, self._files = read, files
-        self._read_versions = self._polled = self._good_versions = self._versions()
+        self._read_versions = self._polled = self._good_versions = versions
+        self.in_use = self.latest = value
         self.error: str | None = None
+
+    @classmethod
+    def load(
+        cls, read: Callable[[], T], *files: Path, otherwise: Callable[[], T] | None = None
+    ) -> Self:
+        """Call `read`. If that fails, start with the result of `otherwise`, or raise without it."""
+        versions = list(map(file_version, files))
         try:
-            self.in_use = self.latest = read()
+            return cls(read, files, versions, read())
         except (FailsoftError, OSError) as error:
             if otherwise is None:
                 raise
-            self.in_use = self.latest = otherwise()
-            self.error = str(error)
+            reloadable = cls(read, files, versions, otherwise())
+            reloadable.error = str(error)
+            return reloadable
 
     def poll(self) -> bool:
         """Read changed files once two polls see the same version. Return whether it did."""
-        before, self._polled = self._polled, self._versions()
+        before, self._polled = self._polled, list(map(file_version, self._files))
         if self._polled == self._read_versions or self._polled != before:
             return False
         previous, self._read_versions, old_error = self._read_versions, self._polled, self.error
@@ -51,9 +60,6 @@ class Reloadable[T]:
                 raise WorkspaceError(
                     f"{file} was deleted. Put it back, or restart the service to do without it."
                 )
-
-    def _versions(self) -> list[str | None]:
-        return [file_version(file) for file in self._files]
 
 
 def file_version(file: Path) -> str | None:

@@ -73,7 +73,7 @@ def _run_worker(
     threading.Thread(target=_stop_with_the_supervisor, daemon=True).start()
     with suppress(KeyboardInterrupt):
         try:
-            service = Service(workspace, flags, state)
+            service = Service.load(workspace, flags, state)
         except FailsoftError as error:
             log.error("worker_not_started", cause=str(error))
             sys.exit(1)
@@ -107,7 +107,7 @@ def load_and_listen(
     settings = load_settings(workspace, **flags)
     check_safe_to_serve(settings)
     with claim_state(settings.state_dir or workspace.state_dir) as state:
-        service = Service(workspace, flags, state)
+        service = Service.load(workspace, flags, state)
         with _listen(settings) as listener:
             yield service, state, listener
 

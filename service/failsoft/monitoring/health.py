@@ -1,10 +1,12 @@
 """The health of one worker, and the combined health of all workers."""
 
+import math
 from collections.abc import Sequence
 from typing import Literal, Self
 
 import msgspec
 
+from failsoft.features.live.state import LOST, OUTDATED, Method
 from failsoft.scoring.scorer import Scorer
 
 Part = Literal["settings", "model", "snapshot", "store", "forgotten"]
@@ -22,6 +24,37 @@ class SnapshotHealth(msgspec.Struct, frozen=True):
     bytes: int
     age_seconds: dict[str, int]
     """The age of each view's newest row."""
+    lag_seconds: dict[str, int]
+    """Since all of each view's rows were last known to match the store."""
+    max_lag_seconds: dict[str, float]
+    """The default policy's limit, for the views that have one."""
+
+
+class LiveCopyHealth(msgspec.Struct, frozen=True):
+    follows_by: Method | None
+    is_complete: bool
+    """Whether it has had a full pass over the store."""
+    missing_grants: list[str]
+    lost_rows: dict[str, int]
+    """By view: the rows that the store lost, or has a corrupt value in."""
+    outdated_rows: dict[str, int]
+    error: str | None
+    """Why it cannot be written, if it cannot."""
+
+    def problems(self) -> list[str]:
+        remedy = "Materialize them again, or accept that with `failsoft snapshot --force`."
+        problems = [
+            f"The store has {damage} {rows:,} rows of {view}. The live copy keeps them. {remedy}"
+            for damage, counts in (
+                ("lost", self.lost_rows),
+                ("older versions of", self.outdated_rows),
+            )
+            for view, rows in counts.items()
+            if rows
+        ]
+        if self.error:
+            problems.append(f"The live copy cannot be written ({self.error}), so its lag grows.")
+        return problems
 
 
 class Health(msgspec.Struct, frozen=True):
@@ -34,6 +67,7 @@ class Health(msgspec.Struct, frozen=True):
     """Why the files on disk are not the ones in use."""
     degraded: list[str]
     """All that is wrong, in sentences."""
+    live_copy: LiveCopyHealth | None = None
 
     @classmethod
     def of(cls, scorer: Scorer, ready: bool, refused: dict[Part, str]) -> Self:
@@ -50,12 +84,16 @@ class Health(msgspec.Struct, frozen=True):
             if store.failure
         ]
         degraded += [f"The {part} on disk was refused: {why}" for part, why in refused.items()]
+        if live := _live_copy(scorer):
+            degraded += live.problems()
         if scorer.runner.stuck_calls:
             degraded.append(
                 "A call of the pipeline has passed model_timeout_ms and is still running. "
                 "Its thread is lost until it returns or the service restarts."
             )
-        return cls(ready, scorer.runner.manifest.id, stores, _snapshot(scorer), refused, degraded)
+        return cls(
+            ready, scorer.runner.manifest.id, stores, _snapshot(scorer), refused, degraded, live
+        )
 
     def worst_of(self, others: Sequence[Self]) -> Self:
         """Return this worker's health, with the problems of the other workers added."""
@@ -63,8 +101,10 @@ class Health(msgspec.Struct, frozen=True):
         stores = [named for each in workers for named in each.stores.items()]
         failing = {name: store for name, store in stores if store.failure}
         opened = {name: store for name, store in stores if store.breaker == "open"}
+        failed = [each.live_copy for each in workers if each.live_copy and each.live_copy.error]
         return msgspec.structs.replace(
             self,
+            live_copy=failed[0] if failed else self.live_copy,
             stores=self.stores | failing | opened,
             refused={part: why for each in workers for part, why in each.refused.items()},
             degraded=list(dict.fromkeys(line for each in workers for line in each.degraded)),
@@ -72,8 +112,31 @@ class Health(msgspec.Struct, frozen=True):
 
 
 def _snapshot(scorer: Scorer) -> SnapshotHealth | None:
-    if scorer.resolver.snapshot is None:
+    copies, now, views = scorer.resolver.copies, scorer.resolver.now(), scorer.schema.views
+    rows = max(map(copies.rows, views))
+    if not rows and copies.snapshot is None:
         return None
-    header, now = scorer.resolver.snapshot.header, scorer.resolver.now()
-    ages = {view: round(now - newest) for view, newest in header.newest.items()}
-    return SnapshotHealth(max(header.rows.values()), scorer.resolver.snapshot.size, ages)
+    return SnapshotHealth(
+        rows,
+        (copies.snapshot.size if copies.snapshot else 0) + (copies.live.size if copies.live else 0),
+        {view.name: round(now - at) for view in views if (at := copies.newest(view))},
+        {view.name: round(lag) for view in views if (lag := copies.lag(view, now)) is not None},
+        {
+            view.name: limit
+            for view, limit in zip(views, scorer.policies.default.max_lags[0].tolist(), strict=True)
+            if math.isfinite(limit)
+        },
+    )
+
+
+def _live_copy(scorer: Scorer) -> LiveCopyHealth | None:
+    if (copy := scorer.resolver.copy) is None:
+        return None
+    lost, outdated = (
+        {view.name: copy.count(view.table, state) for view in scorer.schema.views}
+        for state in (LOST, OUTDATED)
+    )
+    state = copy.state
+    return LiveCopyHealth(
+        state.method, copy.is_complete, state.missing_grants, lost, outdated, copy.error
+    )

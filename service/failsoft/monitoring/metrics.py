@@ -90,6 +90,27 @@ class Metrics:
         yield GaugeMetricFamily(
             "failsoft_snapshot_rows", "Rows in the snapshot.", snapshot.rows if snapshot else 0
         )
+        live = health.live_copy
+        by_view: dict[str, tuple[str, Mapping[str, float] | None]] = {
+            "snapshot_lag_seconds": (
+                "Since the snapshot last matched the store.",
+                snapshot.lag_seconds if snapshot else None,
+            ),
+            "max_lag_seconds": (
+                "The default policy's limit on lag.",
+                snapshot.max_lag_seconds if snapshot else None,
+            ),
+            "lost_rows": ("Copied rows that the store has lost.", live.lost_rows if live else None),
+            "outdated_rows": (
+                "Copied rows of which the store has an older version.",
+                live.outdated_rows if live else None,
+            ),
+        }
+        for name, (meaning, values) in by_view.items():
+            yield _gauge(name, meaning, "feature_view", values or {})
+        yield GaugeMetricFamily(
+            "failsoft_live_copy_failing", "1 while it cannot be written.", bool(live and live.error)
+        )
 
 
 def _gauge(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:

@@ -72,7 +72,7 @@ def open(directory: str | os.PathLike[str] = "failsoft-workspace", **settings: A
         FailsoftError: The workspace, its model or a setting is wrong. A store that is down is not
             an error.
     """
-    return Client(Service(Workspace(Path(directory)), settings, state=None))
+    return Client(Service.load(Workspace(Path(directory)), settings, state=None))
 
 
 class Client:

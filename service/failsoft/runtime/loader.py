@@ -3,64 +3,92 @@
 A file that is damaged, or does not fit the others, is refused, and what was in use stays.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from feast.repo_config import RepoConfig
 
 from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.schema import Schema
 from failsoft.errors import FailsoftError, PolicyError, SnapshotError
+from failsoft.features.live.copy import LiveCopy
+from failsoft.features.live.layout import Layout, fingerprint
+from failsoft.features.live.setup import copy_files
 from failsoft.features.resolver import FeatureResolver
 from failsoft.features.snapshot import Snapshot
 from failsoft.files.reloading import Reloadable
 from failsoft.model.repository import MANIFEST, PIPELINE, load_model
 from failsoft.model.runner import Runner
 from failsoft.monitoring.health import Part
-from failsoft.runtime.snapshot_copy import existing_copy, map_copy
+from failsoft.runtime.snapshot_copy import copy_in_use, open_snapshot
+from failsoft.runtime.state import State
 from failsoft.scoring.counters import Counters
 from failsoft.scoring.policies import Policies
 from failsoft.scoring.scorer import Scorer
 from failsoft.store.breaker import BreakerConfig
 from failsoft.store.config import feast_config_file, load_feast_config
-from failsoft.store.factory import reader_for
+from failsoft.store.factory import reader_for, store_address
 from failsoft.store.reader import Reader
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings, load_settings
 
 
+@dataclass(eq=False)
 class Loader:
     """Its methods block. `scorer` and `refused` are replaced whole, never changed."""
 
-    def __init__(self, workspace: Workspace, flags: dict[str, Any], run_dir: Path | None) -> None:
-        """`run_dir` is shared by a server's workers. Without one, nothing is written."""
-        self._workspace, self._run_dir = workspace, run_dir
-        self._settings = Reloadable(
-            lambda: load_settings(workspace, **flags), workspace.settings_file
+    settings: Settings
+    """As they were at the start. Only the policies are reloaded."""
+    _settings: Reloadable[Settings]
+    _model: Reloadable[Runner]
+    _forgotten: Reloadable[Forgotten]
+    _snapshot: Reloadable[Snapshot | None]
+    _store: Reloadable[RepoConfig]
+    _owns_store: bool
+    _chaos: FaultRegistry | None
+    _copy_files: Callable[[], list[Path]]
+    _counters: Counters = field(default_factory=Counters)
+    _reader: tuple[object, Schema, Reader] | None = None
+    _policies: Policies | None = None
+    _copy: LiveCopy | None = None
+
+    @classmethod
+    def load(cls, workspace: Workspace, flags: dict[str, Any], state: State | None) -> Self:
+        """Read the workspace, or raise a `FailsoftError`. Without `state`, nothing is written."""
+        file = Reloadable.load(lambda: load_settings(workspace, **flags), workspace.settings_file)
+        settings, folder, run_dir = (
+            file.in_use,
+            workspace.model_dir,
+            state.run_dir if state else None,
         )
-        self.settings = settings = self._settings.in_use
-        """As they were at the start. Only the policies are reloaded."""
-        self._model = Reloadable(
-            lambda: Runner.load(load_model(workspace.model_dir), settings.model_timeout_ms / 1000),
-            workspace.model_dir / MANIFEST,
-            workspace.model_dir / PIPELINE,
+        loader = cls(
+            settings,
+            file,
+            Reloadable.load(
+                lambda: Runner.load(load_model(folder), settings.model_timeout_ms / 1000),
+                folder / MANIFEST,
+                folder / PIPELINE,
+            ),
+            Reloadable.load(lambda: Forgotten.of(workspace), workspace.forgotten_file),
+            Reloadable.load(
+                lambda: open_snapshot(workspace.snapshot_file, run_dir),
+                workspace.snapshot_file,
+                otherwise=lambda: copy_in_use(run_dir),
+            ),
+            Reloadable.load(
+                lambda: load_feast_config(workspace, settings, online_only=True),
+                feast_config_file(workspace, settings),
+            ),
+            workspace.facts().owns_store,
+            FaultRegistry(run_dir) if run_dir and settings.chaos else None,
+            lambda: [state.live_copy_file] if state else copy_files(workspace, settings),
         )
-        self._forgotten = Reloadable(lambda: Forgotten.of(workspace), workspace.forgotten_file)
-        self._owns_store = workspace.facts().owns_store
-        self._snapshot = Reloadable(
-            self._open_snapshot, workspace.snapshot_file, otherwise=self._copy_in_use
-        )
-        self._store = Reloadable(
-            lambda: load_feast_config(workspace, settings, online_only=True),
-            feast_config_file(workspace, settings),
-        )
-        self._chaos = FaultRegistry(run_dir) if run_dir and settings.chaos else None
-        self._counters = Counters()
-        self._reader: tuple[object, Schema, Reader] | None = None
-        self._policies: Policies | None = None
-        self._assemble()
+        loader._assemble()
+        return loader
 
     def poll(self) -> bool:
         """True if files have changed, so that `scorer` and `refused` are new."""
@@ -87,8 +115,9 @@ class Loader:
         reader = self._reader_for(schema, refused)
         self._forgotten.in_use = self._forgotten.latest
         forgotten, as_of = self._forgotten.in_use, self.settings.as_of
+        copy = self._copy_for(schema, snapshot)
         resolver = FeatureResolver(
-            schema, reader, snapshot, forgotten, self._owns_store, self._chaos, as_of
+            schema, reader, snapshot, forgotten, self._owns_store, self._chaos, as_of, copy
         )
         self.scorer = Scorer(resolver, runner, policies, self._counters)
         self.refused = refused
@@ -152,18 +181,18 @@ class Loader:
             return self._reader[2]
         raise errors[0]
 
-    def _open_snapshot(self) -> Snapshot | None:
-        path, folder = self._workspace.snapshot_file, self._run_dir
-        if path.exists():
-            return map_copy(path, folder) if folder else Snapshot(path, mapped=False)
-        if existing_copy(folder):
-            raise SnapshotError(f"{path} was deleted. Run `failsoft snapshot` to write it again.")
-        return None
-
-    def _copy_in_use(self) -> Snapshot | None:
-        """What the other workers map, for one that starts while the original is damaged."""
-        copy = existing_copy(self._run_dir)
-        return Snapshot(copy) if copy else None
+    def _copy_for(self, schema: Schema, snapshot: Snapshot | None) -> LiveCopy | None:
+        """The live copy in use, for as long as it will do. In a shop, `materialize` ends it."""
+        if not self.settings.refresh_seconds:
+            return None
+        config, layout, old = self._store.in_use, Layout.of(schema), self._copy
+        seen = snapshot.header.seen.values() if snapshot and self._owns_store else ()
+        hash_key = fingerprint(self._forgotten.in_use.key)
+        identity = fingerprint(store_address(config), hash_key, max(seen, default=None))
+        wanted = identity, layout, _address(config)
+        if old is None or (old.identity, old.layout, _address(old.config)) != wanted:
+            self._copy = LiveCopy(config, layout, identity, hash_key, self._copy_files)
+        return self._copy
 
 
 def _address(config: RepoConfig) -> object:

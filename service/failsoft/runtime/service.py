@@ -4,12 +4,14 @@ import asyncio
 import gc
 import math
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
+from failsoft.features.live.database import remove
+from failsoft.features.live.follower import Follower
 from failsoft.features.plan import TRY_STALE
 from failsoft.log import log
 from failsoft.monitoring.empties import log_empties
@@ -23,16 +25,14 @@ from failsoft.workspace.paths import Workspace
 
 _SAVE_SECONDS = 0.5
 _POLL_SECONDS = 0.25
+_REFRESH_SECONDS = 0.2
 _CLOSE_DELAY_SECONDS = 10
 """How long a replaced reader stays open for the requests that were waiting for it."""
 
 
 class Service:
-    def __init__(self, workspace: Workspace, flags: dict[str, Any], state: State | None) -> None:
-        """Load the workspace. Without `state`, counts are only logged, and nothing is written."""
-        self._state = state
-        self._as_of_of_data = workspace.facts().as_of
-        self._loader = Loader(workspace, flags, state.run_dir if state else None)
+    def __init__(self, loader: Loader, state: State | None, data_as_of: datetime | None) -> None:
+        self._loader, self._state, self._as_of_of_data = loader, state, data_as_of
         self._was_ready = False
         self._tasks: set[asyncio.Task[None]] = set()
         self.settings = self._loader.settings
@@ -40,6 +40,12 @@ class Service:
         """Assigning to it swaps model, snapshot and policies in one step."""
         self._newest_reader = self.scorer.resolver.reader
         self.batcher = Batcher(self.settings.max_queued_rows)
+
+    @classmethod
+    def load(cls, workspace: Workspace, flags: dict[str, Any], state: State | None) -> Self:
+        """Load the workspace. Without `state`, counts are only logged, and nothing is written."""
+        as_of = workspace.facts().as_of
+        return cls(Loader.load(workspace, flags, state), state, as_of)
 
     @cached_property
     def recorder(self) -> Recorder:
@@ -49,15 +55,17 @@ class Service:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         await self.scorer.resolver.reader.open()
+        self._refresh_copy()
         self._log_what_is_loaded("loaded")
         self._warn_if_all_expired()
         counting = self._keep_saving() if self._state else self._keep_logging()
-        for task in (self.batcher.run(), counting, self._keep_reloading()):
+        for task in (self.batcher.run(), counting, self._keep_reloading(), self._keep_refreshing()):
             self._start(task)
         if self._state:
             await self.recorder.save()
         try:
-            yield
+            async with self._following():
+                yield
         finally:
             for running in self._tasks:
                 running.cancel()
@@ -67,25 +75,44 @@ class Service:
                 log_empties(self.scorer.counters.drain())
             for reader in {self.scorer.resolver.reader, self._newest_reader}:
                 await reader.close()
+            if copy := self.scorer.resolver.copy:
+                copy.close()
+
+    def _following(self) -> AbstractAsyncContextManager[None]:
+        """Only a server keeps a live copy. One that is turned off is deleted, as personal data."""
+        if self._state is None:
+            return nullcontext()
+        file, seconds = self._state.live_copy_file, self.settings.refresh_seconds
+        if seconds:
+            return Follower(file, lambda: self.scorer.resolver, seconds).running()
+        remove(file)
+        return nullcontext()
+
+    def _refresh_copy(self) -> None:
+        if copy := self.scorer.resolver.copy:
+            copy.refresh()
+
+    async def _keep_refreshing(self) -> None:
+        while self.settings.refresh_seconds:
+            await asyncio.sleep(_REFRESH_SECONDS)
+            self._refresh_copy()
 
     def _own_health(self) -> Health:
         self._was_ready = self._was_ready or self._can_answer()
         return Health.of(self.scorer, self._was_ready, self._refused())
 
     def _can_answer(self) -> bool:
-        breakers, snapshot = self.scorer.resolver.reader.breakers, self.scorer.resolver.snapshot
+        resolver = self.scorer.resolver
+        breakers = resolver.reader.breakers
         if any(breaker.has_answered for breaker in breakers):
             return True
         if any(breaker.was_misconfigured for breaker in breakers):
             return False
-        if snapshot is None:
-            return False
-        newest, now = snapshot.header.newest, self.scorer.resolver.now()
         takes_stale = (self.scorer.policies.default.steps & TRY_STALE).any()
         return any(
-            takes_stale or now - newest[view.name] <= (view.ttl_seconds or math.inf)
+            takes_stale or resolver.now() - newest <= (view.ttl_seconds or math.inf)
             for view in self.scorer.schema.views
-            if view.name in newest
+            if (newest := resolver.copies.newest(view))
         )
 
     def _start(self, work: Coroutine[None, None, None]) -> None:
@@ -128,10 +155,14 @@ class Service:
             and _responds(old.resolver.reader)
             and not _responds(new.resolver.reader)
         ):
-            new = replace(new, resolver=replace(new.resolver, reader=old.resolver.reader))
+            kept = replace(new.resolver, reader=old.resolver.reader, copy=old.resolver.copy)
+            new = replace(new, resolver=kept)
         elif new.resolver.reader is not old.resolver.reader:
             self._start(_close_later(old.resolver.reader))
         self.scorer = new
+        self._refresh_copy()
+        if old.resolver.copy and old.resolver.copy is not new.resolver.copy:
+            old.resolver.copy.close()
         gc.collect()  # Replaced models are in cycles, and serving seldom sets the collector off.
         self._log_what_is_loaded("reloaded")
 

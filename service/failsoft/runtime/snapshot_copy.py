@@ -13,7 +13,22 @@ from failsoft.files.reloading import file_version
 _COPIES = "snapshot-*.arrow"
 
 
-def map_copy(original: Path, folder: Path) -> Snapshot:
+def open_snapshot(path: Path, folder: Path | None) -> Snapshot | None:
+    """Map a copy in `folder`. Without a folder, read the file into memory."""
+    if path.exists():
+        return _map_copy(path, folder) if folder else Snapshot(path, mapped=False)
+    if _existing_copy(folder):
+        raise SnapshotError(f"{path} was deleted. Run `failsoft snapshot` to write it again.")
+    return None
+
+
+def copy_in_use(folder: Path | None) -> Snapshot | None:
+    """What the other workers map, for one that starts while the original is damaged."""
+    copy = _existing_copy(folder)
+    return Snapshot(copy) if copy else None
+
+
+def _map_copy(original: Path, folder: Path) -> Snapshot:
     """Copy the snapshot into `folder` unless a worker has done so, and delete older copies."""
     copy = folder / f"snapshot-{file_version(original)}.arrow"
     with FileLock(folder / "snapshot.lock"):
@@ -30,6 +45,5 @@ def map_copy(original: Path, folder: Path) -> Snapshot:
         return snapshot
 
 
-def existing_copy(folder: Path | None) -> Path | None:
-    """The copy that other workers map, if there is one."""
+def _existing_copy(folder: Path | None) -> Path | None:
     return next(folder.glob(_COPIES), None) if folder else None

@@ -1,6 +1,7 @@
 """The one directory that a server writes to.
 
     <state dir>/serve-N/counts.db   the empties, kept over restarts
+    <state dir>/serve-N/live/       the live copy of the store's rows, kept over restarts
     <state dir>/serve-N/run/        what its workers share while it runs
 
 A server takes the first N that no running server holds, so a restart finds its counts again and
@@ -16,6 +17,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from failsoft.errors import WorkspaceError
+from failsoft.features.live.database import FILE as LIVE_COPY
 from failsoft.monitoring.database import start_run
 
 
@@ -26,6 +28,10 @@ class State:
     @property
     def counts_file(self) -> Path:
         return self.root / "counts.db"
+
+    @property
+    def live_copy_file(self) -> Path:
+        return self.root / LIVE_COPY
 
     @property
     def run_dir(self) -> Path:

@@ -22,6 +22,8 @@ class BreakerConfig:
     deadline_seconds: float
     failures_to_open: int
     chaos: FaultRegistry | None = None
+    is_logged: bool = True
+    """False for a reader that no request uses."""
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,8 @@ class CircuitBreaker:
     def _open(self) -> None:
         if self.failure and not self._probing and not self._is_stopped:
             cause, injected = self.failure.cause, self.failure.injected
-            log.error("breaker_opened", store=self.name, cause=cause, injected=injected)
+            if self._config.is_logged:
+                log.error("breaker_opened", store=self.name, cause=cause, injected=injected)
             self._probing = asyncio.create_task(self._probe_until_it_answers())
 
     async def _probe_until_it_answers(self) -> None:
@@ -156,7 +159,8 @@ class CircuitBreaker:
         while not await self._probe_once():
             await asyncio.sleep(_PROBE_PAUSE_SECONDS)
         self._probing = None
-        log.info("breaker_closed", store=self.name)
+        if self._config.is_logged:
+            log.info("breaker_closed", store=self.name)
 
 
 def _failure_from(error: StoreError) -> Failure:

@@ -4,7 +4,7 @@ A key is a prefix made of the sorted join keys, then the type, length and bytes 
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -31,17 +31,39 @@ class EntityKeys:
             (key, schema.keys[key].type)
             for _, key in sorted(zip(view.join_keys, group.keys, strict=True))
         ]
-        self._prefix = (
+        self._join_keys, self._version = tuple(sorted(view.join_keys)), version
+        self.prefix = (
             _prefix(tuple(view.join_keys), version)
             if group.keys
             else serialize_entity_key(entity_key(view, (), ()), version)
         )
 
     def of(self, ids: Ids, rows: slice) -> list[bytes]:
-        keys = [self._prefix] * (rows.stop - rows.start)
+        keys = [self.prefix] * (rows.stop - rows.start)
         for position, kind in self._keys:
             keys = _extended(keys, ids[position][rows], kind)
         return keys
+
+    def parse(self, keys: Iterable[bytes]) -> tuple[list[bytes], list[list[Id]]]:
+        """Those of the keys that are this group's, and their ids for each sorted join key."""
+        if not self._keys:
+            return [key for key in keys if key == self.prefix], []
+        own, rows, types = [], [], tuple(kind for _, kind in self._keys)
+        for key in keys:
+            parsed = parse_key(key, self._join_keys, self._version)
+            if parsed and parsed.types == types and not parsed.suffix:
+                own.append(key)
+                rows.append(parsed.ids)
+        columns = zip(types, zip(*rows, strict=True), strict=False)
+        return own, [_decoded(kind, column) for kind, column in columns]
+
+
+def _decoded(kind: KeyType, ids: Sequence[bytes]) -> list[Id]:
+    """Bytes that are not UTF-8 become another id, whose row the store will not have."""
+    if kind == "string":
+        return [each.decode(errors="replace") for each in ids]
+    size = 4 if kind == "int32" else 8
+    return [int.from_bytes(each[:size], "little", signed=True) for each in ids]
 
 
 class ParsedKey(NamedTuple):

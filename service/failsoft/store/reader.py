@@ -73,6 +73,10 @@ class Reader(Protocol):
     def breakers(self) -> Sequence[CircuitBreaker]:
         """One for each server that it reads from."""
 
+    @property
+    def connected_at(self) -> float:
+        """When it last made a new connection, by the wall clock. The store may have restarted."""
+
     def for_schema(self, schema: Schema) -> Reader:
         """A reader of other views that shares this one's connections and breakers.
 

@@ -17,15 +17,18 @@ class StoreStatus(msgspec.Struct, frozen=True):
 
 
 class Changes(msgspec.Struct, frozen=True):
-    keys: set[bytes]
+    keys: Sequence[bytes] = ()
     """The entity keys that were written or removed since the last call."""
-    is_complete: bool
-    """False after a gap in the notifications."""
+    since: float | None = None
+    """From when on no change was missed, by the wall clock. None without notifications."""
     was_flushed: bool = False
 
 
 class Scanner(ABC):
     """It has its own connections, for one caller at a time. Its methods raise `StoreError`."""
+
+    seconds_per_cell = 5e-6
+    """About what giving one value costs the store and its driver's thread."""
 
     @property
     def missing_grants(self) -> list[str]:
@@ -46,12 +49,12 @@ class Scanner(ABC):
         """
 
     @abstractmethod
-    async def status(self) -> StoreStatus:
-        """It is called several times a second."""
+    async def status(self) -> StoreStatus | None:
+        """It is called several times a second. None if the store refuses to say."""
 
-    async def changes(self) -> Changes | None:
-        """None if the store sends no notifications."""
-        return None
+    async def changes(self) -> Changes:
+        """It raises nothing. By default, a store sends no notifications."""
+        return Changes()
 
     async def expiries(self, keys: Sequence[bytes]) -> Sequence[float | None]:
         """When the store will remove each key, in seconds since 1970."""

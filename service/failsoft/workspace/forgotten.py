@@ -21,20 +21,25 @@ FORMAT = 1
 
 class Forgotten(msgspec.Struct, kw_only=True):
     format: int = FORMAT
-    key: bytes
-    """Each workspace has its own, so that hashes cannot be matched with those of another."""
+    key: bytes = b""
+    """Each workspace has its own, so that hashes cannot be matched with those of another.
+
+    It is empty until the file is first written.
+    """
     hashes: set[bytes] = set()
 
     @classmethod
     def of(cls, workspace: Workspace) -> Self:
         if not workspace.forgotten_file.exists():
-            return cls(key=secrets.token_bytes(32))
+            return cls()
         return decode_versioned(workspace.forgotten_file, cls, FORMAT, WorkspaceError)
 
     def add(self, join_key: str, ids: Iterable[Id]) -> None:
-        self.hashes.update(self._hashes(join_key, ids))
+        self.key = self.key or secrets.token_bytes(32)
+        self.hashes.update(self.hashes_of(join_key, ids))
 
     def save(self, workspace: Workspace) -> None:
+        self.key = self.key or secrets.token_bytes(32)
         replace_bytes(workspace.forgotten_file, msgspec.json.encode(self, order="deterministic"))
 
     def among(self, join_key: str, ids: pd.Series[Any]) -> NDArray[np.bool_]:
@@ -42,7 +47,7 @@ class Forgotten(msgspec.Struct, kw_only=True):
         if not self.hashes:
             return np.zeros(len(ids), dtype=bool)
         positions, distinct = pd.factorize(ids)
-        found = [each in self.hashes for each in self._hashes(join_key, distinct.tolist())]
+        found = [each in self.hashes for each in self.hashes_of(join_key, distinct.tolist())]
         return np.array(found, dtype=bool)[positions]
 
     def rows(self, schema: Schema, ids: Ids) -> NDArray[np.bool_]:
@@ -50,12 +55,17 @@ class Forgotten(msgspec.Struct, kw_only=True):
         forgotten = np.zeros((len(schema.views), len(ids[0])), dtype=bool)
         for keys, views in schema.key_groups:
             for key, join_key in zip(keys, schema.views[views[0]].join_keys, strict=True):
-                hashes = self._hashes(join_key, ids[key])
+                hashes = self.hashes_of(join_key, ids[key])
                 if not self.hashes.isdisjoint(hashes):
                     forgotten[views] |= [each in self.hashes for each in hashes]
         return forgotten
 
-    def _hashes(self, join_key: str, ids: Iterable[Id]) -> list[bytes]:
+    def without(self, schema: Schema, ids: Ids, times: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Event times, with NaN for the forgotten rows. A restored store or file may hold them."""
+        return np.where(self.rows(schema, ids), np.nan, times) if self.hashes else times
+
+    def hashes_of(self, join_key: str, ids: Iterable[Id]) -> list[bytes]:
+        """The 16 bytes that stand for each id, whether or not it is forgotten."""
         # Copying a keyed hash object costs half as much as creating one.
         copy = hashlib.blake2b(f"{join_key}=".encode(), key=self.key, digest_size=16).copy
         hashes = []

@@ -11,6 +11,7 @@ from pydantic import (
     AfterValidator,
     BeforeValidator,
     Field,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -64,6 +65,7 @@ class Settings(BaseSettings):
     deadline_ms: PositiveFloat = 50
     breaker_failures: PositiveInt = 5
     store_timezone: ZoneInfo | None = None
+    refresh_seconds: NonNegativeFloat = 60
     model_timeout_ms: PositiveFloat = 10_000
     allow_overrides: bool = True
     max_queued_rows: PositiveInt = 5000

@@ -49,12 +49,28 @@ class Cluster:
         self._seeds = seeds
         self._nodes: dict[Address, Node] = {}
         self._owners = [self._node(seeds[0])] * REDIS_CLUSTER_HASH_SLOTS
+        self._primaries: list[Node] = []
+        """The nodes that own slots. It is empty until the map has been loaded."""
         self._map_is_stale = True
         self._refreshing: asyncio.Task[None] | None = None
 
     @property
     def breakers(self) -> Sequence[CircuitBreaker]:
         return [node.breaker for node in self._nodes.values()]
+
+    @property
+    def connected_at(self) -> float:
+        return max([node.connected_at for node in self._nodes.values()])
+
+    def primaries(self) -> list[Node]:
+        return self._primaries
+
+    def primary_of(self, key: bytes) -> Node:
+        return self._owners[key_slot(key)]
+
+    def expire_slot_map(self) -> None:
+        """Have the map loaded again, for a caller that sends too few reads to be redirected."""
+        self._map_is_stale = True
 
     async def open(self) -> None:
         await self._refresh_slots()
@@ -134,6 +150,7 @@ class Cluster:
             self._owners[first : last + 1] = [owner] * (last + 1 - first)
         self._map_is_stale = False
         owners = set(self._owners)
+        self._primaries = list(owners)
         for address in [address for address, node in self._nodes.items() if node not in owners]:
             # One that still answers may be taking a slot over, with a lookup in flight.
             breaker = self._nodes[address].breaker

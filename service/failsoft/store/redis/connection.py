@@ -1,6 +1,7 @@
 """A connection to one Redis server that never gives a reply to the wrong command."""
 
 import asyncio
+import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from redis import exceptions
 from failsoft.concurrency.busy_poll import BusyPoll
 from failsoft.errors import StoreError
 from failsoft.store.redis.handshake import new_connection, open_transport, to_store_error
-from failsoft.store.redis.protocol import RespProtocol
+from failsoft.store.redis.protocol import OnPush, RespProtocol
 from failsoft.store.redis.wide_rows import is_refused_hgetall
 
 Address = tuple[str, int]
@@ -26,17 +27,27 @@ class RedisConnection:
     """Connects and reconnects as needed, for one caller at a time. It raises only `StoreError`."""
 
     def __init__(
-        self, address: Address | StoreError, options: Mapping[str, Any], in_cluster: bool = False
+        self,
+        address: Address | StoreError,
+        options: Mapping[str, Any],
+        in_cluster: bool = False,
+        on_push: OnPush | None = None,
     ) -> None:
         self.address = address
         """Where the next round trip goes, or why that is not known."""
-        self._in_cluster = in_cluster
+        self.connected_at = 0.0
+        """When it last connected, by the wall clock."""
+        self._options, self._in_cluster, self._on_push = options, in_cluster, on_push
         self._connection = new_connection(options)
         self._connected_to: Address | None = None
         self._connecting: asyncio.Task[StoreError | None] | None = None
         self._is_closed = False
         self._protocol: RespProtocol | None = None
         self._busy_poll = BusyPoll()
+
+    def another(self, address: Address, on_push: OnPush | None = None) -> RedisConnection:
+        """A new connection with the same options."""
+        return RedisConnection(address, self._options, self._in_cluster, on_push)
 
     async def close(self) -> None:
         self._is_closed = True
@@ -70,9 +81,13 @@ class RedisConnection:
 
     async def ask(self, command: bytes, seconds: float) -> Any:
         """Send one command that is not part of a lookup, and return its reply within `seconds`."""
+        return (await self.ask_all([command], seconds))[0]
+
+    async def ask_all(self, commands: Sequence[bytes], seconds: float) -> list[Any]:
+        """As `ask`, for several commands in one round trip."""
         try:
             async with asyncio.timeout(seconds):
-                return (await self.round_trip([command]))[0]
+                return await self.round_trip(commands)
         except TimeoutError:
             raise StoreError("no reply in time") from None
 
@@ -109,9 +124,9 @@ class RedisConnection:
                 return type(address)(*address.args)
             self._connection.host, self._connection.port = address
             self._protocol = RespProtocol(
-                await open_transport(self._connection), self._is_about_one_key
+                await open_transport(self._connection), self._is_about_one_key, self._on_push
             )
-            self._connected_to = address
+            self._connected_to, self.connected_at = address, time.time()
         except (exceptions.RedisError, OSError) as error:
             await self._disconnect()
             return to_store_error(error)

@@ -21,21 +21,31 @@ class Node:
         self.breaker = CircuitBreaker(
             name, breaker_config, partial(connection.round_trip, probe), connection.connect
         )
-        self._connection = connection
+        self.connection = connection
 
     @property
     def breakers(self) -> Sequence[CircuitBreaker]:
         return [self.breaker]
+
+    @property
+    def connected_at(self) -> float:
+        return self.connection.connected_at
+
+    def primaries(self) -> list[Node]:
+        return [self]
+
+    def primary_of(self, key: bytes) -> Node:
+        return self
 
     async def open(self) -> None:
         await self.breaker.start()
 
     async def close(self) -> None:
         self.breaker.stop()
-        await self._connection.close()
+        await self.connection.close()
 
     async def fetch(
         self, keys: Sequence[bytes], commands: Sequence[bytes], arrived: float
     ) -> list[Any] | int:
         """Return a reply or an exception for each command, or one outcome code for them all."""
-        return await self.breaker.call(partial(self._connection.round_trip, commands), arrived)
+        return await self.breaker.call(partial(self.connection.round_trip, commands), arrived)

@@ -8,6 +8,9 @@ import hiredis
 from redis import exceptions
 from redis._parsers import BaseParser
 
+OnPush = Callable[[list[Any]], None]
+"""Takes a message that Redis sent unasked, as it may in version 3 of its protocol."""
+
 _INCOMPLETE = object()
 _LOST = "Redis closed the connection"
 _FEED_BYTES = 2**14
@@ -23,10 +26,14 @@ class RespProtocol(asyncio.Protocol):
     """Takes a transport over from redis-py, whose streams cost several calls for every reply."""
 
     def __init__(
-        self, transport: asyncio.WriteTransport, is_key_error: Callable[[Exception], bool]
+        self,
+        transport: asyncio.WriteTransport,
+        is_key_error: Callable[[Exception], bool],
+        on_push: OnPush | None = None,
     ) -> None:
         """An error reply that passes `is_key_error` is returned. Any other ends the connection."""
         self._transport, self._is_key_error = transport, is_key_error
+        self._on_push = on_push
         self._new_future = asyncio.get_running_loop().create_future
         self._parser = hiredis.Reader(
             exceptions.InvalidResponse, self._parse_error, notEnoughData=_INCOMPLETE
@@ -52,6 +59,8 @@ class RespProtocol(asyncio.Protocol):
                 self._replies += iter(self._parser.gets, _INCOMPLETE)
         except exceptions.RedisError as error:
             self._abort(error)
+        if self._on_push:
+            self._take_pushes(self._on_push)
         if len(self._replies) > self._expected:
             self._abort(exceptions.InvalidResponse("Redis sent a reply that nothing asked for"))
         elif len(self._replies) == self._expected and self._answer and not self._answer.done():
@@ -63,6 +72,11 @@ class RespProtocol(asyncio.Protocol):
         self._abort(exceptions.ConnectionError(_LOST))
         # It is in a reference cycle with us, and the garbage collector seldom runs.
         del self._parser
+
+    def _take_pushes(self, on_push: OnPush) -> None:
+        messages, self._replies = self._replies, []
+        for each in messages:
+            (on_push if isinstance(each, hiredis.PushNotification) else self._replies.append)(each)
 
     def _parse_error(self, text: str) -> Exception:
         error: Exception = BaseParser.parse_error(text)

@@ -53,6 +53,10 @@ class RedisReader:
     def breakers(self) -> Sequence[CircuitBreaker]:
         return self.servers.breakers
 
+    @property
+    def connected_at(self) -> float:
+        return self.servers.connected_at
+
     async def open(self) -> None:
         await self.servers.open()
 

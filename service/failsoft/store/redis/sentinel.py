@@ -68,10 +68,10 @@ class SentinelPrimary(Node):
         except StoreError as error:
             if self.breaker.is_open:
                 self._reports[sentinel] = None
-            if isinstance(self._connection.address, StoreError):
-                self._connection.address = type(error)(f"asking Sentinel: {error}")
+            if isinstance(self.connection.address, StoreError):
+                self.connection.address = type(error)(f"asking Sentinel: {error}")
         if reports := list(filter(None, self._reports.values())):
-            self._connection.address = max(reports, key=lambda report: report.epoch).primary
+            self.connection.address = max(reports, key=lambda report: report.epoch).primary
 
     async def _report_of(self, sentinel: RedisConnection) -> _Report:
         for fields in await sentinel.ask(_MASTERS, _ANSWER_SECONDS):

@@ -1,0 +1,1 @@
+"""The live copy: the part of the snapshot that a running service keeps current."""

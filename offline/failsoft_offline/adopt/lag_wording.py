@@ -5,7 +5,7 @@ from failsoft_offline.reports.formatting import duration
 
 _REASONS = {
     "measured": "After that, the next step scores better",
-    "whole history": "An old row beat the next step as far back as the history was read",
+    "whole history": "The next step was not clearly better at any lag that was tried",
     "no history": "Its source has too little history to measure a limit",
     "unreadable": "The offline store does not give its history, so no limit was measured",
 }

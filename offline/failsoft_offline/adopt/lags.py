@@ -31,7 +31,7 @@ class LagLimit:
     seconds: float | None
     """None for no limit."""
     basis: Literal["measured", "whole history", "no history", "unreadable"]
-    """With "whole history", an old row was the better one at every lag that could be tried."""
+    """With "whole history", the next step was not clearly better at any lag that was tried."""
 
 
 def lag_limits(

@@ -23,7 +23,7 @@ from failsoft.store.reader import Rows
 
 
 @dataclass(frozen=True)
-class _GivenStore:
+class GivenStore:
     """A `Reader` that gives the same rows for any ids."""
 
     rows: Rows
@@ -66,7 +66,7 @@ class GivenRowsScorer:
                     (schema.column_index[it.name], cells_of(it, rows[it.name]))
                     for it in view.features
                 )
-        resolver = FeatureResolver(schema, _GivenStore(Rows(values, times)))
+        resolver = FeatureResolver(schema, GivenStore(Rows(values, times)))
         scorer = Scorer(resolver, self._runner, self._policies, Counters())
         scored = asyncio.run(scorer.score(Batch([self._request]), time.monotonic()))
         return np.array(scored.probabilities or scored.scores).reshape(values.n_rows, -1)

@@ -102,12 +102,16 @@ def _limits_in_order(
         lost = len(limits)
         if lost == len(order):
             break
-        best = min(range(lost, len(order) + 1), key=lambda count: without_first(count, longer))
-        before, after = (
-            _MARGIN * without_first(lost, lag) - without_first(best, lag)
-            for lag in (shorter, longer)
-        )
-        if after > 0:
-            crossing = np.interp(0, [min(before, 0), after], [shorter, longer])
-            limits |= dict.fromkeys(order[lost:best], float(math.ceil(crossing) or 1))
+        errors = {count: without_first(count, longer) for count in range(lost, len(order) + 1)}
+        better = {count: it for count, it in errors.items() if it < _MARGIN * errors[lost]}
+        if better:
+            fewest = min(
+                count for count, it in better.items() if _MARGIN * it <= min(better.values())
+            )
+            before, after = (
+                _MARGIN * without_first(lost, lag) - without_first(fewest, lag)
+                for lag in (shorter, longer)
+            )
+            crossing = np.interp(0, [min(0.0, before), after], [shorter, longer])
+            limits |= dict.fromkeys(order[lost:fewest], float(math.ceil(crossing) or 1))
     return limits

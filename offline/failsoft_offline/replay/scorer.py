@@ -25,7 +25,7 @@ from failsoft.features.resolver import FeatureResolver
 from failsoft.features.snapshot import Snapshot, write_snapshot
 from failsoft.model.manifest import Model
 from failsoft.model.runner import Runner
-from failsoft.runtime.requests import MAX_IDS, Parser
+from failsoft.runtime.requests import MAX_IDS, Parser, parse_faults
 from failsoft.scoring.counters import Counters
 from failsoft.scoring.policies import Policies
 from failsoft.scoring.scorer import Scorer
@@ -100,7 +100,7 @@ class ReplayScorer:
     def _score(self, scorer: Scorer, body: bytes) -> Floats:
         try:
             parsed = self._parser.parse(body)
-            parsed.request.faults = self._parser.parse_faults(parsed.faults or b"[]")
+            parsed.request.faults = parse_faults(parsed.faults or b"[]", scorer.schema)
         except RequestError as error:
             raise ReplayError(f"The service refuses the replayed rows: {error}") from None
         scored = self._loop.run(scorer.score(Batch([parsed.request]), time.monotonic()))

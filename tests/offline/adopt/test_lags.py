@@ -1,0 +1,174 @@
+"""Limits on lag, for a fraud model whose features move at known speeds."""
+
+import re
+from datetime import timedelta
+
+import numpy as np
+import pandas as pd
+import pytest
+from feast import Entity, FeatureService, FeatureView, Field, FileSource, PushSource, ValueType
+from feast.infra.offline_stores.dask import DaskOfflineStore
+from feast.types import Float64
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.signal import lfilter
+from sklearn.linear_model import LogisticRegression
+
+from failsoft.core.schema import View
+from failsoft.workspace.settings import load_settings
+from failsoft_offline.adopt.lag_wording import describe_limit
+from failsoft_offline.adopt.snapshots import refresh_snapshot
+from failsoft_offline.feast_repo.history import TIME, in_time_order, rows_as_of, utc_times
+from failsoft_offline.replay.choices import Choices
+from failsoft_offline.replay.lag_curve import lag_table
+from tests.offline.adopt.repos import NOW, Owner
+from tests.offline.commands import run_checks
+from tests.offline.replay.replays import replay
+
+HOUR, DAY = 3600, 86_400
+
+
+def drifting(name, half_life, step=600, steps=400, cards=30):
+    """Rows whose correlation halves every `half_life` seconds, up to now."""
+    random, kept = np.random.default_rng(len(name)), 0.5 ** (step / half_life)
+    noise = random.normal(size=(steps, cards))
+    noise[1:] *= np.sqrt(1 - kept**2)
+    times = pd.date_range(end=NOW, periods=steps, freq=f"{step}s").repeat(cards)
+    values = lfilter([1], [1, -kept], noise, axis=0).ravel()
+    return pd.DataFrame({"card": np.tile(range(cards), steps), name: values, "at": times})
+
+
+def fraud_owner(root, pushed, **histories):
+    """A view for each history, with one feature of the same name."""
+    owner, card = Owner(root).configure(), Entity(name="card", value_type=ValueType.INT64)
+    views = []
+    for name, rows in histories.items():
+        rows.to_parquet(owner.repo / f"{name}.parquet")
+        source = FileSource(name=name, path=f"{name}.parquet", timestamp_field="at")
+        if name in pushed:
+            source = PushSource(name=f"{name}_push", batch_source=source)
+        schema = [Field(name=name, dtype=Float64)]
+        views.append(
+            FeatureView(name=name, entities=[card], schema=schema, source=source, ttl=timedelta(1))
+        )
+    owner.apply(card, *views, FeatureService(name="scoring", features=views))
+    return owner
+
+
+def noisy(signal):
+    """Labels so noisy that the scores are nearly linear in the features."""
+    return signal + np.random.default_rng(1).normal(0, 4, len(signal)) > 0
+
+
+def adopt(owner, *names, with_training_data=True):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(2000, len(names))), columns=names)
+    model = LogisticRegression().fit(rows, labels := noisy(rows.sum(axis=1)))
+    return owner.adopt(model, rows.assign(label=labels) if with_training_data else None)
+
+
+@pytest.fixture(scope="module")
+def fraud(tmp_path_factory):
+    """`spend` moves in an hour, `velocity` in two, and `risk` in a year."""
+    histories = {
+        "spend": drifting("spend", HOUR),
+        "velocity": drifting("velocity", 2 * HOUR),
+        "risk": drifting("risk", 365 * DAY),
+    }
+    gone = histories["spend"][:30].assign(card=range(100, 130), at=NOW - timedelta(3))
+    sources = histories | {"spend": pd.concat([gone, histories["spend"]])}
+    owner = fraud_owner(tmp_path_factory.mktemp("fraud"), {"spend"}, **sources)
+    return owner, adopt(owner, *histories), histories
+
+
+def test_a_limit_is_near_the_lag_at_which_the_correlation_has_halved(fraud):
+    """There an old value and the mean have the same squared error."""
+    _, adopted, _ = fraud
+    limits = adopted.manifest.max_lags
+    assert limits.keys() == {"spend", "velocity"}
+    assert HOUR <= limits["spend"] <= 2 * HOUR < limits["velocity"] <= 5 * HOUR
+    words = describe_limit("spend", adopted.limits["spend"])
+    assert re.match(r"spend: a copied row is used up to 1\.\d hours behind the store", words)
+
+
+def test_the_last_view_is_kept_while_it_beats_the_fill(tmp_path):
+    """Beside a current `spend`, the two tell the same, so that any lag is worse than `reduced`."""
+    spend = drifting("spend", 4 * HOUR)
+    owner = fraud_owner(tmp_path, (), spend=spend, twin=spend.rename(columns={"spend": "twin"}))
+    rows = spend[::30].assign(twin=spend["spend"])[["spend", "twin"]]
+    model = LogisticRegression().fit(rows, labels := noisy(rows["spend"]))
+    limits = owner.adopt(model, rows.assign(label=labels)).manifest.max_lags
+    assert 3 * HOUR <= max(limits.values()) <= 8 * HOUR
+
+
+@pytest.mark.parametrize("with_training_data", [True, False])
+def test_views_without_a_history_that_shows_their_speed(tmp_path, with_training_data):
+    histories = {
+        "batch": drifting("batch", HOUR, steps=1),
+        "empty": drifting("empty", HOUR)[:0],
+        "backfilled": drifting("backfilled", HOUR, step=DAY, steps=20),
+    }
+    owner = fraud_owner(tmp_path, {"empty", "backfilled"}, **histories)
+    limits = adopt(owner, *histories, with_training_data=with_training_data).manifest.max_lags
+    assert limits == {"empty": 900, "backfilled": 900}
+
+
+def test_an_offline_store_that_gives_only_the_latest_rows(tmp_path, monkeypatch):
+    monkeypatch.delattr(DaskOfflineStore, "pull_all_from_table_or_query")
+    adopted = adopt(fraud_owner(tmp_path, {"spend"}, spend=drifting("spend", HOUR)), "spend")
+    assert adopted.manifest.max_lags == {"spend": 900}
+    assert "does not give its history" in describe_limit("spend", adopted.limits["spend"])
+
+
+def test_the_offline_store_is_read_only_as_far_back_as_a_policy_reaches(fraud, monkeypatch):
+    (owner, adopted, _), ages = fraud, {}
+    pull = DaskOfflineStore.pull_latest_from_table_or_query
+
+    def watched(**arguments):
+        ages[arguments["data_source"].name] = arguments["end_date"] - arguments["start_date"]
+        return pull(**arguments)
+
+    def snapshot(**settings):
+        return refresh_snapshot(owner.workspace, load_settings(owner.workspace, **settings)).rows
+
+    monkeypatch.setattr(DaskOfflineStore, "pull_latest_from_table_or_query", staticmethod(watched))
+    run_checks(owner.workspace)
+    assert set(ages.values()) == {timedelta(1)}
+    assert snapshot(policies={"own": {"steps": ["stale", "reject"]}})["spend"] == 60
+    assert snapshot(policies={"own": {"max_lag": 3 * DAY}})["spend"] == 60
+    assert snapshot()["spend"] == adopted.snapshot.rows["spend"] == 30
+    assert ages["spend"].total_seconds() == DAY + adopted.manifest.max_lags["spend"]
+    assert ages["risk"].days > 50 * 365
+
+
+def test_replay_gives_the_cost_of_a_total_outage_at_each_lag(fraud, tmp_path):
+    owner, _, histories = fraud
+    rows = histories["spend"].assign(**{name: own[name] for name, own in histories.items()})
+    rows = rows[-4000::7].rename(columns={"at": TIME})
+    rows.assign(label=rows[list(histories)].sum(axis=1) > 0).to_csv(data := tmp_path / "rows.csv")
+    choices = Choices(scenarios=("outage",), policies=("auto", "any_lag"), seeds=1)
+    results = replay(owner.workspace, choices, tmp_path, data=data)
+    losses = {lag: tuple(map(float, own)) for lag, *own in lag_table(results).rows}
+    assert list(losses)[-2:] == ["1 day", "no copy"]  # The history has under three days.
+    assert losses["0 seconds"] == (0, 0)
+    assert 0 < losses["30 minutes"][0] == losses["30 minutes"][1] < losses["2 hours"][0]
+    assert losses["12 hours"][0] < losses["12 hours"][1] < losses["no copy"][0]
+    assert "auto without its limits" in (tmp_path / "report.html").read_text()
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 2), st.integers(0, 9)), min_size=1),
+    st.lists(st.tuples(st.integers(0, 3), st.integers(0, 12)), min_size=1),
+    st.integers(0, 4),
+)
+def test_a_request_gets_the_last_row_that_was_written_by_then(written, asked, lag):
+    def frame(pairs):
+        keys, seconds = zip(*pairs, strict=True)
+        times = utc_times(pd.Series([NOW + timedelta(seconds=it) for it in seconds]))
+        return pd.DataFrame({"card": keys, TIME: times})
+
+    history = in_time_order(frame(written).assign(value=2**60 + np.arange(len(written))))
+    found = rows_as_of(View("view", ("card",), ()), history, frame(asked), lag)["value"]
+    for (card, moment), value in zip(asked, found, strict=True):
+        rows = [(at, row) for row, (key, at) in enumerate(written) if key == card]
+        newest = max((row for row in rows if row[0] <= moment - lag), default=None)
+        assert value == 2**60 + newest[1] if newest else pd.isna(value)

@@ -89,7 +89,7 @@ class ShopApplication(Shop):
     def write_snapshot(self, *, force: bool = False) -> Header:
         from failsoft_offline.shop.materializing import snapshot_shop
 
-        return snapshot_shop(self, force=force)
+        return snapshot_shop(self, force=force, accepts_losses=force)
 
     def forget(self, ids: Sequence[str], *, force: bool = False) -> Erased:
         from failsoft_offline.shop.erasing import forget_customers

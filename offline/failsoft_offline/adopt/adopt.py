@@ -116,9 +116,10 @@ def adopt(
         max_lags = {view: limit.seconds for view, limit in limits.items() if limit.seconds}
         manifest = msgspec.structs.replace(built.model.manifest, max_lags=max_lags)
         offline = _snapshot_rows(workspace, settings, manifest, offline)
+        store = check_store(workspace, settings, config, schema, offline.frames)
+        offline = offline.with_online_rows(workspace, store.applied_to(settings))
         if not force:
             check_losses(workspace, offline.frames, since=offline.since)
-        store = check_store(workspace, settings, config, schema, offline.frames)
         with locked(workspace):
             set_up_workspace(workspace, repo)
             store.save(workspace)

@@ -29,6 +29,7 @@ from failsoft_offline.feast_repo.offline_rows import (
     latest_rows,
     offline_sources,
 )
+from failsoft_offline.feast_repo.online_rows import with_online_rows
 from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.jobs import forgetting
 from failsoft_offline.jobs.locking import locked
@@ -71,6 +72,11 @@ class OfflineRows:
         }
         return cls(schema, frames, offline_sources(config, views, schema, forgotten), since)
 
+    def with_online_rows(self, workspace: Workspace, settings: Settings) -> Self:
+        config, forgotten = load_repo_config(workspace, settings), Forgotten.of(workspace)
+        frames = with_online_rows(config, self.schema, self.frames, forgotten)
+        return type(self)(self.schema, frames, self.sources, self.since)
+
 
 def stale_reach(settings: Settings, *manifests: Manifest | None) -> dict[str, float]:
     """By view, how many seconds past the ttl `stale` may reach, in any of these models."""
@@ -102,16 +108,22 @@ def check_types(schema: Schema, frames: Frames) -> None:
 def refresh_snapshot(
     workspace: Workspace, settings: Settings, *, force: bool = False, leaving: int = 0
 ) -> Header:
-    """Write the snapshot from the offline store. `force` skips `check_losses`."""
+    """Write the snapshot from both stores. `leaving` is how many ids were just forgotten.
+
+    `force` skips `check_losses`. Unless ids are being forgotten, it also tells running services
+    to accept what the online store has lost.
+    """
     with locked(workspace):
         manifest = current_manifest(workspace.model_dir)
         previous = previous_manifest(workspace.model_dir, manifest)
         older = previous.schema if previous else None
         reach = stale_reach(settings, manifest, previous)
         rows = OfflineRows.read(workspace, settings, manifest.schema, older, reach)
+        rows = rows.with_online_rows(workspace, settings)
         if not force:
             check_losses(workspace, rows.frames, leaving=leaving, since=rows.since)
-        return write_snapshot(workspace.snapshot_file, rows.schema, rows.frames)
+        file, accepts = workspace.snapshot_file, force and not leaving
+        return write_snapshot(file, rows.schema, rows.frames, accepts_losses=accepts)
 
 
 def forget_entities(

@@ -41,6 +41,9 @@ class StoreReport:
     settings: dict[str, int | str] = field(default_factory=dict)
     """What the store needs in `failsoft.toml`."""
 
+    def applied_to(self, settings: Settings) -> Settings:
+        return settings.model_copy(update=self.settings)
+
     def save(self, workspace: Workspace) -> None:
         if self.settings:
             document = tomlkit.parse(workspace.settings_file.read_text(encoding="utf-8-sig"))

@@ -11,6 +11,7 @@ from feast.repo_config import RepoConfig
 from failsoft.errors import WorkspaceError
 from failsoft.files.atomic import replace_bytes
 from failsoft.store.config import CONFIG_FILE, copied_config_file, load_feast_config
+from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Facts, Workspace
 from failsoft.workspace.settings import Settings, load_settings, write_default_settings
 from failsoft_offline.adopt.errors import AdoptionError
@@ -65,6 +66,8 @@ def set_up_workspace(workspace: Workspace, repo: Path) -> None:
     """Make the folder an adopted workspace of that repo, keeping any settings that it has."""
     workspace.record(Facts(kind="adopted"))
     write_default_settings(workspace)
+    if not workspace.forgotten_file.exists():  # The live copy hashes ids with its key.
+        Forgotten().save(workspace)
     root, file = workspace.root.resolve(), workspace.settings_file
     path = str(repo.relative_to(root) if repo.is_relative_to(root) else repo)
     text = file.read_text(encoding="utf-8-sig")

@@ -13,6 +13,7 @@ from failsoft.chaos.registry import FaultRegistry
 from failsoft.core.ids import canonical_id, canonical_ids
 from failsoft.core.schema import Id, Key, Schema
 from failsoft.errors import RequestError
+from failsoft.features.live.setup import copy_files, erase_forgotten
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
@@ -66,7 +67,9 @@ def remember(workspace: Workspace, ids: dict[str, set[Id]]) -> Forgotten:
 def replace_snapshots(
     workspace: Workspace, settings: Settings, write: Callable[[], object]
 ) -> None:
-    """Write the snapshot again, and drop the copies that services made of earlier ones."""
+    """Write the snapshot again, and erase the forgotten ids from the services' copies."""
+    for file in copy_files(workspace, settings):
+        erase_forgotten(file, Forgotten.of(workspace))
     copies = _in_state(workspace, settings, "*snapshot-*")
     if workspace.snapshot_file.exists():
         write()

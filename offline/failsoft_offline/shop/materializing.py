@@ -1,12 +1,16 @@
 """`materialize`: write the shop's features to the registry, the online store and the snapshot."""
 
+import time
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import msgspec
+import numpy as np
 
+from failsoft.core.cells import seconds_of
 from failsoft.core.schema import Schema
-from failsoft.errors import ModelError
-from failsoft.features.snapshot import Header, write_snapshot
+from failsoft.errors import ModelError, SnapshotError
+from failsoft.features.snapshot import EVENT_TIME, SEEN, Header, Snapshot, write_snapshot
 from failsoft.files.atomic import replacing
 from failsoft.model import repository
 from failsoft.store.config import load_feast_config
@@ -40,7 +44,9 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
         # Files are written first and renamed last, so that a full disk leaves the store unchanged.
         with writable_store(shop) as config, replacing(shop.workspace.snapshot_file) as draft:
             schema, frames = _rows(shop, force)
-            header = write_snapshot(draft, schema, frames)
+            now = time.time()
+            seen = {name: rows.assign(**{SEEN: now}) for name, rows in frames.items()}
+            header = write_snapshot(draft, schema, seen)
             with registering(config, contents) as store:
                 for view in own.values():
                     store.registry.apply_materialization(view, store.project, as_of, as_of)
@@ -64,10 +70,26 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
     )
 
 
-def snapshot_shop(shop: Shop, *, force: bool = False) -> Header:
+def snapshot_shop(shop: Shop, *, force: bool = False, accepts_losses: bool = False) -> Header:
     """Write the snapshot alone, at the shop's as-of date. It needs no registry and no model."""
+    file = shop.workspace.snapshot_file
     with shop.changing():
-        return write_snapshot(shop.workspace.snapshot_file, *_rows(shop, force))
+        schema, frames = _rows(shop, force)
+        if not accepts_losses:
+            with suppress(SnapshotError):
+                frames = _with_materialized_times(Snapshot(file), schema, frames)
+        return write_snapshot(file, schema, frames, accepts_losses=accepts_losses)
+
+
+def _with_materialized_times(old: Snapshot, schema: Schema, frames: Frames) -> Frames:
+    """The rows that have not changed are still the ones that `materialize` wrote to the store."""
+    dated = {}
+    for position, view in enumerate(schema.views):
+        rows = frames[view.name]
+        held = old.read(schema, [rows[key.name].tolist() for key in schema.keys])
+        is_same = held.times[position] == seconds_of(rows[EVENT_TIME.name])
+        dated[view.name] = rows.assign(**{SEEN: np.where(is_same, held.seen[position], np.nan)})
+    return dated
 
 
 def _rows(shop: Shop, force: bool) -> tuple[Schema, Frames]:

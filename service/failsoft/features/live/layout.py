@@ -73,8 +73,8 @@ class Layout:
             views = groups.setdefault(tuple(Key(own, types[name]) for own, name in pairs), {})
             views[view.table] = _stored_view(view, views.get(view.table))
         return cls(
-            tuple(
-                Schema(keys or (_NO_KEY,), tuple(views.values()), inputs=())
+            tuple(  # An input is kept only for `Schema.has_model`.
+                Schema(keys or (_NO_KEY,), tuple(views.values()), schema.inputs[:1])
                 for keys, views in groups.items()
             )
         )

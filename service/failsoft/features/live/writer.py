@@ -110,6 +110,7 @@ class CopyWriter:
         times, values = seen.rows.times[position], seen.rows.values
         contents = self._contents(seen.schema, position, hashes, times, values)
         is_corrupt = np.isinf(values.numbers[seen.schema.view_of_column == position]).any(axis=0)
+        is_corrupt &= seen.schema.has_model
         has_failed = is_corrupt if seen.rows.failures is None else seen.rows.failures[position] != 0
         is_usable = ~np.isnan(times) & ~is_corrupt & ~has_failed
         view.newest = float(times.max(initial=view.newest, where=is_usable))

@@ -1,5 +1,6 @@
 """The options that say how to read an order export."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from typer import Option
@@ -10,70 +11,58 @@ if TYPE_CHECKING:
     from failsoft_offline.shop.exports import ExportOptions
     from failsoft_offline.shop.exports.options import CustomerChoice
 
-_PANEL = "Reading the export (remembered for the next one)"
+_option = partial(Option, rich_help_panel="Reading the export (remembered for the next one)")
 
 Columns = Annotated[
     list[str] | None,
-    Option(
+    _option(
         "--column",
         metavar="ROLE=NAME",
         help="The header of a column that is not recognized. Roles: customer, time, order, "
         "product, quantity, price, amount, status, payment, cancelled, returned, refund, "
         "refunded (its date), charged, currency, country. ROLE= alone leaves a role unused.",
-        rich_help_panel=_PANEL,
     ),
 ]
 Timezone = Annotated[
     str | None,
-    Option(
+    _option(
         "--timezone",
         metavar="ZONE",
         help="The shop's time zone, for times without an offset.",
         show_default="UTC",
-        rich_help_panel=_PANEL,
     ),
 ]
 DateOrder = Annotated[
-    Literal["dmy", "mdy", "ymd"] | None,
-    Option("--date-order", help="How to read 01/02/03.", rich_help_panel=_PANEL),
+    Literal["dmy", "mdy", "ymd"] | None, _option("--date-order", help="How to read 01/02/03.")
 ]
 Decimal = Annotated[
     Literal["point", "comma"] | None,
-    Option("--decimal", help="The decimal mark, for 1.234 or 1,234.", rich_help_panel=_PANEL),
+    _option("--decimal", help="The decimal mark, for 1.234 or 1,234."),
 ]
 Amounts = Annotated[
     Literal["line", "order"] | None,
-    Option(
-        "--amounts",
-        help="Whether an amount is its line's own, or its order's total.",
-        rich_help_panel=_PANEL,
-    ),
+    _option("--amounts", help="Whether an amount is its line's own, or its order's total."),
 ]
 Encoding = Annotated[
     str | None,
-    Option(
-        "--encoding",
-        metavar="NAME",
-        help="For text that is not UTF-8, UTF-16 or Windows-1252.",
-        rich_help_panel=_PANEL,
+    _option(
+        "--encoding", metavar="NAME", help="For text that is not UTF-8, UTF-16 or Windows-1252."
     ),
 ]
 Statuses = Annotated[
     list[str] | None,
-    Option(
+    _option(
         "--status",
         metavar="VALUE=purchase|ignore|refund",
         help="What an order with this status is. The value * stands for every unknown one.",
-        rich_help_panel=_PANEL,
     ),
 ]
 Customers = Annotated[
     list[str] | None,
-    Option(
+    _option(
         "--customer",
         metavar="ID=guest|real",
         help="Whether an id is a placeholder for guests, whose lines are left out, or a customer.",
-        rich_help_panel=_PANEL,
     ),
 ]
 

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
-import matplotlib as mpl
+from matplotlib import style
 from matplotlib.figure import Figure
 
 from failsoft_offline.reports.page import Plot
@@ -49,11 +49,9 @@ _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 def plot(draw: Callable[[Figure], None], caption: str, height: float = 3.4) -> Plot:
     """Call `draw` on a figure that is as wide as the page and `height` inches high."""
     drawn = io.StringIO()
-    with mpl.rc_context(), warnings.catch_warnings():
+    with style.context(_STYLE, after_reset=True), warnings.catch_warnings():
         # The browser sets the text, in fonts of its own.
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        mpl.rcdefaults()
-        mpl.rcParams.update(_STYLE)
         figure = Figure(figsize=(_WIDTH_INCHES, height), layout="constrained")
         draw(figure)
         figure.savefig(drawn, format="svg", metadata=_NO_METADATA, transparent=True)

@@ -67,7 +67,7 @@ class Ingested:
 def ingest(
     shop: Shop, export: Path, options: ExportOptions, choices: Choices
 ) -> tuple[ExportReport, Ingested]:
-    """Merge an export into the shop's order lines. An `TableError` leaves the shop unchanged."""
+    """Merge an export into the shop's order lines. A `TableError` leaves the shop unchanged."""
     with shop.changing(create=True) as scratch, mapper_at(choices.scheduler) as mapper:
         earlier = _earlier_reading(shop, choices)
         remembered = None
@@ -116,9 +116,8 @@ def ingest_frame(shop: Shop, lines: pd.DataFrame, choices: Choices | None = None
     table = pa.Table.from_pandas(lines.assign(time=time, **missing), columns)
     with shop.changing(create=True) as scratch, mapper_at(choices.scheduler) as mapper:
         pq.write_table(table, scratch / "export.parquet")
-        reading = (not choices.replace and _earlier_reading(shop, choices)) or Reading(
-            version=READING_VERSION
-        )
+        earlier = None if choices.replace else _earlier_reading(shop, choices)
+        reading = earlier or Reading(version=READING_VERSION)
         return _add(shop, scratch / "export.parquet", reading, choices, mapper)
 
 
@@ -150,12 +149,10 @@ def _add(
     lines = merged(stored, export, scratch, numbering=numbering)
     write_orders(draft, lines, reading, Forgotten.of(shop.workspace))
     export.unlink()
-    return _commit(shop, Orders(draft), choices, mapper, scratch)
+    return _commit(shop, Orders(draft), choices, mapper)
 
 
-def _commit(
-    shop: Shop, orders: Orders, choices: Choices, mapper: Mapper, scratch: Path
-) -> Ingested:
+def _commit(shop: Shop, orders: Orders, choices: Choices, mapper: Mapper) -> Ingested:
     if not orders.summary.lines:
         raise TableError(
             "That would leave the shop without any order line, so nothing was changed. "
@@ -168,7 +165,7 @@ def _commit(
             f"No order line is dated before {as_of:%Y-%m-%d %H:%M} UTC: the first is from "
             f"{orders.summary.months[0]:%B %Y}. Give a later --as-of, or check --timezone."
         )
-    features = scratch / "features.parquet"
+    features = orders.path.with_name("features.parquet")
     write_features(features, rows)
     moves = {orders.path: shop.orders_file, features: shop.features_file}
     for draft in moves:

@@ -36,17 +36,17 @@ def read_features(shop: Shop) -> pd.DataFrame:
 
 def departed(shop: Shop) -> list[str]:
     """List the customers that the online store may still hold, though they have no features."""
-    return _absent_from(_ids(shop.features_file), _ids(shop.departed_file))
+    return sorted(_ids(shop.departed_file) - _ids(shop.features_file))
 
 
 def note_departures(shop: Shop, next_features: Path) -> int:
     """Record the customers that `next_features` lacks, and return how many await deletion."""
-    leaving = _absent_from(_ids(next_features), _ids(shop.features_file) + departed(shop))
+    earlier = _ids(shop.departed_file)
+    leaving = (earlier | _ids(shop.features_file)) - _ids(next_features)
     if leaving:
         # Keep the earlier ids, in case the new features file is never moved into place.
-        noted = sorted({*leaving, *_ids(shop.departed_file)})
         with replacing(shop.departed_file) as draft:
-            pq.write_table(pa.table({KEY: noted}), draft)
+            pq.write_table(pa.table({KEY: sorted(earlier | leaving)}), draft)
     return len(leaving)
 
 
@@ -61,14 +61,9 @@ def erase(shop: Shop, forgotten: Forgotten) -> None:
             pq.write_table(table.filter(~forgotten.among(KEY, table[KEY].to_pandas())), draft)
 
 
-def _ids(path: Path) -> list[str]:
+def _ids(path: Path) -> set[str]:
     """Read a file's ids. A missing or damaged file has none, so that `ingest` can replace it."""
     try:
-        ids: list[str] = pq.read_table(path, columns=[KEY])[KEY].to_pylist()
+        return set(pq.read_table(path, columns=[KEY])[KEY].to_pylist())
     except OSError, ValueError:
-        return []
-    return ids
-
-
-def _absent_from(present: list[str], ids: list[str]) -> list[str]:
-    return sorted(set(ids).difference(present))
+        return set()

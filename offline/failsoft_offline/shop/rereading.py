@@ -78,8 +78,7 @@ def remembered_options(stored: Path, earlier: Reading, scratch: Path) -> ExportO
 
 def is_numbering(earlier: Reading, reading: Reading) -> bool:
     """Whether the export may number orders that version 1 stored without their numbers."""
-    before, now = _identifying(earlier), _identifying(reading)
-    same_layout = all(before[each] == now[each] for each in ("time column", "customer column"))
+    same_layout = _changes(earlier, reading).keys().isdisjoint({"time column", "customer column"})
     return earlier.version == 1 and bool(reading.order_header) and same_layout
 
 
@@ -103,8 +102,13 @@ def check_same_spelling(stored: Path, export: Path, before: str | None, now: str
 def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Reading) -> None:
     """Refuse clean lines that repeat stored orders under another customer, number or day."""
     files = {"stored": escape_glob(stored), "export": escape_glob(export)}
+    changes, is_same_file = _changes(earlier, reading), reading.checksum == earlier.checksum
+    suspects = {
+        change: shared if is_same_file else [*shared, *also, _SAME_AMOUNT]
+        for change, (shared, also) in _STILL_SHARED.items()
+        if change in changes
+    }
     with database_in(export.parent) as database:
-        suspects = _after_changes(earlier, reading)
         # The numbers may have come with an earlier file, which held none of the stored orders.
         if reading.order_header and database.execute(_ANY_UNNUMBERED, [files["stored"]]).fetchone():
             suspects.setdefault("order column", _NUMBERED_SINCE)
@@ -119,10 +123,9 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
                     "count twice, so nothing was changed. To correct them, ingest a full export "
                     "with --replace."
                 )
-        before, now = _identifying(earlier), _identifying(reading)
         for change, overlaps in _OVERLAPS.items():
             # A file whose dates can be read in only one way has no date order.
-            if before[change] and now[change] and before[change] != now[change]:
+            if change in changes and all(changes[change]):
                 query = f"{_NEW_LINES} WHERE {_WITHOUT_NUMBERS} AND ({overlaps})"
                 [(count,)] = database.execute(query, files).fetchall()
                 if count:
@@ -134,15 +137,10 @@ def check_counted_once(stored: Path, earlier: Reading, export: Path, reading: Re
                     )
 
 
-def _after_changes(earlier: Reading, reading: Reading) -> dict[str, list[str]]:
-    """For each changed option, list the SQL conditions that match two copies of a line."""
+def _changes(earlier: Reading, reading: Reading) -> dict[str, tuple[str | None, str | None]]:
+    """Return the old and the new value of each changed option that identifies a line."""
     before, now = _identifying(earlier), _identifying(reading)
-    is_same_file = reading.checksum == earlier.checksum
-    return {
-        change: shared if is_same_file else [*shared, *also, _SAME_AMOUNT]
-        for change, (shared, also) in _STILL_SHARED.items()
-        if now[change] != before[change]
-    }
+    return {name: (before[name], now[name]) for name in now if before[name] != now[name]}
 
 
 def _identifying(reading: Reading) -> dict[str, str | None]:

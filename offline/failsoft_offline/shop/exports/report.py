@@ -59,9 +59,7 @@ def summarize(staged: Staged, settled: ExportOptions) -> ExportReport:
             GROUP BY lower(status), treatment ORDER BY 2 DESC, 1
         """)
     ]
-    columns: dict[str, str] = {}
-    for part in staged.parts:
-        columns |= part.columns.headers
+    columns = {role: name for part in staged.parts for role, name in part.columns.headers.items()}
     columns.pop("buyer", None)  # It is only used for a check.
     return ExportReport(
         parts=[part.name for part in staged.parts],

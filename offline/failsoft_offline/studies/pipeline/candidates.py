@@ -60,7 +60,7 @@ def cross_validate_all(
     subject: Subject,
     candidates: Sequence[Settings],
     folds: Sequence[Fold],
-    advance: Callable[[float], None] = lambda _: None,
+    advance: Callable[[float], None],
 ) -> list[Score]:
     """Return each candidate's score. `advance` reports progress, counted in candidates."""
     pipelines = [variant(subject, settings) for settings in candidates]

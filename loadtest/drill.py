@@ -2,13 +2,15 @@
 
 import math
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any, Protocol
 
 from typer import Argument, Option
 
 from failsoft.workspace.settings import Settings
-from loadtest.drills.faults import FAULTS, StoreFault
+from loadtest.drills.faults import FAULTS
 from loadtest.harness import peer_servers, servers, shop
 from loadtest.harness.audit import Audit, audit, miscounted_lookups
 from loadtest.harness.command_line import (
@@ -40,9 +42,21 @@ _SETTLED_SECONDS = 0.4
 """A server has recovered only if its answers were normal for this long before the load ended."""
 
 
+class Fault(Protocol):
+    """`set_up` gives what `cause` takes, which has a `deployment`."""
+
+    @property
+    def cause(self) -> Callable[[Any], None]: ...
+    @property
+    def causes_empties(self) -> bool: ...
+    @property
+    def swaps_model(self) -> bool: ...
+    def set_up(self, workload: Workload) -> AbstractContextManager[Any]: ...
+
+
 @dataclass(frozen=True)
 class DrillResult:
-    fault: StoreFault
+    fault: Fault
     requests: int
     audit: Audit
     p99_ms: float
@@ -80,7 +94,7 @@ class DrillResult:
 
 
 def run_drill(
-    fault: StoreFault, name: str, rate: float, workload: Workload, cores: Cores
+    fault: Fault, name: str, rate: float, workload: Workload, cores: Cores
 ) -> DrillResult:
     """One fault, on a store and a server of its own."""
     with fault.set_up(workload) as setup, _SERVERS[name](setup.deployment, cores) as server:
@@ -134,14 +148,18 @@ def drill(
                 rows.append([fault_name, name, *outcome.cells()])
                 if name == "failsoft":
                     checks += outcome.checks(fault_name)
-    counts = ["requests", "failed", "wrong, not flagged", "flagged"]
-    print_table(["drill", "server", *counts, "p99", "slowest", "recovery"], rows)
+    print_drills(rows)
     fail_if_missed(checks)
     if checks:
         progress(f"All {len(checks)} checks of failsoft are met.")
 
 
-def _recovery_limit(fault: StoreFault) -> int:
+def print_drills(rows: list[list[str]]) -> None:
+    counts = ["requests", "failed", "wrong, not flagged", "flagged"]
+    print_table(["drill", "server", *counts, "p99", "slowest", "recovery"], rows)
+
+
+def _recovery_limit(fault: Fault) -> int:
     return _RELOAD_SECONDS if fault.swaps_model else _RECOVERY_SECONDS
 
 

@@ -1,7 +1,7 @@
 """Benchmark several servers on the same rows and model, and check their ratios against targets."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -18,11 +18,21 @@ from loadtest.harness.report import (
 )
 from loadtest.harness.scenarios import Scenario
 from loadtest.harness.servers import Server, ServerFactory
-from loadtest.harness.workload import Workload
+from loadtest.harness.workload import Deployment, Workload
 from loadtest.harness.wrk import Runs, open_wrk
 
 RunsByScenario = dict[str, dict[str, Runs]]
 """By scenario, then by server."""
+
+
+Deploy = Callable[[Workload], AbstractContextManager[Deployment]]
+"""Starts a store that has the workload's rows."""
+
+
+@contextmanager
+def _on_own_redis(workload: Workload) -> Iterator[Deployment]:
+    with workload.on_own_redis() as (deployment, _):
+        yield deployment
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,7 @@ class Comparison:
     servers: Mapping[str, ServerFactory]
     scenarios: Mapping[str, Scenario]
     targets: Sequence[Target]
+    deploy: Deploy = _on_own_redis
 
     def run(self, cache: Path | None, seconds: int, rounds: int, customers: int = 0) -> None:
         """Prepare, measure, print the tables, and fail on a missed target."""
@@ -66,14 +77,14 @@ class Comparison:
             cores.pin_to_load_core()
             results = self.measure(workload, cores, seconds, rounds)
         checks = self.checks(results)
-        _print_results(results)
+        print_results(results)
         print_checks(checks)
         fail_if_missed(checks)
 
     def measure(
         self, workload: Workload, cores: Cores, seconds: int, rounds: int
     ) -> RunsByScenario:
-        with start_servers(self.servers, workload, cores) as servers:
+        with start_servers(self.servers, workload, cores, self.deploy) as servers:
             results = {}
             for name, scenario in self.scenarios.items():
                 progress(f"Running {name}")
@@ -92,11 +103,14 @@ class Comparison:
 
 @contextmanager
 def start_servers(
-    factories: Mapping[str, ServerFactory], workload: Workload, cores: Cores
+    factories: Mapping[str, ServerFactory],
+    workload: Workload,
+    cores: Cores,
+    deploy: Deploy = _on_own_redis,
 ) -> Iterator[dict[str, Server]]:
-    """Start all the servers. They share one Redis, unless a factory starts its own store."""
+    """Start all the servers. They share one store, unless a factory starts its own."""
     with ExitStack() as stack:
-        deployment, _ = stack.enter_context(workload.on_own_redis())
+        deployment = stack.enter_context(deploy(workload))
         servers = {}
         for name, start in factories.items():
             servers[name] = stack.enter_context(start(deployment, cores))
@@ -104,7 +118,7 @@ def start_servers(
         yield servers
 
 
-def _print_results(results: RunsByScenario) -> None:
+def print_results(results: RunsByScenario) -> None:
     print_table(
         ["scenario", "server", "rows/s", "slowest to fastest run", "median latency", "core used"],
         (

@@ -99,7 +99,7 @@ class PrivateDatabase(ABC):
     def _run(self, program: str, options: Sequence[str]) -> subprocess.Popen[bytes]:
         with (self.directory / "log").open("a") as log:
             return subprocess.Popen(
-                [shutil.which(program, path=_PATH) or program, *options],
+                [find_program(program), *options],
                 cwd=self.directory,
                 user=USER,
                 stdin=subprocess.DEVNULL,
@@ -139,6 +139,11 @@ class PrivatePostgres(PrivateDatabase):
     def _server_options(self) -> list[str]:
         address = ["-h", "127.0.0.1", "-p", str(self.port), "-k", ""]
         return ["-D", "data", *address, "-c", "fsync=off", "-c", f"timezone={self._timezone}"]
+
+
+def find_program(name: str) -> str:
+    """Debian keeps the servers' programs off PATH."""
+    return shutil.which(name, path=_PATH) or name
 
 
 def postgres_store_at(port: int) -> dict[str, Any]:

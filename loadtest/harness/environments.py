@@ -11,7 +11,7 @@ from loadtest.harness.servers import CHECKOUT
 
 _REQUIREMENTS = Path(__file__).parents[1] / "peers" / "requirements"
 _OUR_PINS = CHECKOUT / "constraints.txt"
-_SCORING_PACKAGES = ("feast[redis]", "scikit-learn", "msgspec")
+_SCORING_PACKAGES = ("feast[postgres,redis]", "scikit-learn", "msgspec")
 _IGNORE_VERSION_LIMITS = ("--no-warn-conflicts", "--ignore-requires-python")
 
 

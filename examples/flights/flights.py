@@ -61,6 +61,7 @@ def with_features(flights: pd.DataFrame, history: History) -> pd.DataFrame:
     to every row of its airport, which is billions of pairs.
     """
     rows = flights[[TIME, *KEYS["route"], *REQUEST_INPUTS, LABEL]]
+    rows = rows.astype({TIME: history["route"][TIME].dtype})
     for view, keys in KEYS.items():
         rows = pd.merge_asof(rows, history[view], on=TIME, by=keys)
     return rows

@@ -203,7 +203,7 @@ class AdoptedApplication:
         )
 
     def feature_views(self, manifest: Manifest | None) -> Mapping[str, FeatureView]:
-        from failsoft_offline.feast_repo.registry import registered_views
+        from failsoft.catalog.registry import registered_views
 
         return registered_views(self._config(), manifest.schema) if manifest else {}
 

@@ -134,7 +134,7 @@ def test_the_documented_examples_work(client):
                 assert client.post(path, json=example["value"]).status_code == 200
                 tried += 1
     client.delete("/v1/chaos")
-    assert tried == 7
+    assert tried == 8
     assert "//" not in client.get("/docs").text.replace("http://www.w3.org", "")
 
 

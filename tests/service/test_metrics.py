@@ -22,7 +22,7 @@ def test_every_route_and_status_starts_at_zero_so_that_its_first_rise_shows(site
     with site.serving() as client:
         families = list(text_string_to_metric_families(client.get("/metrics").text))
         paths = client.get("/openapi.json").json()["paths"]
-    routes = [path for path in paths if path.startswith("/v1/score")]
+    routes = [path for path in paths if path.startswith(("/v1/score", "/get-online"))]
     assert values(families, "failsoft_requests_total") == {
         (route, status): 0
         for route in routes

@@ -11,12 +11,12 @@ from feast.repo_config import RepoConfig
 from feast.stream_feature_view import StreamFeatureView
 from msgspec import UNSET
 
+from failsoft.catalog.registry import reading_registry, registered_view
 from failsoft.core.packed import feature_type
 from failsoft.core.schema import Feature, FeatureType, Key, KeyType, ScalarType, View
 from failsoft.store.factory import needs_definitions
 from failsoft.store.feast_views import serialize_view
 from failsoft_offline.adopt.errors import AdoptionError
-from failsoft_offline.feast_repo.registry import reading_registry, registered_view
 
 _KEY_TYPES = (ValueType.STRING, ValueType.INT32, ValueType.INT64)
 _TYPES: dict[ValueType, FeatureType] = {

@@ -10,6 +10,7 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from failsoft.catalog.registry import registered_views
 from failsoft.core.cells import cells_of
 from failsoft.core.outcomes import OUTCOMES
 from failsoft.core.schema import Schema, View
@@ -30,7 +31,6 @@ from failsoft_offline.feast_repo.offline_rows import (
     offline_sources,
 )
 from failsoft_offline.feast_repo.online_rows import with_online_rows
-from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.jobs import forgetting
 from failsoft_offline.jobs.locking import locked
 

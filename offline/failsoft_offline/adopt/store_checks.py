@@ -10,6 +10,7 @@ import pandas as pd
 import tomlkit
 from feast.repo_config import RepoConfig
 
+from failsoft.catalog.registry import registered_views
 from failsoft.core.cells import seconds_of
 from failsoft.core.schema import Ids, Schema
 from failsoft.errors import StoreError
@@ -21,7 +22,6 @@ from failsoft.workspace.settings import Settings
 from failsoft_offline.adopt.inputs import values_of
 from failsoft_offline.adopt.store_proof import Entity, ids_of, prove_view
 from failsoft_offline.feast_repo.offline_rows import Frames
-from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.feast_repo.sdk_reading import open_sdk
 from failsoft_offline.feast_repo.store_reading import round_trip_seconds
 from failsoft_offline.feast_repo.time_shifts import TimeShift, find_time_shift

@@ -33,7 +33,9 @@ class AdoptedFeatures:
     notes: list[str]
 
 
-def adopt_features(workspace: Workspace, feast_repo: Path, *, force: bool = False) -> AdoptedFeatures:
+def adopt_features(
+    workspace: Workspace, feast_repo: Path, *, force: bool = False
+) -> AdoptedFeatures:
     """Write the catalog and the snapshot. A refusal changes nothing.
 
     `force` replaces the snapshot even if it loses most of its rows.

@@ -1,18 +1,18 @@
 """Reads an online store through Feast's SDK, to have something to compare failsoft with."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import chdir, contextmanager, suppress
 from typing import Any
 
 from feast.infra.online_stores.helpers import get_online_store_from_config
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import RepoConfig
 
+from failsoft.catalog.registry import reading_registry
 from failsoft.concurrency.threads import DaemonThread
 from failsoft.core.schema import Id, View
 from failsoft.errors import StoreError
 from failsoft.store.feast_views import view_reference
-from failsoft_offline.feast_repo.registry import reading_registry
 
 _REPLY_SECONDS = 20
 
@@ -63,7 +63,7 @@ class Sdk:
 @contextmanager
 def open_sdk(config: RepoConfig) -> Iterator[Sdk]:
     """Unlike a `FeatureStore`, it does not write to the registry."""
-    with reading_registry(config) as registry:
+    with chdir(config.repo_path or "."), reading_registry(config) as registry:
         sdk = Sdk(config, registry)
         try:
             yield sdk

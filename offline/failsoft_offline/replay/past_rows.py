@@ -10,6 +10,7 @@ from typing import Self
 import msgspec
 import pandas as pd
 
+from failsoft.catalog.registry import registered_views
 from failsoft.core.schema import Feature, View
 from failsoft.model.manifest import Manifest
 from failsoft.workspace.forgotten import Forgotten
@@ -19,7 +20,6 @@ from failsoft_offline.adopt.labelled import headers_for
 from failsoft_offline.adopt.workspace import load_repo_config
 from failsoft_offline.feast_repo.history import TIME, history_covering, rows_as_of, utc_times
 from failsoft_offline.feast_repo.offline_rows import Frames, OfflineSource, offline_sources
-from failsoft_offline.feast_repo.registry import registered_views
 from failsoft_offline.jobs.progress import track
 from failsoft_offline.replay.arms import CURVE_AGES, DAY, ReplayError
 from failsoft_offline.tabular.named_columns import read_cells

@@ -31,6 +31,8 @@ class Resolved(msgspec.Struct, frozen=True):
     """The event times that the store gave. Shape (n_views, n_rows)."""
     fallback: Fallback | None = None
     """None if all values came from the store."""
+    now: float = 0
+    """The clock that the fallback's ages were measured by."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +79,7 @@ class FeatureResolver:
         read_snapshot = partial(self.copies.older_rows, batch.ids, now)
         fallback = apply_fallback(schema, needs, batch, lookup, read_snapshot)
         provenance = self._provenance.of(lookup.outcomes, fallback)
-        return Resolved(fallback.values, provenance, rows.times, fallback)
+        return Resolved(fallback.values, provenance, rows.times, fallback, now)
 
     async def _read(self, ids: Ids, arrived: float) -> tuple[Rows, Mask | None]:
         """The store's rows, and which of them are outdated."""

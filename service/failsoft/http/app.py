@@ -1,4 +1,4 @@
-"""The ASGI app: scoring goes straight to its route, and everything else through FastAPI."""
+"""The ASGI app: scores and features go straight to their routes, and the rest through FastAPI."""
 
 from importlib.metadata import version
 
@@ -14,15 +14,16 @@ from failsoft.http.buffers import Buffers
 from failsoft.http.openapi import document
 from failsoft.http.problems import problem, problem_for
 from failsoft.http.routes.chaos import chaos_routes
+from failsoft.http.routes.feast import feast_routes
 from failsoft.http.routes.monitoring import monitoring_routes, probe_routes
 from failsoft.http.routes.scoring import ScoringRoute
 from failsoft.http.routes.status import page_routes, status_routes
 from failsoft.http.routes.what_if import what_if_routes
 from failsoft.runtime.access import Access
 from failsoft.runtime.service import Service
-from failsoft.scoring.counters import BATCH, SINGLE
+from failsoft.scoring.counters import BATCH, FEATURES, SINGLE
 
-_ONLY_POST = problem(405, "Scoring takes POST with a JSON body.", {"Allow": "POST"})
+_ONLY_POST = problem(405, "This route takes POST with a JSON body.", {"Allow": "POST"})
 
 
 class App:
@@ -31,7 +32,7 @@ class App:
         self._bodies, self.buffers = Bodies(), Buffers()
         self.scoring = {
             path.encode(): ScoringRoute(service, access, path, self._bodies, self.buffers)
-            for path in (SINGLE, BATCH)
+            for path in (SINGLE, BATCH, FEATURES)
         }
         self._others = _fastapi(service, access)
 
@@ -78,6 +79,7 @@ def _fastapi(service: Service, access: Access) -> FastAPI:
     )
     app.include_router(probe_routes(service))
     app.include_router(page_routes())
+    app.include_router(feast_routes())
     for router in (
         monitoring_routes(service),
         chaos_routes(service, access),

@@ -1,4 +1,4 @@
-"""The OpenAPI document, with the scoring routes that FastAPI does not see."""
+"""The OpenAPI document, with the routes that FastAPI does not see."""
 
 from http import HTTPStatus
 from typing import Any
@@ -11,12 +11,14 @@ from pydantic.json_schema import models_json_schema
 from failsoft.chaos.faults import Fault
 from failsoft.core.cells import json_column
 from failsoft.core.policy import Policy
-from failsoft.core.schema import Feature
+from failsoft.core.schema import Feature, Schema
 from failsoft.http.problems import MEDIA_TYPE, Problem
+from failsoft.runtime.feature_requests import Body
 from failsoft.runtime.requests import Parser
 from failsoft.runtime.results import ResultBuilder
 from failsoft.runtime.service import Service
-from failsoft.scoring.counters import BATCH, SINGLE
+from failsoft.scoring.counters import BATCH, FEATURES, SINGLE
+from failsoft.scoring.scorer import Scorer
 
 Json = dict[str, Any]
 
@@ -42,8 +44,32 @@ def document(app: FastAPI, service: Service) -> Json:
     described = get_openapi(
         title=app.title, version=app.version, summary=app.summary, routes=app.routes
     )
+    _, shared = models_json_schema(
+        [(model, "validation") for model in (Policy, Fault, Problem)],
+        ref_template=_SCHEMAS + "{model}",
+    )
+    components = described["components"]
+    components["schemas"] |= shared["$defs"]
+    steps = shared["$defs"]["Policy"]["properties"]["steps"]["anyOf"][0]
+    names = {"enum": list(service.scorer.policies.usable)}
+    options = {
+        "policy": {"anyOf": [names, steps, _reference("Policy")]},
+        "faults": {"type": "array", "items": _reference("Fault")},
+    }
+    components["schemas"]["FeaturesRequest"] = _features_schema(options)
+    paths = {FEATURES: _features_operation(service.scorer.schema)}
+    if isinstance(scorer := service.scorer, Scorer):
+        components["schemas"] |= _scoring_schemas(scorer, options)
+        paths = _scoring_operations(service) | paths
+    described["paths"] = paths | described["paths"]
+    components["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
+    described["security"] = [{"bearer": []}, {}]
+    return described
+
+
+def _scoring_operations(service: Service) -> Json:
     results = {"type": "array", "items": _reference("Result")}
-    described["paths"] = {
+    return {
         SINGLE: _operation(
             "Score one id",
             json_body("ScoreRequest", _examples(service, False)),
@@ -54,51 +80,41 @@ def document(app: FastAPI, service: Service) -> Json:
             json_body("BatchRequest", _examples(service, True)),
             {"type": "object", "properties": {"results": results}, "required": ["results"]},
         ),
-        **described["paths"],
     }
-    components = described["components"]
-    components["schemas"] |= _scoring_schemas(service)
-    components["securitySchemes"] = {"bearer": {"type": "http", "scheme": "bearer"}}
-    described["security"] = [{"bearer": []}, {}]
-    return described
 
 
-def _operation(summary: str, body: Json, answer: Json) -> Json:
-    scored = {"description": "Scored", "content": {"application/json": {"schema": answer}}}
-    responses = {"200": scored} | problems(401, 403, 404, 413, 422, 503)
+def _features_operation(schema: Schema) -> Json:
+    view = schema.views[0]
+    example = {
+        "features": [f"{view.name}:{feature.feast_name}" for feature in view.features],
+        "entities": dict.fromkeys(view.join_keys or ["row"], _EXAMPLE_IDS),
+    }
+    body = json_body("FeaturesRequest", {"Plain": example})
+    return _operation("Read features, as `feast serve` does", body, {"type": "object"}, "Features")
+
+
+def _operation(summary: str, body: Json, answer: Json, tag: str = "Scoring") -> Json:
+    answered = {"description": "Answered", "content": {"application/json": {"schema": answer}}}
+    responses = {"200": answered} | problems(401, 403, 404, 413, 422, 503)
     return {
-        "post": {
-            "tags": ["Scoring"],
-            "summary": summary,
-            "requestBody": body,
-            "responses": responses,
-        }
+        "post": {"tags": [tag], "summary": summary, "requestBody": body, "responses": responses}
     }
 
 
-def _scoring_schemas(service: Service) -> Json:
-    bodies = [Parser(service.scorer, is_batch).body_type for is_batch in (False, True)]
+def _features_schema(options: Json) -> Json:
+    schema: Json = msgspec.json.schema_components([Body])[1]["Body"]
+    schema["properties"] |= options | {"features": {"type": "array", "items": {"type": "string"}}}
+    return schema | {"title": "FeaturesRequest"}
+
+
+def _scoring_schemas(scorer: Scorer, options: Json) -> Json:
+    bodies = [Parser(scorer, is_batch).body_type for is_batch in (False, True)]
     _, schemas = msgspec.json.schema_components(
-        [*bodies, ResultBuilder(service.scorer.runner).result_type],
-        ref_template=_SCHEMAS + "{name}",
+        [*bodies, ResultBuilder(scorer.runner).result_type], ref_template=_SCHEMAS + "{name}"
     )
-    _, shared = models_json_schema(
-        [(model, "validation") for model in (Policy, Fault, Problem)],
-        ref_template=_SCHEMAS + "{model}",
-    )
-    steps = shared["$defs"]["Policy"]["properties"]["steps"]["anyOf"][0]
     for body in bodies:
-        schemas[body.__name__]["properties"] |= {
-            "policy": {
-                "anyOf": [
-                    {"enum": list(service.scorer.policies.usable)},
-                    steps,
-                    _reference("Policy"),
-                ]
-            },
-            "faults": {"type": "array", "items": _reference("Fault")},
-        }
-    return schemas | dict(shared["$defs"])
+        schemas[body.__name__]["properties"] |= options
+    return schemas
 
 
 def _examples(service: Service, is_batch: bool) -> Json:

@@ -7,9 +7,9 @@ from typing import Literal, Self
 import msgspec
 
 from failsoft.features.live.state import LOST, OUTDATED, Method
-from failsoft.scoring.scorer import Scorer
+from failsoft.scoring.feature_server import Serving
 
-Part = Literal["settings", "model", "snapshot", "store", "forgotten"]
+Part = Literal["settings", "model", "snapshot", "store", "forgotten", "registry"]
 
 
 class StoreHealth(msgspec.Struct, frozen=True):
@@ -70,7 +70,7 @@ class Health(msgspec.Struct, frozen=True):
     live_copy: LiveCopyHealth | None = None
 
     @classmethod
-    def of(cls, scorer: Scorer, ready: bool, refused: dict[Part, str]) -> Self:
+    def of(cls, scorer: Serving, ready: bool, refused: dict[Part, str]) -> Self:
         stores = {}
         for breaker in scorer.resolver.reader.breakers:
             failure = breaker.recent_failure
@@ -111,7 +111,7 @@ class Health(msgspec.Struct, frozen=True):
         )
 
 
-def _snapshot(scorer: Scorer) -> SnapshotHealth | None:
+def _snapshot(scorer: Serving) -> SnapshotHealth | None:
     copies, now, views = scorer.resolver.copies, scorer.resolver.now(), scorer.schema.views
     rows = max(map(copies.rows, views))
     if not rows and copies.snapshot is None:
@@ -129,7 +129,7 @@ def _snapshot(scorer: Scorer) -> SnapshotHealth | None:
     )
 
 
-def _live_copy(scorer: Scorer) -> LiveCopyHealth | None:
+def _live_copy(scorer: Serving) -> LiveCopyHealth | None:
     if (copy := scorer.resolver.copy) is None:
         return None
     lost, outdated = (

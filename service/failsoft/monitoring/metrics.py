@@ -12,9 +12,17 @@ from prometheus_client.utils import floatToGoString
 from failsoft.core.outcomes import OUTCOMES, SOURCES
 from failsoft.core.schema import Schema
 from failsoft.monitoring.health import Health, Part
-from failsoft.scoring.counters import AGE_BOUNDS, BATCH, KINDS, LATENCY_BOUNDS, SINGLE, Counts
+from failsoft.scoring.counters import (
+    AGE_BOUNDS,
+    BATCH,
+    FEATURES,
+    KINDS,
+    LATENCY_BOUNDS,
+    SINGLE,
+    Counts,
+)
 
-_ROUTES = (SINGLE, BATCH)
+_ROUTES = (SINGLE, BATCH, FEATURES)
 _STATUSES = ("200", "401", "403", "404", "413", "422", "500", "503")
 
 
@@ -50,7 +58,7 @@ class Metrics:
     def _histograms(self) -> Iterator[Metric]:
         latency = HistogramMetricFamily(
             "failsoft_request_duration_seconds",
-            "Time to answer a scoring request.",
+            "Time to answer a request for scores or features.",
             labels=["route"],
         )
         for route in _ROUTES:

@@ -17,7 +17,15 @@ import uvloop
 
 from failsoft.errors import ClosedError, FailsoftError
 from failsoft.features.provenance import ViewReport
-from failsoft.runtime.handler import ScoringHandler
+from failsoft.runtime.feature_requests import Body
+from failsoft.runtime.handler import FeatureHandler, ScoringHandler
+from failsoft.runtime.online_response import (
+    EntityRows,
+    Features,
+    OnlineFeatures,
+    body_for,
+    online_features,
+)
 from failsoft.runtime.python_values import split_batch, to_json
 from failsoft.runtime.requests import MAX_IDS
 from failsoft.runtime.results import ResultBuilder
@@ -87,6 +95,7 @@ class Client:
         self._service = service
         self._single = ScoringHandler(service, SINGLE, ResultBuilder.single_json)
         self._batch = ScoringHandler(service, BATCH, ResultBuilder.table)
+        self._features = FeatureHandler(service, online_features)
         self._lock = threading.Lock()
         self._pending: set[Future[Any]] = set()
         self._tasks: set[asyncio.Task[Any]] = set()
@@ -138,6 +147,45 @@ class Client:
         """`score_batch`, without blocking the caller's event loop."""
         return _frame(await asyncio.wrap_future(self._submit_batch(request)))
 
+    def get_online_features(
+        self,
+        features: Features,
+        entity_rows: EntityRows,
+        full_feature_names: bool = False,
+        include_feature_view_version_metadata: bool = False,
+        *,
+        policy: Any = None,
+    ) -> OnlineFeatures:
+        """Read features, with the arguments and the result of Feast's method of this name.
+
+        Args:
+            features: References such as `view:feature`, or a feature service or its name.
+            entity_rows: A dict for each row, or a dict of columns.
+            policy: As in the HTTP body.
+
+        Raises:
+            RequestError: The request is malformed, or an on-demand view fails on its rows.
+            RejectedError: The store failed, and no copy can stand in for some row.
+            ClosedError: As for `score`.
+        """
+        metadata = include_feature_view_version_metadata
+        body = body_for(features, entity_rows, full_feature_names, metadata, policy)
+        return self._submit_features(body).result()
+
+    async def get_online_features_async(
+        self,
+        features: Features,
+        entity_rows: EntityRows,
+        full_feature_names: bool = False,
+        include_feature_view_version_metadata: bool = False,
+        *,
+        policy: Any = None,
+    ) -> OnlineFeatures:
+        """`get_online_features`, without blocking the caller's event loop."""
+        metadata = include_feature_view_version_metadata
+        body = body_for(features, entity_rows, full_feature_names, metadata, policy)
+        return await asyncio.wrap_future(self._submit_features(body))
+
     def close(self) -> None:
         """Wait for the calls in progress, and close the store's connections."""
         if self._thread.is_alive():
@@ -167,8 +215,11 @@ class Client:
     def _submit_one(self, request: Mapping[str, Any]) -> Future[bytes]:
         return self._submit(partial(self._single.handle, {}, to_json(request), may_shed=False))
 
+    def _submit_features(self, body: Body) -> Future[OnlineFeatures]:
+        return self._submit(partial(self._features.handle, {}, body, may_shed=False))
+
     def _submit_batch(self, request: Mapping[str, Any]) -> Future[list[_Table]]:
-        scorer = self._service.scorer
+        scorer = self._service.model_scorer()
         size = _COMPILED_PART_ROWS if scorer.runner.is_compiled else MAX_IDS
         parts = list(split_batch(request, size))
 

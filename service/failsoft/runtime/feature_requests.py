@@ -15,25 +15,24 @@ from failsoft.errors import RequestError
 from failsoft.model.timed_thread import TimedThread
 from failsoft.runtime.feature_results import AnswerLayout
 from failsoft.runtime.requests import MAX_IDS, plan_for
-from failsoft.scoring.feature_server import FeatureRequest, FeatureServer, Query
+from failsoft.scoring.feature_server import FeatureRequest, FeatureServer, Query, Served
 
 MAX_VALUES = 1_000_000
 """Rows times features."""
 
 _MOST_SHAPES, _MOST_SHAPE_BYTES = 256, 2**17
 _ID_TYPES = frozenset({str, int, float})
-_NOT_GIVEN = Raw()
 
 
 class Body(msgspec.Struct):
     entities: dict[str, list[Any]]
     feature_service: str | None = None
-    features: Raw = _NOT_GIVEN
+    features: Raw = msgspec.field(default_factory=Raw)
     """Decoded only the first time that it is seen."""
     full_feature_names: bool = False
     include_feature_view_version_metadata: bool = False
-    policy: Raw = _NOT_GIVEN
-    faults: Raw = _NOT_GIVEN
+    policy: Raw = msgspec.field(default_factory=Raw)
+    faults: Raw = msgspec.field(default_factory=Raw)
 
 
 class Shape(msgspec.Struct, frozen=True):
@@ -55,6 +54,10 @@ class ParsedFeatures(msgspec.Struct, gc=False):
     shape: Shape
     echoed: list[Any]
     faults: bytes | None = None
+
+    def json(self, served: Served, start: int) -> bytes:
+        """The answer, where the request's rows start at that row of the batch."""
+        return self.shape.layout.json(self.echoed, served, start, len(self.request.ids[0]))
 
 
 _decode = msgspec.json.Decoder(Body, strict=False).decode

@@ -23,13 +23,21 @@ from failsoft.files.reloading import Reloadable
 from failsoft.model.repository import MANIFEST, PIPELINE, load_model
 from failsoft.model.runner import Runner
 from failsoft.monitoring.health import Part
+from failsoft.runtime.catalogs import Catalogs
 from failsoft.runtime.snapshot_copy import copy_in_use, open_snapshot
 from failsoft.runtime.state import State
 from failsoft.scoring.counters import Counters
+from failsoft.scoring.feature_policies import FeaturePolicies, NoModel
+from failsoft.scoring.feature_server import FeatureServer, Serving
 from failsoft.scoring.policies import Policies
 from failsoft.scoring.scorer import Scorer
 from failsoft.store.breaker import BreakerConfig
-from failsoft.store.config import feast_config_file, load_feast_config
+from failsoft.store.config import (
+    authorization_refusal,
+    copied_config_file,
+    feast_config_file,
+    load_feast_config,
+)
 from failsoft.store.factory import reader_for, store_address
 from failsoft.store.reader import Reader
 from failsoft.workspace.forgotten import Forgotten
@@ -44,7 +52,8 @@ class Loader:
     settings: Settings
     """As they were at the start. Only the policies are reloaded."""
     _settings: Reloadable[Settings]
-    _model: Reloadable[Runner]
+    _model: Reloadable[Any] | Catalogs
+    """Of a `Runner`, or of `NoModel`."""
     _forgotten: Reloadable[Forgotten]
     _snapshot: Reloadable[Snapshot | None]
     _store: Reloadable[RepoConfig]
@@ -65,10 +74,17 @@ class Loader:
             workspace.model_dir,
             state.run_dir if state else None,
         )
+        config_file = feast_config_file(workspace, settings)
+        store = Reloadable.load(
+            lambda: load_feast_config(workspace, settings, online_only=True), config_file
+        )
+        has_repo = config_file != copied_config_file(workspace)
         loader = cls(
             settings,
             file,
-            Reloadable.load(
+            Catalogs.load(workspace, lambda: store.latest if has_repo else None)
+            if workspace.facts().kind == "features"
+            else Reloadable.load(
                 lambda: Runner.load(load_model(folder), settings.model_timeout_ms / 1000),
                 folder / MANIFEST,
                 folder / PIPELINE,
@@ -79,10 +95,7 @@ class Loader:
                 workspace.snapshot_file,
                 otherwise=lambda: copy_in_use(run_dir),
             ),
-            Reloadable.load(
-                lambda: load_feast_config(workspace, settings, online_only=True),
-                feast_config_file(workspace, settings),
-            ),
+            store,
             workspace.facts().owns_store,
             FaultRegistry(run_dir) if run_dir and settings.chaos else None,
             lambda: [state.live_copy_file] if state else copy_files(workspace, settings),
@@ -97,10 +110,19 @@ class Loader:
             self._assemble()
         return any(changed)
 
-    def _parts(self) -> dict[Part, Reloadable[Any]]:
+    @property
+    def authorization_refusal(self) -> str | None:
+        """Why Feast's authorization forbids serving features, if it does."""
+        return authorization_refusal(self._store.latest)
+
+    @property
+    def _model_part(self) -> Part:
+        return "registry" if isinstance(self._model, Catalogs) else "model"
+
+    def _parts(self) -> dict[Part, Reloadable[Any] | Catalogs]:
         return {
             "settings": self._settings,
-            "model": self._model,
+            self._model_part: self._model,
             "forgotten": self._forgotten,
             "snapshot": self._snapshot,
             "store": self._store,
@@ -119,7 +141,11 @@ class Loader:
         resolver = FeatureResolver(
             schema, reader, snapshot, forgotten, self._owns_store, self._chaos, as_of, copy
         )
-        self.scorer = Scorer(resolver, runner, policies, self._counters)
+        self.scorer: Serving = (
+            FeatureServer(resolver, runner, policies, self._counters)
+            if isinstance(runner, NoModel)
+            else Scorer(resolver, runner, policies, self._counters)
+        )
         self.refused = refused
 
     def _newest_that_fit(self, refused: dict[Part, str]) -> Policies:
@@ -132,7 +158,7 @@ class Loader:
                 errors.append(error)
                 continue
             if runner is not self._model.latest:
-                refused["model"] = str(errors[0])
+                refused[self._model_part] = str(errors[0])
             if settings is not self._settings.latest:
                 refused["settings"] = str(errors[-1])
             self._model.in_use, self._settings.in_use = runner, settings
@@ -140,16 +166,17 @@ class Loader:
             return policies
         raise errors[0]
 
-    def _policies_for(self, runner: Runner, settings: Settings) -> Policies:
+    def _policies_for(self, runner: Runner | NoModel, settings: Settings) -> Policies:
         """Those in use are not tried again: a model that hangs must not stop other reloads."""
         if self._policies and runner is self._model.in_use and settings is self._settings.in_use:
             return self._policies
-        return Policies.build(runner, settings.named_policies, settings.policy)
+        kind = FeaturePolicies if isinstance(runner, NoModel) else Policies
+        return kind.build(runner, settings.named_policies, settings.policy)
 
     def _snapshot_for(self, schema: Schema, refused: dict[Part, str]) -> Snapshot | None:
         for snapshot in self._snapshot.candidates():
             try:
-                if snapshot:
+                if snapshot and schema.has_model:  # Else it serves the views that it has.
                     snapshot.check_fits(schema)
             except SnapshotError as error:
                 refused.setdefault("snapshot", str(error))

@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, Self
 
+from failsoft.errors import ForbiddenError, NotFoundError
 from failsoft.features.live.database import remove
 from failsoft.features.live.follower import Follower
 from failsoft.features.plan import TRY_STALE
@@ -17,9 +18,12 @@ from failsoft.log import log
 from failsoft.monitoring.empties import log_empties
 from failsoft.monitoring.health import Health, Part
 from failsoft.monitoring.recorder import Recorder
+from failsoft.runtime.feature_requests import FeatureParser
 from failsoft.runtime.loader import Loader
 from failsoft.runtime.state import State
 from failsoft.scoring.batcher import Batcher
+from failsoft.scoring.feature_server import FeatureServer
+from failsoft.scoring.scorer import Scorer
 from failsoft.store.reader import Reader
 from failsoft.workspace.paths import Workspace
 
@@ -51,6 +55,25 @@ class Service:
     def recorder(self) -> Recorder:
         assert self._state, "only a server keeps its counts"
         return Recorder(self._state.counts_file, self.scorer.counters, self._own_health)
+
+    @cached_property
+    def feature_parser(self) -> FeatureParser:
+        """For the current scorer. Raises `ForbiddenError` if the repo has Feast's authorization."""
+        if refusal := self._loader.authorization_refusal:
+            raise ForbiddenError(refusal)
+        server = (
+            FeatureServer.beside(self.scorer) if isinstance(self.scorer, Scorer) else self.scorer
+        )
+        return FeatureParser(server, self.settings.model_timeout_ms / 1000)
+
+    def model_scorer(self) -> Scorer:
+        """The current scorer. Raises `NotFoundError` if the workspace has no model."""
+        if not isinstance(self.scorer, Scorer):
+            raise NotFoundError(
+                "This workspace has no model. Ask for features with get-online-features, or adopt "
+                "a model with --model in another workspace."
+            )
+        return self.scorer
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -160,6 +183,7 @@ class Service:
         elif new.resolver.reader is not old.resolver.reader:
             self._start(_close_later(old.resolver.reader))
         self.scorer = new
+        vars(self).pop("feature_parser", None)
         self._refresh_copy()
         if old.resolver.copy and old.resolver.copy is not new.resolver.copy:
             old.resolver.copy.close()

@@ -77,6 +77,22 @@ def store_timezone(config: RepoConfig) -> ZoneInfo | None:
     return getattr(config, _TIMEZONE, None)
 
 
+def authorization_type(config: RepoConfig) -> str | None:
+    """The kind of Feast's authorization, such as `oidc`. None if the repo has none."""
+    kind = config.auth.get("type") if isinstance(config.auth, dict) else config.auth
+    return None if kind in (None, "no_auth") else str(kind)
+
+
+def authorization_refusal(config: RepoConfig) -> str | None:
+    """Why the repo's features may not be served, if they may not."""
+    if kind := authorization_type(config):
+        return (
+            f"The Feast repo has {kind} authorization under `auth`, and failsoft cannot check "
+            "Feast's permissions, so it does not serve these features. Use `feast serve` for them."
+        )
+    return None
+
+
 def _names_a_class(written: dict[str, Any]) -> bool:
     """Whether a store's type is the import path of a class, which may be in the user's code."""
     stores = (written.get("online_store"), written.get("offline_store"))

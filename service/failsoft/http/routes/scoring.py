@@ -1,4 +1,4 @@
-"""The two scoring routes. FastAPI's own work per request would be many times the scoring's."""
+"""The routes for scores and features. FastAPI's own work would be many times a request's."""
 
 import asyncio
 from time import perf_counter
@@ -11,11 +11,13 @@ from failsoft.http.bodies import SMALL_BODY_BYTES, Bodies, has_more_values
 from failsoft.http.buffers import Buffers
 from failsoft.http.problems import problem_for
 from failsoft.runtime.access import Access, Headers
-from failsoft.runtime.handler import ScoringHandler
+from failsoft.runtime.feature_requests import MAX_VALUES, ParsedFeatures
+from failsoft.runtime.feature_results import Degraded
+from failsoft.runtime.handler import FeatureHandler, ScoringHandler
 from failsoft.runtime.requests import MAX_IDS
 from failsoft.runtime.results import ResultBuilder
 from failsoft.runtime.service import Service
-from failsoft.scoring.counters import BATCH
+from failsoft.scoring.counters import BATCH, FEATURES
 
 _LARGE_AT_ONCE = 2
 """Parsed and scored, a body takes many times its size. Two keep the store and the model busy."""
@@ -32,7 +34,11 @@ class ScoringRoute:
         self._service, self._access, self._bodies, self._buffers = service, access, bodies, buffers
         self._large_requests, self._submitting = asyncio.Semaphore(_LARGE_AT_ONCE), asyncio.Lock()
         render = ResultBuilder.batch_json if path == BATCH else ResultBuilder.single_json
-        self._handler = ScoringHandler(service, path, render, access)
+        self._handler = (
+            FeatureHandler(service, ParsedFeatures.json, access)
+            if path == FEATURES
+            else ScoringHandler(service, path, render, access)
+        )
         self.take = self._handler.handle
         """For a small request whose body has already been read."""
 
@@ -63,8 +69,10 @@ class ScoringRoute:
     def _check_count_of_values(self, content: bytes) -> None:
         """The parser builds a whole list before it finds it too long, at ten times the size."""
         schema = self._service.scorer.schema
-        lists = len(schema.keys) + len(schema.columns)
-        if has_more_values(content, lists * MAX_IDS + _OTHER_VALUES):
+        most = (len(schema.keys) + len(schema.columns)) * MAX_IDS
+        if isinstance(self._handler, FeatureHandler):
+            most = MAX_VALUES
+        if has_more_values(content, most + _OTHER_VALUES):
             raise RequestError(
                 f"The body has too many values. A request may have at most {MAX_IDS:,} ids."
             )
@@ -72,5 +80,6 @@ class ScoringRoute:
 
 def as_response(answer: bytes | FailsoftError) -> Response:
     if isinstance(answer, bytes):
-        return Response(answer, media_type="application/json")
+        headers = {"Failsoft-Degraded": "true"} if isinstance(answer, Degraded) else None
+        return Response(answer, headers=headers, media_type="application/json")
     return problem_for(answer)

@@ -17,7 +17,7 @@ from failsoft.monitoring.verdict import verdict
 from failsoft.runtime.access import Access
 from failsoft.runtime.service import Service
 from failsoft.scoring.counters import summed
-from failsoft.scoring.scorer import Scorer
+from failsoft.scoring.feature_server import Serving
 
 _FILES = StaticFiles(directory=Path(__file__).parents[1] / "static")
 _HEADERS = {
@@ -84,7 +84,7 @@ def status_routes(service: Service, access: Access) -> APIRouter:
     return router
 
 
-def _setup(scorer: Scorer) -> dict[str, Any]:
+def _setup(scorer: Serving) -> dict[str, Any]:
     """Describe the model and the policies. Only a reload changes this."""
     manifest, schema, plans = scorer.runner.manifest, scorer.schema, scorer.policies
     typical = manifest.typical_row if schema.request_inputs else {}
@@ -106,7 +106,7 @@ def _setup(scorer: Scorer) -> dict[str, Any]:
             }
             for each in schema.request_inputs
         ],
-        "model_created": manifest.created,
+        "model_created": manifest.created if schema.has_model else None,
         "as_of": scorer.resolver.as_of,
         "chaos": scorer.resolver.chaos is not None,
         "default_policy": plans.default_name,
@@ -118,7 +118,7 @@ def _setup(scorer: Scorer) -> dict[str, Any]:
     }
 
 
-def _faults(scorer: Scorer, access: Access, request: Request) -> list[dict[str, Any]] | None:
+def _faults(scorer: Serving, access: Access, request: Request) -> list[dict[str, Any]] | None:
     """List the active faults, or return None if the caller may not use `/v1/chaos`."""
     try:
         access.check_admin(dict(request.headers.raw))

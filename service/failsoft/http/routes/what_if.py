@@ -26,7 +26,7 @@ def what_if_routes(service: Service) -> APIRouter:
         content = await read_body(request.receive)
         service.batcher.check_room()
         # Its own counts are thrown away, so that looking at a customer never raises an alert.
-        scorer = replace(service.scorer, counters=Counters())
+        scorer = replace(service.model_scorer(), counters=Counters())
         parser = Parser(scorer, False, service.settings.allow_overrides)
         parsed, results = parser.parse(content), ResultBuilder(scorer.runner)
         if parsed.has_policy or parsed.faults:

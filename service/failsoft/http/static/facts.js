@@ -26,11 +26,13 @@ export function showFacts(status) {
       : tile("Latency, median", "–", "no requests"),
     breakerTile(health.stores),
     snapshotTile(health.snapshot, setup),
-    tile(
-      "Model",
-      health.model,
-      `made ${span(status.time - Date.parse(setup.model_created) / 1000)} ago`,
-    ),
+    setup.model_created
+      ? tile(
+          "Model",
+          health.model,
+          `made ${span(status.time - Date.parse(setup.model_created) / 1000)} ago`,
+        )
+      : tile("Model", "None", "features only"),
     tile("Policy", policy.name, chain(policy.steps)),
   );
 }

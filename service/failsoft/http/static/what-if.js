@@ -21,6 +21,7 @@ byId("try-form").onsubmit = reportingTo("try-error", async () => {
 });
 
 export function setUpWhatIf(latest) {
+  byId("try").hidden = document.querySelector('[href="#try"]').hidden = !latest.model_created;
   const shape = (each) => JSON.stringify([each?.keys, each?.request_inputs]);
   if (shape(latest) !== shape(setup)) {
     fields = { keys: latest.keys.map(keyField), inputs: latest.request_inputs.map(inputField) };

@@ -100,7 +100,7 @@ class FastPathProtocol(BoundedProtocol):
         if self.transport.is_closing():
             return
         cycle = self._answering
-        if isinstance(answer, bytes) and cycle.keep_alive:
+        if type(answer) is bytes and cycle.keep_alive:  # A `Degraded` one has another header.
             date = self.server_state.default_headers[0][1]  # uvicorn renews it every second.
             self.transport.write(_OK % (date, len(answer), answer))
         else:

@@ -1,7 +1,7 @@
 """Reads a Feast registry without writing to it, which Feast's own classes do on opening."""
 
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,7 @@ def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
     repo = Path(config.repo_path or "")
     allow_user_code(repo)
     try:
-        # `feast` runs in the repo, so relative paths start there.
-        with chdir(repo), refusing_old_bytecode():
+        with refusing_old_bytecode():
             registry = _open(config, repo)
             _check_project(registry, config)
             yield registry
@@ -83,15 +82,21 @@ def registered_view(
 
 
 def _open(config: RepoConfig, repo: Path) -> BaseRegistry:
+    """`feast` runs in the repo, so relative paths start there."""
     changes = {"purge_feast_metadata": False, "serve_features_while_materializing": True}
     settings = config.registry.model_copy(update=changes)
     if settings.registry_type == "sql":
         url = make_url(settings.path)
         if url.get_backend_name() == "sqlite":
-            Path(url.database or "").stat()  # Connecting would create it.
+            file = repo / (url.database or "")
+            file.stat()  # Connecting would create it.
+            settings.path = url.set(database=str(file)).render_as_string()
         settings = settings.model_copy(update={"schema_mode": "skip", "cache_mode": "sync"})
         return _SqlRegistry(settings, config.project, None)
     if settings.registry_type == "remote":
+        if certificate := getattr(settings, "cert", None):
+            config = config.model_copy(deep=True)
+            config.registry.cert = str(repo / certificate)
         return FeatureStore(str(repo), config).registry
     if settings.registry_type == "file":
         return _FileRegistry(config.project, settings, repo, config.auth_config)

@@ -17,5 +17,5 @@ GRID = {
     "columns__numbers__standardscaler": [StandardScaler(), MinMaxScaler(), RobustScaler()],
     "columns__bundle": [TargetEncoder(cv=FOLDS), RARE_GROUPED, "drop"],
     "features_kept": [8, 12, "all"],
-    "model__C": [0.03, 0.3, 3],
+    "model__alpha": [1 / 0.03, 1 / 0.3, 1 / 3],
 }

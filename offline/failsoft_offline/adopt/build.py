@@ -39,8 +39,14 @@ def build_model(
     training: Labelled | None,
     provenance: dict[str, Any],
     positive: PositiveClass,
+    threshold: float | None,
 ) -> BuiltModel:
     """Find a manifest that the pipeline scores with, check it, and fit the reduced models."""
+    if threshold is not None and any(key.name == "decision" for key in profile.schema.keys):
+        raise AdoptionError(
+            "The key decision has the name of the field that a threshold adds to each answer. "
+            "Give it another in a feature service, with with_join_key_map()."
+        )
     manifests = _candidates(pipeline, profile, bool(training), provenance, positive)
     checks = _first_that_scores(pipeline, manifests)
     if cause := contradiction(pipeline, checks.manifest):
@@ -53,7 +59,8 @@ def build_model(
         checks = PipelineChecks(Model(replace(checks.manifest, schema=schema), pipeline))
     checks.check_rows_are_independent(profile)
     maybe_null = [column.name for column in schema.columns if column.has_nulls or not training]
-    manifest = replace(checks.manifest, nullable=tuple(filter(checks.takes_null, maybe_null)))
+    nullable = tuple(filter(checks.takes_null, maybe_null))
+    manifest = replace(checks.manifest, nullable=nullable, threshold=threshold)
     notes = list(_null_text_notes(pipeline, manifest, checks))
     model = Model(manifest, pipeline)
     # The snapshot cannot show how a score depends on what only requests supply.

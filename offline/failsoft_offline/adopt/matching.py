@@ -17,6 +17,7 @@ from failsoft_offline.adopt.feature_service import (
     is_scalar,
 )
 from failsoft_offline.adopt.on_demand import check_computable, mentions
+from failsoft_offline.adopt.needed_views import service_for
 
 _FIELDS_OF_THE_API = (
     *("policy", "explain", "features", "faults"),
@@ -59,11 +60,16 @@ def match(
 
 
 def match_again(config: RepoConfig, manifest: Manifest) -> Schema | None:
-    """Match a published model to its feature service as it is now. None if it names none."""
-    if not (name := manifest.training.get("feature_service")):
+    """Match a published model to its views as they are now. None if it was not adopted."""
+    if "feature_service" not in manifest.training:
         return None
-    types = {column.name: column.type for column in manifest.schema.model_columns}
-    return match(FeatureService.read(config, name), manifest.schema.inputs, types.__getitem__)
+    schema, name = manifest.schema, manifest.training["feature_service"]
+    own_views = {view.name for view in schema.views} | {view.name for view in schema.on_demand}
+    service = (
+        FeatureService.read(config, name) if name else service_for(config, schema.inputs, own_views)
+    )
+    types = {column.name: column.type for column in schema.model_columns}
+    return match(service, schema.inputs, types.__getitem__)
 
 
 def offered_names(service: FeatureService) -> set[str]:
@@ -84,7 +90,7 @@ def _find_input(
         full_names = " or ".join(f"{view}__{name}" for view in offers)
         raise AdoptionError(
             f"The pipeline's input {name} could be {full_names}. Fit it on those full names, "
-            "or use a feature service that has only one of them."
+            "or give --feature-service one that has only one of them."
         )
     for owner, field in offers.items():
         return owner, feature_for(field, name, owner)

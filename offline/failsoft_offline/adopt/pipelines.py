@@ -1,5 +1,6 @@
 """Inspects a fitted pipeline: its inputs, its categories and its kind."""
 
+import pickle
 from collections import Counter
 from collections.abc import Iterator, Sequence, Set
 from operator import contains
@@ -9,23 +10,35 @@ from typing import Any
 import pandas as pd
 from sklearn.base import BaseEstimator, clone
 from sklearn.compose import ColumnTransformer
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 from failsoft.core.cells import Cell, cell_of
 from failsoft.core.schema import Schema
+from failsoft.errors import in_brief
+from failsoft.model.boosters import (
+    BoosterModel,
+    LightGBMModel,
+    XGBoostModel,
+    lightgbm_categories,
+    with_sklearn_interface,
+)
 from failsoft.model.column_names import fitted_names, lightgbm_spelling
-from failsoft.model.steps import last_step, steps_of, winner
-from failsoft.model.unpickling import unpickle
+from failsoft.model.steps import is_frozen, last_step, steps_of, winner
 from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.adopt.model_files import read_model
 
 
 def load_pipeline(path: Path) -> Any:
-    if not path.is_file():
-        raise AdoptionError(f"{path} is not a file. Give --model the path of a joblib file.")
-    pipeline = unpickle(path.read_bytes(), path)
+    """Load a model in any format, with scikit-learn's interface."""
+    pipeline = with_sklearn_interface(read_model(path))
+    try:
+        pickle.dumps(pipeline)  # As the workspace will store it.
+    except (pickle.PicklingError, AttributeError, TypeError) as cause:
+        raise AdoptionError(
+            f"{path} holds code of the script or notebook that saved it ({in_brief(cause)}). Move "
+            "that into a module on PYTHONPATH, import it from there, and save the model again."
+        ) from cause
     if flaw := _flaw(pipeline):
         raise AdoptionError(f"The {type(last_step(pipeline)).__name__} in {path} {flaw}")
     return pipeline
@@ -83,7 +96,7 @@ def was_fitted_on_array(pipeline: Any) -> bool:
 
 def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Cell, ...]]:
     """Return the categories of each input that reaches an encoder unchanged or imputed."""
-    names = fitted_names(pipeline) or list(inputs)
+    names = _names_of_columns(pipeline, inputs)
     known: dict[str, tuple[Cell, ...]] = {}
     for name, categories in _encoded(pipeline, names):
         values = pd.Index(categories).dropna().tolist()
@@ -94,19 +107,19 @@ def known_categories(pipeline: Any, inputs: Sequence[str]) -> dict[str, tuple[Ce
 
 def inputs_fitted_with_none(pipeline: Any, inputs: Sequence[str]) -> list[str]:
     """List the inputs whose encoder has the category None, as after fitting on Feast's values."""
-    encoded = _encoded(pipeline, fitted_names(pipeline) or list(inputs))
+    encoded = _encoded(pipeline, _names_of_columns(pipeline, inputs))
     return [name for name, categories in encoded if None in list(categories)]
 
 
 def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
     """List the inputs that a boosted model with no earlier step got in pandas' category dtype."""
     first, places = steps_of(pipeline)[0], []
-    if hasattr(first, "get_booster"):  # XGBoost
-        kinds = first.get_booster().feature_types or ()
-        places = [place for place, kind in enumerate(kinds) if kind == "c"]
-    elif getattr(booster := getattr(first, "booster_", first), "pandas_categorical", None):
-        params = booster.params  # LightGBM's, which it renames in a model that it read as text.
-        places = params.get("categorical_column") or params.get("categorical_feature", ())
+    if isinstance(first, BoosterModel):
+        places = list(first.categories)
+    elif hasattr(first, "get_booster"):  # XGBoost
+        places = list(XGBoostModel.of(first.get_booster()).categories)
+    elif hasattr(first, "booster_"):
+        places = list(lightgbm_categories(first.booster_))
     elif getattr(first, "is_categorical_", None) is not None:
         places = first.is_categorical_.nonzero()[0].tolist()
     return [inputs[place] for place in places] if has_names(pipeline) else []
@@ -128,12 +141,12 @@ def refittable(pipeline: Any) -> Any:
 
 def _unfrozen_clone(estimator: Any) -> Any:
     """Clone an estimator and its frozen steps, which a plain clone would keep fitted."""
-    if isinstance(estimator, FrozenEstimator):
+    if is_frozen(estimator):
         return _unfrozen_clone(estimator.estimator)
     copy = clone(winner(estimator))
     parts = copy.get_params().items()
     return copy.set_params(
-        **{name: _unfrozen_clone(part) for name, part in parts if isinstance(part, FrozenEstimator)}
+        **{name: _unfrozen_clone(part) for name, part in parts if is_frozen(part)}
     )
 
 
@@ -141,9 +154,14 @@ def _flaw(pipeline: Any) -> str | None:
     last = last_step(pipeline)
     if not hasattr(last, "predict") and not hasattr(last, "predict_proba"):
         return "cannot predict. Save the fitted pipeline itself, with joblib.dump(pipeline, path)."
-    kind = get_tags(last).estimator_type if isinstance(last, BaseEstimator) else None
+    kind = _kind(last) if isinstance(last, BaseEstimator) else None
     if kind not in (None, "classifier", "regressor"):
         return "is neither a classifier nor a regressor. Adopt one of those."
+    if isinstance(last, XGBoostModel) and None in last.categories.values():
+        return (
+            "has categorical columns and no record of their categories. Fit it again on pandas "
+            "categories with XGBoost 3.1 or newer, which keeps them."
+        )
     classes = getattr(last, "classes_", None)
     if kind == "classifier" and classes is None:
         return "is not fitted. Fit it, then save it again."
@@ -154,10 +172,23 @@ def _flaw(pipeline: Any) -> str | None:
     return None
 
 
+def _names_of_columns(pipeline: Any, inputs: Sequence[str]) -> list[str]:
+    """All that the first step was fitted on, including those that it drops."""
+    fitted = fitted_names(pipeline) or []
+    return fitted if len(fitted) > len(inputs) else list(inputs)
+
+
+def _kind(estimator: Any) -> Any:
+    """Before 1.6, scikit-learn kept it in an attribute."""
+    if hasattr(BaseEstimator, "__sklearn_tags__"):
+        return estimator.__sklearn_tags__().estimator_type
+    return getattr(estimator, "_estimator_type", None)
+
+
 def _has_lightgbms_names(step: Any) -> bool:
     """An ensemble reports the names of its first member."""
     members = [step, *getattr(step, "estimators_", ())[:1]]
-    return any(hasattr(each, "booster_") or hasattr(each, "feature_name") for each in members)
+    return any(hasattr(each, "booster_") or isinstance(each, LightGBMModel) for each in members)
 
 
 def _with_spaces(name: str, offered: Set[str]) -> str:
@@ -208,6 +239,8 @@ def _encoded(pipeline: Any, names: Sequence[str]) -> Iterator[tuple[str, Any]]:
         if isinstance(step, ColumnTransformer) and step.n_features_in_ == len(names):
             for branch, picked in _branches(step, names):
                 yield from _encoded(branch, picked)
+        elif isinstance(step, BoosterModel) and has_names(step) and step is pipeline:
+            yield from ((names[at], known) for at, known in step.categories.items() if known)
         elif len(getattr(step, "categories_", ())) == len(names):
             yield from zip(names, getattr(step, "categories_", ()), strict=True)
         if not isinstance(step, SimpleImputer):

@@ -9,6 +9,7 @@ import pandas as pd
 from sklearn.compose import ColumnTransformer
 
 from failsoft.core.frames import frame_of
+from failsoft.model.boosters import LightGBMModel
 from failsoft.model.manifest import Manifest
 from failsoft.model.steps import steps_of
 
@@ -16,7 +17,7 @@ _NAME_ATTRIBUTES = (
     "feature_names_in_",  # scikit-learn
     "feature_name_",  # LightGBM's estimators
     "feature_name",  # LightGBM's Booster, where it is a method
-    "feature_names",  # XGBoost's Booster
+    "feature_names",  # XGBoost's Booster, and `BoosterModel`
     "feature_names_",  # CatBoost
 )
 
@@ -83,7 +84,8 @@ def _other_order(names: list[str], given: list[str], manifest: Manifest) -> str 
 
 def _lost_categories(step: Any, manifest: Manifest) -> str | None:
     """LightGBM takes a number in an array for the position of a category, not for its value."""
-    for categories in getattr(step, "pandas_categorical", None) or ():
+    booster = step.booster if isinstance(step, LightGBMModel) else step
+    for categories in getattr(booster, "pandas_categorical", None) or ():
         if manifest.takes_array and categories != list(range(len(categories))):
             return "it was fitted on pandas categories, and is given plain numbers"
     return None

@@ -137,6 +137,8 @@ def _content_id(manifest: Manifest) -> str:
     content = [manifest.checksums, manifest.schema, manifest.statistics, manifest.nullable]
     if manifest.positive_index != 1:  # Only then, so that models of format 1 keep their ids.
         content.append(manifest.positive_index)
+    if manifest.threshold is not None:
+        content.append({"threshold": manifest.threshold})
     return _sha256(msgspec.json.encode(content, order="sorted"))[:8]
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import UNSET, UnsetType
 
 from failsoft.core.cells import json_column
-from failsoft.features.provenance import ViewReport
+from failsoft.features.provenance import Provenance, ViewReport
 from failsoft.model.runner import Runner
 from failsoft.runtime.requests import GivenId, Parsed
 from failsoft.scoring.scorer import Scored
@@ -30,6 +30,7 @@ class ResultBuilder:
     def __init__(self, runner: Runner) -> None:
         manifest = runner.manifest
         self._model, self._classes = manifest.id, runner.classes
+        self._threshold = manifest.threshold
         self._keys = [key.name for key in manifest.schema.keys]
         self._names = names = [column.name for column in manifest.columns]
         # An id that only an on-demand view reads is in the result already.
@@ -54,6 +55,7 @@ class ResultBuilder:
                 ("supplied", list[str] | UnsetType, UNSET),
                 ("scores", dict[str, float | None] | UnsetType, UNSET),
                 ("error", str | UnsetType, UNSET),
+                *([] if manifest.threshold is None else [("decision", bool | None, None)]),
             ],
             rename=keys,
             gc=False,
@@ -71,7 +73,10 @@ class ResultBuilder:
         if len(ids) == len(ids[0]) == 1 and not (explain or self._classes or scored.errors):
             own = scored.provenance[start]  # The same, without the iterators' start-up cost.
             id_, score, views = ids[0][0], scored.scores[start], own.views_as_json
-            return [self.result_type(id_, score, own.degraded, self._model, views, UNSET, supplied)]
+            result = self.result_type(id_, score, own.degraded, self._model, views, UNSET, supplied)
+            if self._threshold is not None:
+                result.decision = self._decision(score, own)
+            return [result]
         rows = slice(start, start + len(ids[0]))
         provenance = scored.provenance[rows]
         features: Iterable[Any] = repeat(UNSET)
@@ -90,6 +95,9 @@ class ResultBuilder:
                 repeat(supplied),
             )
         )
+        if self._threshold is not None:
+            for result, own in zip(results, provenance, strict=True):
+                result.decision = self._decision(result.score, own)
         if self._classes and scored.probabilities:
             for result, probabilities in zip(results, scored.probabilities[rows], strict=True):
                 result.scores = dict(zip(self._classes, probabilities, strict=True))
@@ -107,6 +115,9 @@ class ResultBuilder:
                 errors[row - start] = row_error(cause)
         table: dict[str, Any] = dict(zip(self._keys, parsed.given_ids, strict=True))
         table["score"] = np.array(scored.scores[rows])
+        if self._threshold is not None:
+            decisions = map(self._decision, scored.scores[rows], scored.provenance[rows], strict=True)
+            table["decision"] = np.fromiter(decisions, object)
         table["degraded"] = np.fromiter(map(_degraded, scored.provenance[rows]), bool)
         table["error"] = errors
         for position, label in enumerate(self._classes or ()):
@@ -116,6 +127,12 @@ class ResultBuilder:
             if (name := self._names[column]) not in self._keys:
                 table[f"feature:{name}" if name in table else name] = cells
         return table
+
+    def _decision(self, score: float, provenance: Provenance) -> bool | None:
+        """None where there is no score, or where it rests on a guess."""
+        if self._threshold is None or provenance.is_guess or score != score:
+            return None
+        return score >= self._threshold
 
 
 def _json_columns(scored: Scored, rows: slice, columns: list[int]) -> list[Sequence[Any]]:

@@ -114,7 +114,7 @@ class Scorer:
 
     @cached_property
     def _medians(self) -> Columns:
-        """A reduced model was fitted with the views that it leaves out held at these values."""
+        """A reduced model gets these values for the views that it leaves out."""
         return Columns.repeat(self.schema.columns, self.runner.manifest.typical_row)
 
     @cached_property

@@ -19,16 +19,23 @@ if TYPE_CHECKING:
 @app.command()
 def adopt(
     feast_repo: Annotated[Path, Option(metavar="PATH", help="The folder of feature_store.yaml.")],
-    feature_service: Annotated[str, Option(metavar="NAME", help="What feeds the model.")],
     model: Annotated[
-        Path, Option(metavar="FILE", help="A fitted pipeline. Loading a joblib file runs its code.")
+        Path,
+        Option(
+            metavar="PATH", help="A model's file or MLflow folder. Loading it may run its code."
+        ),
     ],
+    feature_service: Annotated[
+        str | None,
+        Option(metavar="NAME", help="What feeds the model.", show_default="by its column names"),
+    ] = None,
     directory: Dir = DEFAULT_DIR,
     training_data: Annotated[
         Path | None, Option(metavar="FILE", help="Its training rows, for fills and reduced models.")
     ] = None,
     label: Annotated[
-        str | None, Option(metavar="COLUMN", help="The training data's label.")
+        str | None,
+        Option(metavar="COLUMN", help="The training data's label, for replay and study."),
     ] = None,
     features: Annotated[
         str | None, Option(metavar="A,B,C", help="The columns of a pipeline fitted without names.")
@@ -37,14 +44,18 @@ def adopt(
         str | None,
         Option(metavar="LABEL", help="The class that the score is the probability of. It is kept."),
     ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(metavar="T", help="Add `decision`: score >= T.", show_default="the model's own"),
+    ] = None,
     force: ForceSnapshot = False,
     date_order: DateOrder = None,
     decimal: Decimal = None,
     encoding: Encoding = None,
 ) -> None:
-    """Serve your own Feast repo and scikit-learn pipeline. Run it again for a new model."""
-    if (training_data is None) != (label is None):
-        raise SettingsError("--training-data and --label go together. Give both, or neither.")
+    """Serve your own Feast repo and model. Run it again for a new model."""
+    if label and not training_data:
+        raise SettingsError("--label names a column of --training-data. Give both, or neither.")
     from failsoft.workspace.paths import Workspace
     from failsoft_offline.adopt import adopt as adopting
     from failsoft_offline.tabular.options import TableOptions
@@ -55,9 +66,10 @@ def adopt(
         feast_repo,
         feature_service,
         model,
-        adopting.TrainingData(training_data, label, options) if training_data and label else None,
+        adopting.TrainingData(training_data, label, options) if training_data else None,
         features=[name.strip() for name in features.split(",")] if features else None,
         positive_class=positive_class,
+        threshold=threshold,
         force=force,
     )
     _print_adopted(adopted)
@@ -70,9 +82,12 @@ def _print_adopted(adopted: Adopted) -> None:
 
     manifest = adopted.manifest
     schema, training = manifest.schema, manifest.training
-    echo(f"Published model {manifest.id}, on {training['feature_service']} in {adopted.store}.")
+    views = training["feature_service"] or counted(len(schema.views), "view")
+    echo(f"Published model {manifest.id}, on {views} in {adopted.store}.")
+    threshold = manifest.threshold
     facts = {
         "Score": [_meaning_of_score(adopted)],
+        "Decision": [] if threshold is None else [f"true from a score of {threshold:.6g}"],
         "Ids": [", ".join(f"{key.name} ({key.type})" for key in schema.keys)],
         "Views": [_about(view, adopted.snapshot.rows[view.name]) for view in schema.views],
         "On demand": [
@@ -85,6 +100,9 @@ def _print_adopted(adopted: Adopted) -> None:
             f"{counted(training['rows'], 'row')}, for the fills and "
             f"{counted(adopted.reduced_models, 'reduced model')}"
             if "rows" in training
+            else f"none given, so no fills; {counted(adopted.reduced_models, 'reduced model')} "
+            "from the snapshot's rows"
+            if adopted.reduced_models
             else "none given; --training-data adds fills and reduced models"
         ],
         "Fallback": [", then ".join(manifest.auto)],

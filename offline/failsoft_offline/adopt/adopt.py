@@ -25,10 +25,13 @@ from failsoft_offline.adopt.feature_service import FeatureService
 from failsoft_offline.adopt.labelled import Labelled, headers_for, labelled_from
 from failsoft_offline.adopt.lags import LagLimit, lag_limits
 from failsoft_offline.adopt.matching import match, offered_names
+from failsoft_offline.adopt.model_files import signature_columns
+from failsoft_offline.adopt.needed_views import service_for
 from failsoft_offline.adopt.positive_class import choose_positive_class
 from failsoft_offline.adopt.profiling import Profile
 from failsoft_offline.adopt.snapshots import OfflineRows, stale_reach
 from failsoft_offline.adopt.store_checks import check_store
+from failsoft_offline.adopt.thresholds import choose_threshold
 from failsoft_offline.adopt.workspace import (
     check_folder,
     find_repo,
@@ -46,7 +49,7 @@ from failsoft_offline.tabular.parsing import likely_type
 @dataclass(frozen=True)
 class TrainingData:
     file: Path
-    label: str
+    label: str | None = None
     options: TableOptions = field(default_factory=TableOptions)
 
 
@@ -67,17 +70,19 @@ class Adopted:
 def adopt(
     workspace: Workspace,
     feast_repo: Path,
-    feature_service: str,
+    feature_service: str | None,
     model_file: Path,
     training_data: TrainingData | None = None,
     *,
     features: Sequence[str] | None = None,
     positive_class: str | None = None,
+    threshold: float | None = None,
     force: bool = False,
 ) -> Adopted:
     """Publish a user's pipeline in a workspace that serves their Feast repo.
 
     Args:
+        feature_service: If None, the views are found by the model's column names.
         features: The input columns in order, for a pipeline that was fitted without names.
         force: Replace the snapshot even if it loses most of its rows.
 
@@ -96,7 +101,13 @@ def adopt(
     # Load it first: reading the registry makes the repo's modules importable, unlike in `serve`.
     pipeline = pipelines.load_pipeline(model_file)
     positive = choose_positive_class(pipeline, positive_class, workspace.model_dir)
-    service = FeatureService.read(config, feature_service)
+    decision = choose_threshold(pipeline, threshold, positive, workspace.model_dir)
+    signature = None if features or pipelines.has_names(pipeline) else signature_columns(model_file)
+    features = features or signature
+    if feature_service:
+        service = FeatureService.read(config, feature_service)
+    else:
+        service = service_for(config, pipelines.input_names(pipeline, features, set()))
     inputs = pipelines.input_names(pipeline, features, offered_names(service))
     schema, training = _match_and_read(service, pipeline, inputs, training_data)
     with ExitStack() as stack:
@@ -107,8 +118,8 @@ def adopt(
         if training:
             training = training.spelled_like(_texts(schema, offline))
         profile = Profile.of(schema, offline.frames, training.rows if training else None)
-        provenance = _provenance(service, model_file, training_data, training)
-        built = build_model(pipeline, profile, training, provenance, positive)
+        provenance = _provenance(feature_service, model_file, training_data, training)
+        built = build_model(pipeline, profile, training, provenance, positive, decision.value)
         Policies.build(built.runner, settings.named_policies, settings.policy)
         limits = lag_limits(
             built.runner, offline.sources, offline.frames, training.rows if training else None
@@ -127,8 +138,8 @@ def adopt(
             manifest = repository.publish(
                 workspace.model_dir, replace(built.model, manifest=manifest)
             )
-    notes = [*positive.notes, *_similar_name_notes(service, schema), *built.notes]
-    if not pipelines.confirms_order(pipeline, schema):
+    notes = [*positive.notes, *decision.notes, *_similar_name_notes(service, schema), *built.notes]
+    if not signature and not pipelines.confirms_order(pipeline, schema):
         notes.append(
             "The order of --features could not be checked against the model, and a wrong order "
             f"gives wrong scores. Make sure that it was fitted on {', '.join(inputs)}, in that "
@@ -184,9 +195,9 @@ def _snapshot_rows(
 
 
 def _provenance(
-    service: FeatureService, model_file: Path, data: TrainingData | None, read: Labelled | None
+    service: str | None, model_file: Path, data: TrainingData | None, read: Labelled | None
 ) -> dict[str, Any]:
-    provenance: dict[str, Any] = {"feature_service": service.name, "model": model_file.name}
+    provenance: dict[str, Any] = {"feature_service": service, "model": model_file.name}
     if data and read:
         provenance |= {
             "file": data.file.name,

@@ -1,5 +1,6 @@
 """Reads a Feast feature service, and converts its views and fields to a schema's types."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self, cast, get_args
 
@@ -104,11 +105,26 @@ class FeatureService:
             projections = services[name].feature_view_projections
             return cls(name, tuple(_resolve(registry, config, it) for it in projections), config)
 
+    @classmethod
+    def of_views(cls, config: RepoConfig, names: Sequence[str]) -> Self:
+        """As if a feature service had these views whole. It has the project's name."""
+        with reading_registry(config) as registry:
+            views = (registered_view(registry, config, name, None) for name in names)
+            projected = tuple(_resolve(registry, config, view.projection) for view in views)
+            return cls(config.project, projected, config)
+
     @property
     def stored_views(self) -> list[Projected]:
         """The stored views that the service names, and those that its on-demand views read."""
         every = [each for view in self.views for each in (view, *view.sources)]
         return [view for view in every if not view.is_on_demand]
+
+
+def registered_objects(config: RepoConfig) -> tuple[list[Any], list[Any]]:
+    """List the project's views, without loading their functions, and its feature services."""
+    with reading_registry(config) as registry:
+        views = registry.list_all_feature_views(config.project, skip_udf=True)
+        return views, registry.list_feature_services(config.project)
 
 
 def is_scalar(field: Field) -> bool:

@@ -27,9 +27,13 @@ class Labelled:
     rows: pd.DataFrame
     """The schema's columns and keys that the file has, which are enough for the pipeline."""
     labels: NDArray[Any]
-    """Shape (n_rows,). Values of the pipeline's classes, or floats for a regressor."""
+    """Shape (n_rows,). Values of the pipeline's classes, or floats for a regressor.
+
+    Empty if the file was read without a label.
+    """
     fingerprint: str
     """A hash of the values, independent of their order and of the file's format."""
+    fingerprint_without_labels: str
 
     def spelled_like(self, known: Mapping[str, Iterable[object]]) -> Self:
         """Replace each text with the `known` one that differs only in spaces or Unicode form."""
@@ -48,7 +52,7 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
     schema, training = model.manifest.schema, model.manifest.training
     if not (label := label or training.get("label")):
         raise TableError(
-            "The model was adopted without training data, so the label's column is unknown. "
+            "The model was adopted without --label, so the label's column is unknown. "
             "Name it with --label."
         )
     options = msgspec.convert(training.get("read_as", {}), TableOptions)
@@ -58,9 +62,10 @@ def read_for(model: Model, path: Path, label: str | None = None) -> Labelled:
     return labelled.spelled_like({**known, **model.manifest.categories})
 
 
-def headers_for(schema: Schema, label: str) -> HeaderChoices:
+def headers_for(schema: Schema, label: str | None) -> HeaderChoices:
     """List each column's accepted headers: the model's name, and Feast's short and full names."""
-    names = [label, *(key.name for key in schema.keys), *(it.name for it in schema.model_columns)]
+    names = [*(key.name for key in schema.keys), *(it.name for it in schema.model_columns)]
+    names = [label, *names] if label else names
     headers = {name: [name] for name in names}
     views: list[View | OnDemandView] = [*schema.views, *schema.on_demand]
     features = [(view.name, feature) for view in views for feature in view.features]
@@ -73,15 +78,23 @@ def headers_for(schema: Schema, label: str) -> HeaderChoices:
 
 
 def labelled_from(
-    cells: Cells, schema: Schema, label: str, classes: Sequence[Any] | None, options: TableOptions
+    cells: Cells,
+    schema: Schema,
+    label: str | None,
+    classes: Sequence[Any] | None,
+    options: TableOptions,
 ) -> Labelled:
     _check_complete(cells, schema, label)
     keys = [Feature(key.name, key.type) for key in schema.keys]
     known = {each.name: each for each in (*keys, *schema.model_columns)}
     columns = [column for name, column in known.items() if name in cells.columns and name != label]
     numeric = [column.name for column in columns if column.is_number]
-    parser = Parser(cells, numeric if classes else [*numeric, label], options)
+    parser = Parser(cells, numeric if classes or not label else [*numeric, label], options)
     rows = pd.DataFrame({column.name: parser.column(column) for column in columns})
+    features = rows.drop(columns=[key.name for key in schema.keys], errors="ignore")
+    without_labels = _fingerprint(features)
+    if not label:
+        return Labelled(rows, np.empty(0), without_labels, without_labels)
     labels = parser.classes(label, classes) if classes else pd.Series(parser.column(Feature(label)))
     if labels.hasnans:
         raise TableError(
@@ -89,21 +102,21 @@ def labelled_from(
             "Give every row a label, or remove the row."
         )
     labels = labels.infer_objects()
-    features = rows.drop(columns=[key.name for key in schema.keys], errors="ignore")
-    return Labelled(rows, labels.to_numpy(), _fingerprint(features.assign(**{label: labels})))
+    fingerprint = _fingerprint(features.assign(**{label: labels}))
+    return Labelled(rows, labels.to_numpy(), fingerprint, without_labels)
 
 
-def _check_complete(cells: Cells, schema: Schema, label: str) -> None:
+def _check_complete(cells: Cells, schema: Schema, label: str | None) -> None:
     if label in schema.inputs:
         raise TableError(f"{label} is an input of the pipeline. Name the label with --label.")
-    needed = [label, *schema.inputs]
+    needed = [label, *schema.inputs] if label else list(schema.inputs)
     if not missing_sources(schema, cells.columns):
         computable = {each.name for view in schema.on_demand for each in view.features}
         needed = [name for name in needed if name not in computable]
     if missing := [name for name in needed if name not in cells.columns]:
         raise TableError(
             f"{cells.name} has no column for {', '.join(missing)}. It needs a header row, with "
-            "the label and each of the pipeline's inputs."
+            f"{'the label and ' if label else ''}each of the pipeline's inputs."
         )
     if cells.columns.empty:
         raise TableError(f"{cells.name} has no rows under its header. Give a file with rows.")

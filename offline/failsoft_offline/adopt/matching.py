@@ -16,8 +16,8 @@ from failsoft_offline.adopt.feature_service import (
     feature_for,
     is_scalar,
 )
-from failsoft_offline.adopt.on_demand import check_computable, mentions
 from failsoft_offline.adopt.needed_views import service_for
+from failsoft_offline.adopt.on_demand import check_computable, mentions
 
 _FIELDS_OF_THE_API = (
     *("policy", "explain", "features", "faults"),

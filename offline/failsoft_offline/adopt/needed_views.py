@@ -7,17 +7,14 @@ from feast.repo_config import RepoConfig
 
 from failsoft.model.column_names import lightgbm_spelling
 from failsoft_offline.adopt.errors import AdoptionError
-from failsoft_offline.adopt.feature_service import FeatureService
-from failsoft_offline.feast_repo.registry import reading_registry
+from failsoft_offline.adopt.feature_service import FeatureService, registered_objects
 
 
 def service_for(
     config: RepoConfig, inputs: Sequence[str], among: Collection[str] | None = None
 ) -> FeatureService:
     """The views that hold some of `inputs`, out of all views or those named in `among`."""
-    with reading_registry(config) as registry:
-        views = registry.list_all_feature_views(config.project, skip_udf=True)
-        services = registry.list_feature_services(config.project)
+    views, services = registered_objects(config)
     views = [view for view in views if among is None or view.name in among]
     needed = set()
     for name in inputs:

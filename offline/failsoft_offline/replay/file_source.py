@@ -38,7 +38,8 @@ class LabelledFileSource(ReplaySource):
         model = load_model(workspace.model_dir)
         manifest = model.manifest
         labelled = read_for(model, data, label)
-        if labelled.fingerprint == manifest.training.get("fingerprint"):
+        fingerprints = labelled.fingerprint, labelled.fingerprint_without_labels
+        if manifest.training.get("fingerprint") in fingerprints:
             raise ReplayError(
                 f"{data} holds the model's training rows, on which every policy would look better "
                 "than it is. Give --data labelled rows that were held out."

@@ -49,6 +49,8 @@ class Manifest(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """Which of a binary classifier's two classes the score is the probability of."""
     positive_class: str | None = None
     """That class's label, for an adopted model. Format 1 did not record it."""
+    threshold: float | None = None
+    """An answer's `decision` is true from this score up. None if answers have no decision."""
     held_out: dict[str, float] = {}
     training: dict[str, Any] = {}
     """How the model was made, for people to read."""
@@ -97,6 +99,6 @@ class Model:
     reduced: Mapping[frozenset[str], Any] = field(default_factory=dict)
     """Pipelines by the views that they do without.
 
-    Each takes the same inputs as `pipeline`, and was fitted with those views' features held at
-    their medians. That works for any pipeline, whichever columns its steps name.
+    Each takes the same inputs as `pipeline`, and is given those views' features at their medians.
+    It may be `pipeline` itself.
     """

@@ -5,9 +5,13 @@ from typing import Any
 
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 from sklearn.pipeline import Pipeline
+
+
+def is_frozen(step: Any) -> bool:
+    """By name, since scikit-learn 1.5 lacks the class."""
+    return type(step).__name__ == "FrozenEstimator"
 
 
 def winner(pipeline: Any) -> Any:
@@ -24,8 +28,8 @@ def _wrapped(step: Any) -> Any:
             return _wrapped(fold.estimator)
         case TransformedTargetRegressor():
             return _wrapped(getattr(step, "regressor_", step.regressor))
-        case FrozenEstimator() | CalibratedClassifierCV():
-            return _wrapped(step.estimator)
+    if is_frozen(step) or isinstance(step, CalibratedClassifierCV):
+        return _wrapped(step.estimator)
     return step if winner(step) is step else _wrapped(winner(step))
 
 

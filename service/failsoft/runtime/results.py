@@ -116,7 +116,9 @@ class ResultBuilder:
         table: dict[str, Any] = dict(zip(self._keys, parsed.given_ids, strict=True))
         table["score"] = np.array(scored.scores[rows])
         if self._threshold is not None:
-            decisions = map(self._decision, scored.scores[rows], scored.provenance[rows], strict=True)
+            decisions = map(
+                self._decision, scored.scores[rows], scored.provenance[rows], strict=True
+            )
             table["decision"] = np.fromiter(decisions, object)
         table["degraded"] = np.fromiter(map(_degraded, scored.provenance[rows]), bool)
         table["error"] = errors

@@ -148,7 +148,8 @@ def test_half_a_file_is_refused(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "library"), [("pipeline.skops", "skops"), ("xgboost.json", "xgboost"), ("catboost.joblib", "catboost")]
+    ("name", "library"),
+    [("pipeline.skops", "skops"), ("xgboost.json", "xgboost"), ("catboost.joblib", "catboost")],
 )
 def test_a_missing_library_gets_its_install_command(tmp_path, monkeypatch, name, library):
     path = saved(name, tmp_path)

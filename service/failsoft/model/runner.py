@@ -2,8 +2,9 @@
 
 import asyncio
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -18,6 +19,7 @@ from failsoft.features.on_demand import OnDemand
 from failsoft.model.manifest import Manifest, Model
 from failsoft.model.predictor import Predictor
 from failsoft.model.timed_thread import TimedThread
+from failsoft.model.uncompiled import lack_a_score
 
 FULL_MODEL, NO_MODEL = 0, -1
 """Routes. The reduced models are 1 and up, in the order of `Model.reduced`."""
@@ -27,6 +29,9 @@ Routes = NDArray[np.intp] | None
 
 TIMED_OUT = "it gave no answer within model_timeout_ms"
 HUNG = "the model gives no answer within model_timeout_ms, even for a typical row"
+
+_MOST_STEPS_ON_LOOP = 20_000_000
+"""About 20 ms. A large batch in a large forest would hold up other requests for much longer."""
 
 
 class UnfitModelError(ModelError):
@@ -60,24 +65,26 @@ class Runner:
     requirements: Requirements
     _predictors: list[Predictor]
     _on_demand: OnDemand | None
-    _thread: TimedThread | None
-    """None if the whole model is compiled, and so runs on the event loop."""
+    _thread: TimedThread
+    _most_rows_on_loop: int = 0
+    """Compiled code scores that many rows at once. Anything else runs on the thread."""
 
     @classmethod
-    def load(cls, model: Model, timeout_seconds: float = 60) -> Self:
-        """Compile what can be compiled, and try each pipeline on a typical row.
+    def load(
+        cls, model: Model, timeout_seconds: float = 60, real_rows: Columns | None = None
+    ) -> Self:
+        """Try each pipeline on a typical row, and compile what can be compiled.
 
         Args:
             model: The pipelines and their manifest.
-            timeout_seconds: The limit on each call of a pipeline that is not compiled.
+            timeout_seconds: The limit on each call that runs on the thread.
+            real_rows: Values of `Schema.stored_columns`, to check compiled code on.
 
         Raises:
             ModelError: A pipeline or an on-demand view does not load, or fails on that row.
         """
         manifest, schema = model.manifest, model.manifest.schema
         try:
-            pipelines = (model.pipeline, *model.reduced.values())
-            predictors = [Predictor.of(pipeline, manifest) for pipeline in pipelines]
             on_demand = OnDemand.load(schema) if schema.on_demand else None
         except ModelError:
             raise
@@ -89,30 +96,42 @@ class Runner:
             np.array([[each.name not in manifest.nullable] for each in schema.stored_columns]),
             [np.array([[view.name in lost] for view in schema.views]) for lost in model.reduced],
         )
-        is_compiled = not on_demand and all(each.is_compiled for each in predictors)
-        thread = None if is_compiled else TimedThread(timeout_seconds)
-        runner = cls(manifest, classes, requirements, predictors, on_demand, thread)
-        for route in range(len(predictors)):
+        pipelines = (model.pipeline, *model.reduced.values())
+        as_they_are = [Predictor(pipeline, manifest) for pipeline in pipelines]
+        thread = TimedThread(timeout_seconds)
+        runner = cls(manifest, classes, requirements, as_they_are, on_demand, thread)
+        for route in range(len(pipelines)):
             if cause := runner.error_for({}, route):
                 raise UnfitModelError(manifest.id, cause)
-        return runner
+        distinct = {id(pipeline): pipeline for pipeline in pipelines}
+        compiled = {key: Predictor.of(each, manifest, real_rows) for key, each in distinct.items()}
+        predictors = [compiled[id(pipeline)] for pipeline in pipelines]
+        runner = replace(runner, _predictors=predictors)
+        if on_demand or not runner.is_compiled:
+            return runner
+        steps = max(predictor.steps_per_row for predictor in predictors)
+        return replace(runner, _most_rows_on_loop=_MOST_STEPS_ON_LOOP // steps)
+
+    @property
+    def obstacle(self) -> str | None:
+        """What keeps the model from being compiled, as a sentence. None if it is compiled."""
+        full, *reduced = (predictor.obstacle for predictor in self._predictors)
+        return full or next((f"In a reduced model: {each}" for each in reduced if each), None)
 
     @property
     def is_compiled(self) -> bool:
-        return self._thread is None
+        return self.obstacle is None
 
     @property
     def stuck_calls(self) -> int:
         """How many calls have timed out and are still running."""
-        return self._thread.stuck_calls if self._thread else 0
+        return self._thread.stuck_calls
 
     def error_for(self, cells: dict[str, Cell], route: int = FULL_MODEL) -> str | None:
         """Why a typical row with these cells in it cannot be scored, or None if it can."""
         values, routes = self.manifest.typical_columns(cells), np.array([route])
         try:
             with warnings.catch_warnings(action="ignore"):  # They would be about a made-up row.
-                if self._thread is None:
-                    return self.predict_now(values, routes).errors.get(0)
                 call = partial(self.predict_now, values, routes)
                 return self._thread.submit(call, self._probe).result().errors.get(0)
         except PipelineError as error:
@@ -121,12 +140,14 @@ class Runner:
             return TIMED_OUT
 
     async def predict(self, values: Columns, routes: Routes) -> Prediction:
-        """`predict_now`, off the event loop unless the model is compiled.
+        """`predict_now`, off the event loop unless compiled code soon has every score.
 
         Also raises `TimeoutError` if the call takes too long.
         """
-        if self._thread is None:
-            return self.predict_now(values, routes)
+        if values.n_rows <= self._most_rows_on_loop:
+            scores = self._by_route(Predictor.predict_compiled, values, routes)
+            if all_finite(scores if routes is None else scores[routes != NO_MODEL]):
+                return Prediction(scores, values)
         call = partial(self.predict_now, values, routes)
         return await asyncio.wrap_future(self._thread.submit(call, self._probe))
 
@@ -135,18 +156,12 @@ class Runner:
         if self._on_demand:
             values = _with_on_demand(self._on_demand, values, routes)
         try:
-            if routes is None:
-                scores = self._predictors[FULL_MODEL].predict(values)
-            else:
-                scores = self.no_scores(len(routes))
-                for route, predictor in enumerate(self._predictors):
-                    if len(rows := np.flatnonzero(routes == route)):
-                        scores[rows] = predictor.predict(values.take(rows))
+            scores = self._by_route(Predictor.predict, values, routes)
         except Exception as error:  # A pipeline is the user's code, and may raise anything.
             raise PipelineError(in_brief(error)) from None
         if all_finite(scores):
             return Prediction(scores, values)
-        failed = ~np.isfinite(scores.reshape(len(scores), -1)).all(axis=1)
+        failed = lack_a_score(scores)
         scores = np.where(failed, np.nan, scores.T).T
         rows = np.flatnonzero(failed if routes is None else failed & (routes != NO_MODEL))
         errors = dict.fromkeys(rows.tolist(), "the score is not a finite number")
@@ -155,6 +170,17 @@ class Runner:
     def no_scores(self, rows: int) -> Floats:
         """An array for the scores of that many rows, filled with NaN."""
         return np.full((rows, len(self.classes)) if self.classes else rows, np.nan)
+
+    def _by_route(
+        self, predict: Callable[[Predictor, Columns], Floats], values: Columns, routes: Routes
+    ) -> Floats:
+        if routes is None:
+            return predict(self._predictors[FULL_MODEL], values)
+        scores = self.no_scores(len(routes))
+        for route, predictor in enumerate(self._predictors):
+            if len(rows := np.flatnonzero(routes == route)):
+                scores[rows] = predict(predictor, values.take(rows))
+        return scores
 
     def _probe(self) -> None:
         with suppress(PipelineError):

@@ -1,0 +1,1 @@
+"""Compiles a fitted pipeline into a program that goes from typed columns to scores."""

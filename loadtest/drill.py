@@ -11,6 +11,7 @@ from typer import Argument, Option
 
 from failsoft.workspace.settings import Settings
 from loadtest.drills.faults import FAULTS
+from loadtest.drills.live_copy import LIVE_COPY_FAULTS
 from loadtest.harness import peer_servers, servers, shop
 from loadtest.harness.audit import Audit, audit, miscounted_lookups
 from loadtest.harness.command_line import (
@@ -34,6 +35,8 @@ _SERVERS: dict[str, servers.ServerFactory] = {
     "failsoft": servers.failsoft,
     "usual": peer_servers.usual,
 }
+_FAULTS = FAULTS | LIVE_COPY_FAULTS
+_Start = Callable[[Any, Cores], AbstractContextManager[servers.Server]]
 _P99_MS = Settings.model_fields["deadline_ms"].default + 15
 _RECOVERY_SECONDS = 2
 _RELOAD_SECONDS = 5
@@ -94,10 +97,16 @@ class DrillResult:
 
 
 def run_drill(
-    fault: Fault, name: str, rate: float, workload: Workload, cores: Cores
+    fault: Fault,
+    name: str,
+    rate: float,
+    workload: Workload,
+    cores: Cores,
+    start: _Start | None = None,
 ) -> DrillResult:
     """One fault, on a store and a server of its own."""
-    with fault.set_up(workload) as setup, _SERVERS[name](setup.deployment, cores) as server:
+    start = start or (lambda setup, cores: _SERVERS[name](setup.deployment, cores))
+    with fault.set_up(workload) as setup, start(setup, cores) as server:
         with constant_rate_load(
             server.port, server.api.requests(ONE_CONNECTION), rate
         ) as exchanges:
@@ -124,14 +133,14 @@ def run_drill(
 
 
 def drill(
-    names: Annotated[list[str] | None, Argument(help=f"Any of: {', '.join(FAULTS)}.")] = None,
+    names: Annotated[list[str] | None, Argument(help=f"Any of: {', '.join(_FAULTS)}.")] = None,
     server: Annotated[list[str] | None, Option(help="Run only failsoft, or only usual.")] = None,
     customers: Customers = 10_000,
     cache: Cache = None,
 ) -> None:
     """Break the store under load, and fail unless failsoft's answers stay right and on time."""
     faults, rates, cores = (
-        select_by_name(FAULTS, names),
+        select_by_name(_FAULTS, names),
         select_by_name(RATES, server),
         pick_cores(),
     )
@@ -141,10 +150,10 @@ def drill(
         cores.pin_to_load_core()
         for fault_name, fault in faults.items():
             for name, rate in rates.items():
-                if fault.swaps_model and name != "failsoft":
-                    continue  # The usual stack takes a new model only by restarting.
+                if (fault.swaps_model or fault.start) and name != "failsoft":
+                    continue  # The usual stack has no copy, and restarts to take a new model.
                 progress(f"Running {fault_name} on {name}")
-                outcome = run_drill(fault, name, rate, workload, cores)
+                outcome = run_drill(fault, name, rate, workload, cores, fault.start)
                 rows.append([fault_name, name, *outcome.cells()])
                 if name == "failsoft":
                     checks += outcome.checks(fault_name)

@@ -14,7 +14,8 @@ import redis
 from failsoft_offline.jobs.private_redis import PrivateRedis
 from loadtest.drills.proxy import Proxy
 from loadtest.harness import topologies
-from loadtest.harness.servers import FAILSOFT, run_to_completion
+from loadtest.harness.cores import Cores
+from loadtest.harness.servers import FAILSOFT, Server, run_to_completion
 from loadtest.harness.topologies import Cluster, Sentinel, Topology, command
 from loadtest.harness.waiting import wait_until
 from loadtest.harness.workload import Deployment, PackedWrites, Workload
@@ -38,7 +39,7 @@ class DrillSetup:
 
     @property
     def keys(self) -> list[bytes]:
-        return list(self.deployment.workload.record.rows)
+        return self.deployment.workload.keys
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,8 @@ class StoreFault:
     causes_empties: bool = True
     """Whether it must cause empty lookups. If not, it must cause none."""
     swaps_model: bool = False
+    start: Callable[[DrillSetup, Cores], AbstractContextManager[Server]] | None = None
+    """For a drill of failsoft alone, how to start it."""
 
     @contextmanager
     def set_up(self, workload: Workload) -> Iterator[DrillSetup]:
@@ -82,23 +85,23 @@ def kill(setup: DrillSetup) -> None:
 def restart_empty(setup: DrillSetup) -> None:
     setup.redis.kill()
     setup.redis.start()
-    _refill_later(setup)
+    refill_later(setup)
 
 
 def flush(setup: DrillSetup) -> None:
     command(setup.redis, "FLUSHALL")
-    _refill_later(setup)
+    refill_later(setup)
 
 
 def evict_half(setup: DrillSetup) -> None:
     command(setup.redis, "DEL", *setup.keys[::2])
-    _refill_later(setup)
+    refill_later(setup)
 
 
 def wrong_type(setup: DrillSetup) -> None:
     """Turn one key in twenty into a string, so that error replies are mixed with good ones."""
     PackedWrites(setup.store, ((b"SET", key, b"text") for key in setup.keys[::20])).send()
-    _refill_later(setup)
+    refill_later(setup)
 
 
 def slow_link(setup: DrillSetup) -> None:
@@ -140,7 +143,7 @@ def run_job(setup: DrillSetup, name: str) -> None:
     )
 
 
-def _refill_later(setup: DrillSetup) -> None:
+def refill_later(setup: DrillSetup) -> None:
     time.sleep(_FAULT_SECONDS)
     setup.rows.send()
 

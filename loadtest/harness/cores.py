@@ -14,10 +14,12 @@ from loadtest.harness.errors import LoadTestError
 class Cores:
     server: int
     load: int
+    wrapper: tuple[str, ...] = ()
+    """A command that runs the server's command."""
 
     def on_server_core(self, *command: str) -> list[str]:
         """Return `command`, changed to run on the server's core."""
-        return ["taskset", "--cpu-list", str(self.server), *command]
+        return ["taskset", "--cpu-list", str(self.server), *self.wrapper, *command]
 
     def pin_to_load_core(self) -> None:
         """Pin this process to the load's core. Its child processes inherit that."""

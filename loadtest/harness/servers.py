@@ -5,10 +5,12 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import httpx
 import psutil
@@ -77,6 +79,19 @@ def failsoft(
         flags = (*flags, "--as-of", as_of.isoformat())
     command = cores.on_server_core(*FAILSOFT, "serve", "--dir", str(workspace.root), *flags)
     return run_server(command, ServerApi(deployment.workload), variables)
+
+
+def live_copy_health(server: Server) -> dict[str, Any]:
+    health: dict[str, Any] = HTTP.get(f"{server.url}/readyz").json()["live_copy"]
+    return health
+
+
+def wait_for_first_pass(server: Server) -> None:
+    def is_complete() -> bool:
+        time.sleep(0.2)
+        return bool(live_copy_health(server)["is_complete"])
+
+    wait_until(is_complete, "the live copy's first pass", seconds=1800)
 
 
 def with_chaos(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:

@@ -63,6 +63,11 @@ class Workload:
         }
 
     @cached_property
+    def keys(self) -> list[bytes]:
+        """In Redis."""
+        return list(self.record.rows)
+
+    @cached_property
     def current_model(self) -> str:
         return list(self.record.scores)[-1]
 

@@ -157,6 +157,47 @@ tests:
               summary: gone is not ready, or cannot be scraped.
               runbook_url: docs/on-call.md#it-is-not-ready
 
+  - name: lag past half of its limit fires, and so does a copy that cannot be written
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_snapshot_lag_seconds{job="failsoft", feature_view="behind"}', values: 600x10}
+      - {series: 'failsoft_max_lag_seconds{job="failsoft", feature_view="behind"}', values: 900x10}
+      - {series: 'failsoft_snapshot_lag_seconds{job="failsoft", feature_view="current"}', values: 1x10}
+      - {series: 'failsoft_max_lag_seconds{job="failsoft", feature_view="current"}', values: 900x10}
+      - {series: 'failsoft_snapshot_lag_seconds{job="failsoft", feature_view="unlimited"}', values: 9000x10}
+      - {series: 'failsoft_live_copy_failing{job="failsoft"}', values: 0x10}
+      - {series: 'failsoft_live_copy_failing{job="full"}', values: 1x10}
+    alert_rule_test:
+      - {alertname: FailsoftSnapshotLagging, eval_time: 3m, exp_alerts: []}
+      - alertname: FailsoftSnapshotLagging
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: failsoft, feature_view: behind, severity: warning}
+            exp_annotations:
+              summary: The snapshot of behind is falling behind the store.
+              runbook_url: docs/on-call.md#the-snapshot-lags
+          - exp_labels: {job: full, severity: warning}
+            exp_annotations:
+              summary: The snapshot of every view is falling behind the store.
+              runbook_url: docs/on-call.md#the-snapshot-lags
+
+  - name: lost rows fire; a loss that a materialization soon ends does not
+    interval: 1m
+    input_series:
+      - {series: 'failsoft_lost_rows{job="failsoft", feature_view="lost"}', values: 30x10}
+      - {series: 'failsoft_outdated_rows{job="failsoft", feature_view="lost"}', values: 10x10}
+      - {series: 'failsoft_lost_rows{job="failsoft", feature_view="refilled"}', values: 0x3 30 0x6}
+      - {series: 'failsoft_outdated_rows{job="failsoft", feature_view="refilled"}', values: 0x10}
+    alert_rule_test:
+      - {alertname: FailsoftStoreLostRows, eval_time: 1m, exp_alerts: []}
+      - alertname: FailsoftStoreLostRows
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: {job: failsoft, feature_view: lost, severity: warning}
+            exp_annotations:
+              summary: The store has lost 40 rows of lost, or their latest version.
+              runbook_url: docs/on-call.md#the-store-has-lost-rows
+
   - name: no target at all fires; one that is down is left to FailsoftNotReady
     interval: 1m
     input_series:

@@ -47,6 +47,24 @@ groups:
           summary: "Most rows read from {{ $labels.feature_view }} are past 80% of their ttl."
           runbook_url: docs/on-call.md#rows-are-close-to-their-ttl
 
+      - alert: FailsoftSnapshotLagging
+        expr: |
+          max by (job, feature_view) (failsoft_snapshot_lag_seconds / failsoft_max_lag_seconds) > 0.5
+          or max by (job) (failsoft_live_copy_failing) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: 'The snapshot of {{ or $labels.feature_view "every view" }} is falling behind the store.'
+          runbook_url: docs/on-call.md#the-snapshot-lags
+
+      - alert: FailsoftStoreLostRows
+        expr: max by (job, feature_view) (failsoft_lost_rows + failsoft_outdated_rows) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The store has lost {{ $value }} rows of {{ $labels.feature_view }}, or their latest version."
+          runbook_url: docs/on-call.md#the-store-has-lost-rows
+
       - alert: FailsoftReloadRefused
         expr: max by (job, part) (failsoft_reload_refused) == 1
         for: 5m

@@ -26,6 +26,7 @@ export function showFacts(status) {
       : tile("Latency, median", "–", "no requests"),
     breakerTile(health.stores),
     snapshotTile(health.snapshot, setup),
+    ...lagTile(health),
     setup.model_created
       ? tile(
           "Model",
@@ -76,6 +77,23 @@ function snapshotTile(snapshot, { views, as_of: asOf }) {
   return tile("Snapshot", age, details.join(", ") + pinned, level);
 }
 
+/** The view that is closest to its limit on lag, or else the one that is furthest behind. */
+function lagTile({ snapshot, live_copy: live }) {
+  const lags = Object.entries(snapshot?.lag_seconds ?? {});
+  if (!lags.length) return [];
+  const limits = snapshot.max_lag_seconds;
+  const used = ([view, lag]) => lag / (limits[view] ?? Infinity);
+  const [worst] = lags.sort((a, b) => used(b) - used(a) || b[1] - a[1]);
+  const [view, lag] = worst;
+  const details = [
+    view in limits && `${view} has a limit of ${span(limits[view])}`,
+    live ? `follows by ${live.follows_by ?? "nothing yet"}` : "no live copy",
+    live?.missing_grants.length && `lacks ${live.missing_grants.join(" ")}`,
+  ];
+  const level = used(worst) > 1 ? "failing" : used(worst) > 0.5 ? "degraded" : undefined;
+  return [tile("Lag", span(lag), details.filter(Boolean).join("\n"), level)];
+}
+
 export function setUpPolicies({ policies, default_policy: inForce }) {
   const isPlain = ({ name, steps, ...rest }) =>
     name !== inForce && chain(steps) === name && !Object.keys(rest).length;
@@ -100,6 +118,7 @@ function exceptions({ views = {}, constants = {}, max_age: maxAge, ...outcomes }
   const rules = (given, view) =>
     Object.entries(given).map(([outcome, steps]) => {
       const where = [view, outcome !== "steps" && `on ${outcome}`].filter(Boolean);
+      if (outcome === "max_lag") return `${view ?? "any view"}: a lag of up to ${span(steps)}`;
       return `${where.join(", ")}: ${chain(steps)}`;
     });
   return [

@@ -4,7 +4,7 @@ import { Chart } from "./chart.js";
 import { byId, element } from "./dom.js";
 import { milliseconds, number, percent, span, whole } from "./format.js";
 
-const OUTCOMES = ["not_found", "expired", "null", "timeout", "circuit_open", "error"];
+const OUTCOMES = ["not_found", "expired", "null", "timeout", "circuit_open", "error", "outdated"];
 const SOURCES = ["reject", "fill", "reduced", "stale", "snapshot", "request", "store"];
 const HOUR = 3600;
 const KEPT_SECONDS = { steps: 600, hours: 24 * HOUR };

@@ -1,11 +1,19 @@
-FROM python:3.14-slim AS build
+# The full image has a compiler, for extra packages that have no wheel.
+FROM python:3.14 AS build
 RUN python -m venv /opt/failsoft
 WORKDIR /source
 COPY . .
 RUN --mount=type=cache,target=/root/.cache/pip \
     /opt/failsoft/bin/pip install --constraint constraints.txt .
+# Without the pins, so that a model's own library versions win.
+ARG EXTRA_PACKAGES=""
+RUN --mount=type=cache,target=/root/.cache/pip \
+    [ -z "$EXTRA_PACKAGES" ] || /opt/failsoft/bin/pip install $EXTRA_PACKAGES
 
 FROM python:3.14-slim
+# LightGBM, and scikit-learn when it is built from source, use the system's OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 # A new volume takes its owner from the folder that it is mounted on.
 RUN useradd --uid 10001 --user-group --create-home failsoft \
     && install --directory --owner failsoft --group failsoft /workspace /state

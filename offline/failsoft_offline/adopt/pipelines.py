@@ -1,7 +1,7 @@
 """Inspects a fitted pipeline: its inputs, its categories and its kind."""
 
 import pickle
-from collections import Counter
+from collections import Counter, UserList
 from collections.abc import Iterator, Sequence, Set
 from operator import contains
 from pathlib import Path
@@ -227,6 +227,8 @@ def _branches(splitter: Any, names: Sequence[str]) -> Iterator[tuple[Any, list[s
 def _picked(columns: Any, names: Sequence[str]) -> str | list[str]:
     """Convert a ColumnTransformer's column selector to names. A scalar gives one string."""
     every = pd.Index(names).to_series()
+    if isinstance(columns, UserList):  # scikit-learn 1.5 and 1.6 warn when its items are read.
+        columns = columns.data
     parts = [columns.start, columns.stop] if isinstance(columns, slice) else columns
     by_name = any(isinstance(part, str) for part in pd.Series(parts, dtype=object))
     key = columns if isinstance(columns, slice) or pd.api.types.is_scalar(columns) else [*columns]

@@ -15,7 +15,7 @@ from failsoft_offline.studies.pipeline.grids import read_grid
 from failsoft_offline.studies.pipeline.study import FULL, study_pipeline
 from failsoft_offline.studies.pipeline.subject import Subject, seeded_pipeline
 
-pytest.importorskip("sklearn", "1.9", "The example gives TargetEncoder its folds.")
+pytest.importorskip("sklearn", "1.10", "The example's grid sets LogisticRegression's alpha.")
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "telco"
 

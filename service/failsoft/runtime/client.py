@@ -58,6 +58,8 @@ class Answer(msgspec.Struct, frozen=True):
     """The stored features that the request replaced."""
     scores: dict[str, float] | None = None
     """Each class's probability, if there are more than two."""
+    decision: bool | None = None
+    """Whether the score reaches the model's threshold. None without one, or for a guess."""
 
 
 _decode_answer = msgspec.json.Decoder(Answer).decode
@@ -135,7 +137,7 @@ class Client:
             A row for each id, in order, with the id fields, `score`, `degraded` and `error`. The
             score is NaN where the policy rejects the row, or where `error` says why the pipeline
             failed. With more than two classes, each has a column `score:LABEL`. With `explain`,
-            each feature has one.
+            each feature has one. A model with a threshold adds `decision`.
 
         Raises:
             RequestError: The request is malformed.

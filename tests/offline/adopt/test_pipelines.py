@@ -6,7 +6,6 @@ from lightgbm import LGBMClassifier
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier, VotingClassifier
-from sklearn.frozen import FrozenEstimator
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.model_selection import TunedThresholdClassifierCV
@@ -38,6 +37,14 @@ def encoding(last=None):
     return make_pipeline(columns, last or LogisticRegression())
 
 
+def calibrated_afterwards(fitted):
+    try:
+        from sklearn.frozen import FrozenEstimator
+    except ImportError:  # scikit-learn 1.5
+        return CalibratedClassifierCV(fitted, cv="prefit")
+    return CalibratedClassifierCV(FrozenEstimator(fitted))
+
+
 def filled_from_the_others(rows):
     return rows.fillna(rows.mean())
 
@@ -51,7 +58,7 @@ def served(owner):
     "wrapper",
     [
         CalibratedClassifierCV(encoding(), cv=2),
-        CalibratedClassifierCV(FrozenEstimator(encoding().fit(USERS.assign(notes="x"), LABELS))),
+        calibrated_afterwards(encoding().fit(USERS.assign(notes="x"), LABELS)),
         TunedThresholdClassifierCV(encoding(), cv=2),
         TransformedTargetRegressor(encoding(LinearRegression())),
     ],

@@ -2,7 +2,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.tree import DecisionTreeClassifier
 
@@ -48,7 +47,8 @@ def test_a_study_only_reads_the_workspace_and_the_repo(workspace, application, t
 def test_a_frozen_model_is_not_evaluated_on_rows_that_it_knows(tmp_path):
     rows = users(400).assign(label=np.random.default_rng(0).integers(2, size=400))
     inputs, coins = rows[["spend", "visits"]], rows["label"]
-    memorized = FrozenEstimator(DecisionTreeClassifier().fit(inputs, coins))
+    frozen = pytest.importorskip("sklearn.frozen")
+    memorized = frozen.FrozenEstimator(DecisionTreeClassifier().fit(inputs, coins))
     owner = plain_owner(tmp_path)
     owner.adopt(CalibratedClassifierCV(memorized).fit(inputs, coins))
     subject = file_subject(owner.workspace, saved(rows, tmp_path), "label", most_rows=1000)

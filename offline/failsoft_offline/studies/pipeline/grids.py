@@ -16,7 +16,7 @@ from failsoft_offline.studies.pipeline.candidates import FEATURES_KEPT, Settings
 
 MOST_CANDIDATES = 1000
 
-_SHAPE = "Give each parameter a list of values, such as model__C = [0.3, 3]."
+_SHAPE = "Give each parameter a list of values, such as model__alpha = [0.3, 3]."
 
 
 def read_grid(path: Path, pipeline: Pipeline) -> list[Settings]:

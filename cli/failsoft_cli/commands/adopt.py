@@ -88,6 +88,7 @@ def _print_adopted(adopted: Adopted) -> None:
     facts = {
         "Score": [_meaning_of_score(adopted)],
         "Decision": [] if threshold is None else [f"true from a score of {threshold:.6g}"],
+        "Compiled": [f"no. {adopted.obstacle}" if adopted.obstacle else "yes"],
         "Ids": [", ".join(f"{key.name} ({key.type})" for key in schema.keys)],
         "Views": [_about(view, adopted.snapshot.rows[view.name]) for view in schema.views],
         "On demand": [

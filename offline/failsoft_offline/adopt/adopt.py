@@ -65,6 +65,8 @@ class Adopted:
     notes: list[str]
     limits: dict[str, LagLimit]
     """Each view's limit on lag."""
+    obstacle: str | None
+    """What keeps the model from being compiled."""
 
 
 def adopt(
@@ -147,7 +149,8 @@ def adopt(
         )
     notes += [*store.notes, *_snapshot_notes(schema, header, settings)]
     classes, reduced = pipelines.classes_of(pipeline), len(built.model.reduced)
-    return Adopted(manifest, classes, reduced, config.online_store.type, header, notes, limits)
+    store, obstacle = config.online_store.type, built.runner.obstacle
+    return Adopted(manifest, classes, reduced, store, header, notes, limits, obstacle)
 
 
 def _match_and_read(

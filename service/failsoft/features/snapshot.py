@@ -127,6 +127,16 @@ class Snapshot:
                     cells.append((schema.column_index[feature.name], own))
         return CopiedRows(values.with_cells(cells), times, seen)
 
+    def sample(self, schema: Schema, count: int = 256) -> Columns | None:
+        """Some rows of each view, side by side. None unless it has rows of every view."""
+        cells = []
+        for view in schema.views:
+            if (held := self._holder(schema, view)) is None or not self.header.rows[held.name]:
+                return None
+            places = np.resize(np.flatnonzero(np.isfinite(self._columns[held.name]))[:count], count)
+            cells += [self._take(_column_name(held, feature), places) for feature in view.features]
+        return Columns.empty(schema.stored_columns, count).with_cells(enumerate(cells))
+
     def _holder(self, schema: Schema, view: View) -> View | None:
         """The file's view that has these rows, perhaps under another alias. None if it has none."""
         wanted = _contents(schema, view)

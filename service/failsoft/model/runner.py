@@ -16,6 +16,7 @@ from failsoft.core.columns import Columns, Floats, all_finite
 from failsoft.errors import ModelError, in_brief
 from failsoft.features.fallback import Requirements
 from failsoft.features.on_demand import OnDemand
+from failsoft.features.snapshot import Snapshot
 from failsoft.model.manifest import Manifest, Model
 from failsoft.model.predictor import Predictor
 from failsoft.model.timed_thread import TimedThread
@@ -71,14 +72,14 @@ class Runner:
 
     @classmethod
     def load(
-        cls, model: Model, timeout_seconds: float = 60, real_rows: Columns | None = None
+        cls, model: Model, timeout_seconds: float = 60, snapshot: Snapshot | None = None
     ) -> Self:
         """Try each pipeline on a typical row, and compile what can be compiled.
 
         Args:
             model: The pipelines and their manifest.
             timeout_seconds: The limit on each call that runs on the thread.
-            real_rows: Values of `Schema.stored_columns`, to check compiled code on.
+            snapshot: Compiled code is also checked on some of its rows.
 
         Raises:
             ModelError: A pipeline or an on-demand view does not load, or fails on that row.
@@ -103,6 +104,7 @@ class Runner:
         for route in range(len(pipelines)):
             if cause := runner.error_for({}, route):
                 raise UnfitModelError(manifest.id, cause)
+        real_rows = snapshot.sample(schema) if snapshot else None
         distinct = {id(pipeline): pipeline for pipeline in pipelines}
         compiled = {key: Predictor.of(each, manifest, real_rows) for key, each in distinct.items()}
         predictors = [compiled[id(pipeline)] for pipeline in pipelines]

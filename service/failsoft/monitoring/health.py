@@ -68,6 +68,9 @@ class Health(msgspec.Struct, frozen=True):
     degraded: list[str]
     """All that is wrong, in sentences."""
     live_copy: LiveCopyHealth | None = None
+    compiled: bool = False
+    not_compiled_because: str | None = None
+    """The step that keeps the model from being compiled, in a sentence."""
 
     @classmethod
     def of(cls, scorer: Serving, ready: bool, refused: dict[Part, str]) -> Self:
@@ -91,8 +94,11 @@ class Health(msgspec.Struct, frozen=True):
                 "A call of the pipeline has passed model_timeout_ms and is still running. "
                 "Its thread is lost until it returns or the service restarts."
             )
+        runner = scorer.runner
         return cls(
-            ready, scorer.runner.manifest.id, stores, _snapshot(scorer), refused, degraded, live
+            *(ready, runner.manifest.id, stores, _snapshot(scorer), refused, degraded, live),
+            compiled=runner.is_compiled,
+            not_compiled_because=runner.obstacle,
         )
 
     def worst_of(self, others: Sequence[Self]) -> Self:

@@ -91,6 +91,8 @@ class Metrics:
         yield _gauge("breaker_open", "1 while any worker's breaker is open.", "store", is_open)
         yield _gauge("reload_refused", "1 while the file on disk is refused.", "part", refused)
         yield _gauge("model_info", "The model in use.", "model", {health.model: 1})
+        compiled = {health.not_compiled_because or "": health.compiled}
+        yield _gauge("model_compiled", "1 if all of the model is compiled.", "obstacle", compiled)
         yield _gauge("ttl_seconds", "How long a view's rows are good for.", "feature_view", ttls)
         yield _gauge(
             "snapshot_age_seconds", "Age of the snapshot's newest row.", "feature_view", ages

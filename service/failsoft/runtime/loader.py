@@ -79,22 +79,25 @@ class Loader:
             lambda: load_feast_config(workspace, settings, online_only=True), config_file
         )
         has_repo = config_file != copied_config_file(workspace)
+        snapshot = Reloadable.load(
+            lambda: open_snapshot(workspace.snapshot_file, run_dir),
+            workspace.snapshot_file,
+            otherwise=lambda: copy_in_use(run_dir),
+        )
         loader = cls(
             settings,
             file,
             Catalogs.load(workspace, lambda: store.latest if has_repo else None)
             if workspace.facts().kind == "features"
             else Reloadable.load(
-                lambda: Runner.load(load_model(folder), settings.model_timeout_ms / 1000),
+                lambda: Runner.load(
+                    load_model(folder), settings.model_timeout_ms / 1000, snapshot.latest
+                ),
                 folder / MANIFEST,
                 folder / PIPELINE,
             ),
             Reloadable.load(lambda: Forgotten.of(workspace), workspace.forgotten_file),
-            Reloadable.load(
-                lambda: open_snapshot(workspace.snapshot_file, run_dir),
-                workspace.snapshot_file,
-                otherwise=lambda: copy_in_use(run_dir),
-            ),
+            snapshot,
             store,
             workspace.facts().owns_store,
             FaultRegistry(run_dir) if run_dir and settings.chaos else None,
@@ -122,9 +125,9 @@ class Loader:
     def _parts(self) -> dict[Part, Reloadable[Any] | Catalogs]:
         return {
             "settings": self._settings,
+            "snapshot": self._snapshot,  # Before the model, which is checked on its rows.
             self._model_part: self._model,
             "forgotten": self._forgotten,
-            "snapshot": self._snapshot,
             "store": self._store,
         }
 

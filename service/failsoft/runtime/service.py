@@ -205,9 +205,15 @@ class Service:
         health = self._own_health()
         for part, why in health.refused.items():
             log.error("reload_refused", part=part, cause=why)
+        if health.not_compiled_because:
+            log.warning("model_not_compiled", model=health.model, cause=health.not_compiled_because)
         rows = health.snapshot.rows if health.snapshot else None
         log.info(
-            event, model=health.model, snapshot_rows=rows, policy=self.scorer.policies.default_name
+            event,
+            model=health.model,
+            compiled=health.compiled,
+            snapshot_rows=rows,
+            policy=self.scorer.policies.default_name,
         )
 
     def _warn_if_all_expired(self) -> None:

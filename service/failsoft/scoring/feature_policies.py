@@ -25,6 +25,7 @@ class NoModel:
     catalog: Catalog
     stuck_calls = 0
     is_compiled = False
+    obstacle = None
 
     @classmethod
     def of(cls, catalog: Catalog, statistics: dict[str, Statistics] | None = None) -> NoModel:

@@ -107,6 +107,8 @@ class Scorer:
         if errors:
             counters.count("model_errors", times=errors)
         for name, column, known in self._categories:
+            if column in features.texts and known.issuperset(features.texts[column]):
+                continue
             if not known.issuperset(cells := features.cells(column).tolist()) and (
                 unseen := sum(cell not in known and cell == cell for cell in cells)
             ):

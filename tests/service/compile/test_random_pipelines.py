@@ -22,8 +22,7 @@ def test_a_random_pipeline_is_compiled_and_gives_its_own_scores(seed):
     with warnings.catch_warnings(action="ignore"):
         theirs = run_pipeline(drawn.pipeline, drawn.manifest, values.take(np.flatnonzero(~is_left)))
         assert ours[~is_left] == pytest.approx(theirs, rel=drawn.tolerance, abs=drawn.tolerance)
-        # Apart from huge integers, it leaves only rows that the pipeline refuses.
-        is_huge = (values.numbers >= 2**53).any(axis=0)
-        for row in np.flatnonzero(is_left & ~is_huge)[:4]:
+        # It leaves only rows that the pipeline refuses.
+        for row in np.flatnonzero(is_left)[:4]:
             with pytest.raises((ValueError, TypeError)):
                 run_pipeline(drawn.pipeline, drawn.manifest, values.take([row]))

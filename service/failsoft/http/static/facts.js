@@ -31,7 +31,8 @@ export function showFacts(status) {
       ? tile(
           "Model",
           health.model,
-          `made ${span(status.time - Date.parse(setup.model_created) / 1000)} ago`,
+          `made ${span(status.time - Date.parse(setup.model_created) / 1000)} ago\n` +
+            (health.compiled ? "compiled" : `not compiled: ${health.not_compiled_because}`),
         )
       : tile("Model", "None", "features only"),
     tile("Policy", policy.name, chain(policy.steps)),

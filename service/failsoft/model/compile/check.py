@@ -25,7 +25,7 @@ TOLERANCE, FLOAT32_TOLERANCE = 1e-9, 1e-6
 """Relative to the score, where that is above 1."""
 _ROWS, _ROWS_WITH_GAPS = 384, 128
 _SHARE_OF_ODD_CELLS = 0.15
-_LARGEST_TRIED = 1e15
+_LARGEST_TRIED = 1e18
 
 
 def check(graph: Graph, compiled: Scoring, original: Scoring, real_rows: Columns) -> None:

@@ -82,8 +82,7 @@ class Node:
         """Leave a row to the pipeline itself unless this value is within `limit` of zero."""
         is_safe = self.op == ops.EQUAL or (self.op == ops.TAKE and (abs(self.data) <= limit).all())
         if not (is_safe and limit >= 1):
-            own_limit = self.y if self.op == ops.INPUT else LARGEST
-            earlier = self.graph.requirements.get(self, (own_limit, True))
+            earlier = self.graph.requirements.get(self, (LARGEST, True))
             self.graph.requirements[self] = min(limit, earlier[0]), allow_nan and earlier[1]
         return self
 
@@ -111,9 +110,8 @@ class Graph:
         self.nodes.append(node := Node(self, op, a, b, float(x), float(y), data))
         return node
 
-    def input(self, column: int, limit: float = LARGEST) -> Node:
-        """An input column. `limit` applies once a step requires anything of it."""
-        return self.add(ops.INPUT, x=column, y=limit)
+    def input(self, column: int) -> Node:
+        return self.add(ops.INPUT, x=column)
 
     def constant(self, value: float) -> Node:
         return self.add(ops.CONSTANT, x=value)

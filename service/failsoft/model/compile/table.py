@@ -10,18 +10,16 @@ import numpy as np
 from msgspec.structs import replace
 
 from failsoft.core.cells import Cell
+from failsoft.core.columns import EXACT_FLOATS
 from failsoft.core.schema import Feature
 from failsoft.model.compile import interpreter as ops
 from failsoft.model.compile.graph import (
-    LARGEST,
     Graph,
     Node,
     UnsupportedError,
     Vocabulary,
     just_below,
 )
-
-_EXACT_INTEGERS = 2**53 - 1
 
 
 @dataclass(frozen=True)
@@ -41,8 +39,7 @@ class Column:
         replaced: dict[Cell, Any] = {None: None if is_object and not feature.given_as else math.nan}
         if feature.type == "string":
             replaced[math.nan] = math.nan
-        limit = _EXACT_INTEGERS if feature.type == "int64" else LARGEST
-        return cls(graph.input(position, limit), feature, replaced)
+        return cls(graph.input(position), feature, replaced)
 
     @property
     def is_text(self) -> bool:
@@ -75,6 +72,12 @@ class Column:
         if self.feature and self.feature.type == "decimal":
             raise UnsupportedError(f"takes the decimals of {self.feature.name} as categories")
         known = sorted(it for it in places if isinstance(it, Real | np.bool_) and it == it)
+        if (
+            self.feature
+            and self.feature.type == "int64"
+            and any(abs(it) >= EXACT_FLOATS for it in known)
+        ):
+            raise UnsupportedError(f"has categories of {self.feature.name} that are beyond 2^53")
         table = np.full(2 * len(known) + 2, unknown)
         table[1:-1:2], table[-1] = [places[each] for each in known], places[None]
         edges = np.column_stack([just_below(known), known]).ravel()

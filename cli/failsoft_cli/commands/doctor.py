@@ -22,4 +22,5 @@ def doctor(directory: Dir = DEFAULT_DIR, as_of: Clock = None) -> None:
     if wrong := sum(finding.verdict == "wrong" for finding in findings):
         echo(f"Found {counted(wrong, 'fault')}.")
         raise Exit(1)
-    echo("All is well.")
+    notes = sum(finding.verdict == "note" for finding in findings)
+    echo(f"Found no fault, and made {counted(notes, 'note')}." if notes else "All is well.")

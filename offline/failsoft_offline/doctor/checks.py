@@ -23,12 +23,13 @@ from failsoft.store.sqlite import sqlite_file
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.adopt.snapshots import check_types
 from failsoft_offline.doctor.drift import differences
+from failsoft_offline.doctor.fallback import FallbackCheck
 from failsoft_offline.doctor.findings import Checkable, Finding
 from failsoft_offline.doctor.samples import Sample
 from failsoft_offline.doctor.snapshot import check_snapshot
 from failsoft_offline.doctor.source import check_source
 from failsoft_offline.doctor.store import check_view, misplaced
-from failsoft_offline.feast_repo.offline_rows import latest_rows
+from failsoft_offline.feast_repo.offline_rows import is_pushed, latest_rows
 from failsoft_offline.feast_repo.online_store import STORE_ERRORS
 from failsoft_offline.feast_repo.store_reading import read_store
 from failsoft_offline.feast_repo.time_shifts import TimeShift, find_time_shift
@@ -46,18 +47,25 @@ def run_checks(app: Checkable) -> Iterator[Finding]:
     manifest = yield from _check_model(app)
     schema = manifest.schema if manifest else None
     samples: _Samples = {}
+    against_store = None
     try:
         config = load_feast_config(workspace, app.settings)
         views, current = yield from _check_schema(app, manifest)
         if schema := schema or current:
             if views:
                 samples = yield from _sample_sources(app, config, views, schema, manifest, clock)
-            yield from _check_store(app, config, views, schema, samples)
+            answers = yield from _check_store(app, config, views, schema, samples)
+            if manifest:
+                fallback = FallbackCheck(app, config, manifest, views, samples, clock.timestamp())
+                yield from fallback.missing_limits()
+                against_store = fallback.against_store if answers else None
     except FailsoftError as error:
         yield Finding("configuration", "wrong", str(error))
     if schema:
         drawn = [sample for sample in samples.values() if sample]
-        yield from check_snapshot(workspace.snapshot_file, schema, drawn, clock.timestamp())
+        yield from check_snapshot(
+            workspace.snapshot_file, schema, drawn, clock.timestamp(), against_store
+        )
 
 
 def _check_model(app: Checkable) -> _Step[Manifest | None]:
@@ -127,12 +135,13 @@ def _sample_sources(
 
 def _check_store(
     app: Checkable, config: RepoConfig, views: _Views, schema: Schema, samples: _Samples
-) -> Iterator[Finding]:
+) -> _Step[bool]:
+    """Returns whether the store can be read."""
     kind, remedies = config.online_store.type, app.remedies
     if kind == "sqlite" and not sqlite_file(config).exists():
         text = f"It was never materialized: it has no file. Run {remedies.materialize}."
         yield Finding("store", "wrong", text)
-        return
+        return False
     try:
         read_store(config, schema, schema.nobody)
         yield Finding("store", "ok", f"The {kind} store answers.")
@@ -145,7 +154,7 @@ def _check_store(
             remedy = f"Run {remedies.materialize}."
         yield Finding("store", "wrong", f"The {kind} store cannot be read: {error}. {remedy}")
         if kind != "sqlite":  # In SQLite, one missing table fails the whole read.
-            return
+            return False
     if problem := _forgotten_rows_problem(app, config):
         yield Finding("forgotten", "wrong", problem)
     for view in schema.views:
@@ -153,11 +162,11 @@ def _check_store(
         if sample and (shift := _time_shift(config, views[view.name], sample)):
             yield Finding(view.name, "wrong", f"{shift.cause} {shift.remedy}")
         elif sample:
-            is_pushed = getattr(views[view.name], "stream_source", None) is not None
-            yield from check_view(config, sample, is_pushed, remedies)
+            yield from check_view(config, sample, is_pushed(views[view.name]), remedies)
         elif view.name not in samples:
             for cause in misplaced(config, schema, view, remedies):
                 yield Finding(view.name, "wrong", cause)
+    return True
 
 
 def _time_shift(config: RepoConfig, view: FeatureView, sample: Sample) -> TimeShift | None:

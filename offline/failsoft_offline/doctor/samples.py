@@ -16,6 +16,7 @@ from failsoft_offline.adopt.inputs import values_of
 
 MOST_ROWS = 2000
 NEARLY_ALL = 0.95
+CLOCK_SKEW_SECONDS = 600
 _TIME_TOLERANCE = 1.0
 """Seconds. Some stores keep no fractions."""
 

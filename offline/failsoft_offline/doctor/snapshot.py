@@ -1,7 +1,9 @@
 """Checks the snapshot against the model and the offline source."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from failsoft.core.schema import Schema
 from failsoft.errors import SnapshotError
@@ -13,8 +15,13 @@ _AGAIN = "Run `failsoft snapshot`."
 
 
 def check_snapshot(
-    path: Path, schema: Schema, samples: Sequence[Sample], now: float
+    path: Path,
+    schema: Schema,
+    samples: Sequence[Sample],
+    now: float,
+    against_store: Callable[[Snapshot], Iterable[Finding]] | None,
 ) -> list[Finding]:
+    """`against_store` runs if nothing else is wrong. It is None if the store does not answer."""
     if not path.exists():
         return [Finding("snapshot", "wrong", f"There is none to fall back on. {_AGAIN}")]
     try:
@@ -24,8 +31,11 @@ def check_snapshot(
         return [Finding("snapshot", "wrong", str(error))]
     faults = [*_expired(snapshot, schema, now)]
     faults += [fault for sample in samples for fault in _against(snapshot, sample)]
+    if faults:
+        return [Finding("snapshot", "wrong", fault) for fault in faults]
+    findings = list(against_store(snapshot)) if against_store else []
     good = f"Written {moment(snapshot.header.written)}, and it fits the model."
-    return [Finding("snapshot", "wrong", it) for it in faults] or [Finding("snapshot", "ok", good)]
+    return findings or [Finding("snapshot", "ok", good)]
 
 
 def _expired(snapshot: Snapshot, schema: Schema, now: float) -> Iterator[str]:
@@ -46,7 +56,8 @@ def _against(snapshot: Snapshot, sample: Sample) -> Iterator[str]:
             f"It is old: the offline source has a newer row of {name} for {sample.share(old)}. "
             f"{_AGAIN}"
         )
-    if (unlike := found.unlike & ~found.behind).any():
+    # A row that was taken from the online store is judged by the check of that store.
+    if (unlike := found.unlike & ~found.behind & np.isnan(rows.seen[0])).any():
         yield (
             f"Its values of {sample.named(unlike)} do not match the offline source's in "
             f"{sample.share(unlike)}. {_AGAIN}"

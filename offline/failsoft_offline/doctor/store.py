@@ -12,10 +12,9 @@ from failsoft.errors import StoreError
 from failsoft.store.reader import Rows
 from failsoft_offline.doctor.findings import Finding, Remedies, moment
 from failsoft_offline.doctor.locate_rows import misplacements, places_of
-from failsoft_offline.doctor.samples import NEARLY_ALL, Sample, has_infinity
+from failsoft_offline.doctor.samples import CLOCK_SKEW_SECONDS, NEARLY_ALL, Sample, has_infinity
 from failsoft_offline.feast_repo.store_reading import read_store
 
-_CLOCK_SKEW_SECONDS = 600
 _NEVER = "It was never materialized, or the store was emptied since: it has none of its rows."
 
 
@@ -30,9 +29,24 @@ def check_view(
         faults = misplaced(config, sample.schema, sample.view, remedies) or [
             f"It cannot be read from the store: {error}. Run {remedies.materialize}."
         ]
-    agrees = f"The store agrees with the offline source in the {len(sample):,} rows checked."
     name = sample.view.name
-    return [Finding(name, "wrong", fault) for fault in faults] or [Finding(name, "ok", agrees)]
+    return [Finding(name, "wrong", fault) for fault in faults] or [_without_fault(sample, rows)]
+
+
+def _without_fault(sample: Sample, rows: Rows) -> Finding:
+    """Say that the rows agree only if none was excused."""
+    found = sample.compare(rows.values, rows.times[0])
+    if (pushed := found.unlike & found.ahead).any():
+        text = (
+            f"The store has pushed values that the offline source lacks in {sample.share(pushed)}. "
+            "Those rows could not be checked against it."
+        )
+    elif sample.infinite.any():
+        text = f"{sample.share(sample.infinite)} are infinite in the source, and were not compared."
+    else:
+        text = f"The store agrees with the offline source in the {len(sample):,} rows checked."
+        return Finding(sample.view.name, "ok", text)
+    return Finding(sample.view.name, "note", text)
 
 
 def misplaced(config: RepoConfig, schema: Schema, view: View, remedies: Remedies) -> list[str]:
@@ -47,7 +61,7 @@ def _faults(
 ) -> Iterator[str]:
     times, again = rows.times[0], f"Run {remedies.materialize}."
     corrupt = _corrupt(rows) & ~sample.infinite
-    postdated = times > max(time(), sample.now) + _CLOCK_SKEW_SECONDS
+    postdated = times > max(time(), sample.now) + CLOCK_SKEW_SECONDS
     anew = f"Delete those rows from the store. {again}"
     if corrupt.any():
         yield f"{sample.share(corrupt)} are corrupt, or under a key of another type. {anew}"

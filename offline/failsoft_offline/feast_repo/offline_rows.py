@@ -38,8 +38,7 @@ class OfflineSource:
 
     @property
     def is_pushed(self) -> bool:
-        """Whether pushes or a stream give the online store rows that this source may never get."""
-        return getattr(self.definition, "stream_source", None) is not None
+        return is_pushed(self.definition)
 
     def latest(self, until: datetime, past_ttl: float = math.inf) -> pd.DataFrame:
         """Each entity's latest row, unless it expired over `past_ttl` seconds before `until`."""
@@ -65,6 +64,11 @@ class OfflineSource:
                 f"Check that view's source in {self.config.repo_path}."
             ) from cause
         return rows
+
+
+def is_pushed(definition: FeatureView | None) -> bool:
+    """Whether pushes or a stream give the online store rows that the batch source may never get."""
+    return getattr(definition, "stream_source", None) is not None
 
 
 def offline_sources(

@@ -160,10 +160,17 @@ def test_a_remedy_names_the_workspace(owner):
 def test_a_correction_that_feast_dropped(owner):
     owner.source("activity", USERS.assign(spend=USERS["spend"].mask(USERS.index < 3, 0.0)))
     owner.materialize()
-    names(owner, "snapshot: Its values of spend do not match")
-    refresh_snapshot(owner.workspace, load_settings(owner.workspace))
     found = names(owner, "values of spend differ from the offline source's in 3 of .*skip_dedup")
     assert "snapshot" not in found
+
+
+def test_a_snapshot_of_the_source_from_before_a_correction(tmp_path):
+    owner = adopted(plain_owner(tmp_path, materialized=["account"]))
+    owner.source("activity", USERS.assign(spend=USERS["spend"].mask(USERS.index < 3, 0.0)))
+    owner.materialize()
+    names(owner, "snapshot: Its values of spend do not match")
+    refresh_snapshot(owner.workspace, load_settings(owner.workspace))
+    assert not faults(owner.workspace)
 
 
 def test_a_store_and_a_snapshot_that_are_behind(owner):

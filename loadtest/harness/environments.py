@@ -12,13 +12,14 @@ from loadtest.harness.servers import CHECKOUT
 _REQUIREMENTS = Path(__file__).parents[1] / "peers" / "requirements"
 _OUR_PINS = CHECKOUT / "constraints.txt"
 _SCORING_PACKAGES = ("feast[postgres,redis]", "scikit-learn", "msgspec")
+_MODEL_PACKAGES = ("lightgbm", "onnxruntime", "xgboost-cpu")
 _IGNORE_VERSION_LIMITS = ("--no-warn-conflicts", "--ignore-requires-python")
 
 
 def python_for(peer: str, cache: Path) -> Path:
     """Return the Python of a peer's environment, and create that first if `cache` lacks it.
 
-    Feast and scikit-learn are installed at our pinned versions, and then the peer. That takes two
+    Feast and the models' libraries are installed at our pins, and then the peer. That takes two
     installs, since no set of versions satisfies both MLServer and Feast. MLServer declares Python
     below 3.13 but works on ours, and using ours means that no peer has a slower interpreter.
     """
@@ -28,7 +29,7 @@ def python_for(peer: str, cache: Path) -> Path:
     if not installed.exists() or installed.read_text() != wanted:
         progress(f"Installing {peer}")
         venv.create(folder, clear=True, symlinks=True, with_pip=True)
-        _install(python, "--constraint", _OUR_PINS, *_SCORING_PACKAGES)
+        _install(python, "--constraint", _OUR_PINS, *_SCORING_PACKAGES, *_MODEL_PACKAGES)
         _install(python, *_IGNORE_VERSION_LIMITS, "--requirement", requirements)
         installed.write_text(wanted)
     return python

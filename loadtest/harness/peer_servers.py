@@ -39,7 +39,7 @@ def bentoml(deployment: Deployment, cores: Cores) -> AbstractContextManager[Serv
     )
 
 
-def mlserver(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
+def mlserver(deployment: Deployment, cores: Cores, **extra: str) -> AbstractContextManager[Server]:
     python = python_for("mlserver", deployment.workload.cache)
     variables = scoring_variables(deployment) | {
         "MLSERVER_GRPC_PORT": str(free_port()),
@@ -47,7 +47,7 @@ def mlserver(deployment: Deployment, cores: Cores) -> AbstractContextManager[Ser
     }
     command = cores.on_server_core(str(python), "-m", "loadtest.peers.seldon")
     api = OpenInferenceApi(deployment.workload)
-    return run_server(command, api, variables, ready_at="/v2/models/batched/ready")
+    return run_server(command, api, variables | extra, ready_at="/v2/models/batched/ready")
 
 
 def feast_serve(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:

@@ -19,6 +19,7 @@ class ServerApi:
     """failsoft's API, which the `usual` peer has too. Subclasses adapt it to other servers."""
 
     workload: Workload
+    tolerance: float = TOLERANCE
 
     @property
     def id_field(self) -> str:
@@ -56,7 +57,7 @@ class ServerApi:
         return bool(
             scores
             and row[self.id_field] == requested_id
-            and is_close(row["score"], scores[requested_id])
+            and is_close(row["score"], scores[requested_id], self.tolerance)
         )
 
 
@@ -104,8 +105,8 @@ class FeastServeApi(ServerApi):
         return row == {self.id_field: requested_id, **self.workload.features[requested_id]}
 
 
-def is_close(score: float | None, expected: float) -> bool:
-    return score is not None and abs(score - expected) <= TOLERANCE
+def is_close(score: float | None, expected: float, tolerance: float = TOLERANCE) -> bool:
+    return score is not None and abs(score - expected) <= tolerance
 
 
 def _endpoint(scenario: Scenario) -> str:

@@ -2,6 +2,7 @@
 
 import gc
 import os
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -29,7 +30,7 @@ class Scoring:
         self._pipeline = joblib.load(os.environ["PIPELINE"])
         self._inputs = list(self._pipeline.feature_names_in_)
         self._estimator = self._pipeline[-1]
-        self._predict = self._whole_pipeline
+        self._predict: Callable[[Columns], Any] = self._whole_pipeline
 
     async def tune(self) -> None:
         """Apply the fastest settings. Call it after start-up, as it freezes the live objects."""
@@ -39,6 +40,10 @@ class Scoring:
         with suppress(ValueError):
             if np.array_equal(self._estimator_alone(sample), self._whole_pipeline(sample)):
                 self._predict = self._estimator_alone
+        if onnx_file := os.environ.get("ONNX_MODEL"):
+            from loadtest.peers.onnx_session import onnx_scoring
+
+            self._predict = onnx_scoring(Path(onnx_file).read_bytes(), self._inputs)
         gc.collect()
         gc.freeze()
         gc.set_threshold(100_000, 50, 100)

@@ -1,4 +1,4 @@
-"""The two kinds of workspace, a shop and an adopted Feast repo, behind one protocol.
+"""A shop and an adopted Feast repo, with or without a model, behind one protocol.
 
 Only `application_of` asks which kind a workspace is. No generic code imports this module.
 The methods import their work when they run, so that `ingest` does not wait for Feast to load.
@@ -7,7 +7,7 @@ The methods import their work when they run, so that `ingest` does not wait for 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NoReturn, Protocol
 
 from failsoft.errors import WorkspaceError
 from failsoft.workspace.forgotten import Forgotten
@@ -68,8 +68,11 @@ class Application(Checkable, Protocol):
 
 def application_of(workspace: Workspace, settings: Settings) -> Application:
     """Choose the workspace's application. Raises `WorkspaceError` if it is not a workspace."""
-    if workspace.facts().kind == "adopted":
-        return AdoptedApplication(workspace, settings)
+    match workspace.facts().kind:
+        case "adopted":
+            return AdoptedApplication(workspace, settings)
+        case "features":
+            return FeaturesApplication(workspace, settings)
     return ShopApplication(workspace, settings)
 
 
@@ -219,3 +222,18 @@ class AdoptedApplication:
         from failsoft_offline.adopt.workspace import load_repo_config
 
         return load_repo_config(self.workspace, self.settings)
+
+
+class FeaturesApplication(AdoptedApplication):
+    """An adopted repo whose features are served without a model."""
+
+    def _needs_a_model(self, *_: object, **__: object) -> NoReturn:
+        raise WorkspaceError(
+            f"{self.workspace.root} serves features without a model, and this command needs one. "
+            "Adopt one in another folder, with `failsoft adopt --model FILE --dir FOLDER`."
+        )
+
+    score_all = replay_source = pipeline_subject = shop_to_study = _needs_a_model
+
+    def current_schema(self, manifest: Manifest | None) -> Schema | None:
+        return None  # It is the registry's.

@@ -1,5 +1,6 @@
 """Random Feast repos with every type, and a real `feast serve` to compare with."""
 
+import json
 import random
 import string
 import uuid
@@ -59,7 +60,7 @@ TYPES = [
     (t.Set(t.Int64), _several(lambda r: r.randrange(5), least=1)),
     (t.Array(t.Array(t.Int64)), _several(_several(lambda r: r.randrange(5), least=1), least=1)),
     (t.Map, _map),
-    (t.Array(t.Map), _several(_map)),
+    (t.Array(t.Map), lambda r: json.dumps(_several(_map)(r))),
     (t.Struct({"name": t.String, "size": t.Int64}), _map),
     (t.Json, lambda r: r.choice(['{"a":  [1, null]}', '"text"', "2.50"])),
     (t.ZonedTimestamp, lambda r: _moment(r).astimezone(ZoneInfo("Asia/Tokyo"))),
@@ -101,9 +102,16 @@ def random_repo(owner, seed):
 
 def _view(owner, r, name, entities, kinds):
     keys = [entity.join_key for entity in entities]
-    ids = pd.MultiIndex.from_product([KNOWN[key] for key in keys]).to_frame(False, keys) if keys else None
+    ids = (
+        pd.MultiIndex.from_product([KNOWN[key] for key in keys]).to_frame(False, keys)
+        if keys
+        else None
+    )
     count = len(ids) if keys else 1
-    ages = [timedelta(days=r.choice([1, 1, 30]), microseconds=r.choice([0, 1000, 7])) for _ in range(count)]
+    ages = [
+        timedelta(days=r.choice([1, 1, 30]), microseconds=r.choice([0, 1000, 7]))
+        for _ in range(count)
+    ]
     columns = {key: ids[key] for key in keys} | {"at": [NOW - age for age in ages]}
     fields = {"number": t.Int64}
     columns["number"] = [r.randrange(100) for _ in range(count)]
@@ -112,7 +120,10 @@ def _view(owner, r, name, entities, kinds):
         values = [None if row and r.random() < 0.25 else make(r) for row in range(count)]
         columns[feature] = pd.Series(values, dtype="Int64" if kind in (t.Int64, t.Int32) else None)
     pd.DataFrame(columns).to_parquet(owner.repo / f"{name}.parquet")
-    schema = [Field(name=it, dtype=kind) for it, kind in ({key: KEYS[key] for key in keys} | fields).items()]
+    schema = [
+        Field(name=it, dtype=kind)
+        for it, kind in ({key: KEYS[key] for key in keys} | fields).items()
+    ]
     return FeatureView(
         name=name,
         entities=entities,
@@ -165,5 +176,7 @@ def random_request(r, repo):
 @contextmanager
 def feast_serve(owner):
     """The app that `feast serve` runs."""
-    with TestClient(get_app(owner.feast, registry_ttl_sec=0), raise_server_exceptions=False) as client:
+    with TestClient(
+        get_app(owner.feast, registry_ttl_sec=0), raise_server_exceptions=False
+    ) as client:
         yield client

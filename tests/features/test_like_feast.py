@@ -61,7 +61,11 @@ def test_answers_equal_feast_serves(adopted):
                 continue
             assert got.is_success, (body, got.text)
             assert comparable(sorted_maps(got)) == comparable(sorted_maps(expected), True), body
-            assert got.json()["degraded"] == ("OUTSIDE_MAX_AGE" in got.text) or "by_pandas" in str(body) or body.get("feature_service")
+            assert (
+                got.json()["degraded"] == ("OUTSIDE_MAX_AGE" in got.text)
+                or "by_pandas" in str(body)
+                or body.get("feature_service")
+            )
             assert got.json()["degraded"] == ("Failsoft-Degraded" in got.headers)
             answered += 1
     assert answered > 90

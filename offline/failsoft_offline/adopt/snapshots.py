@@ -10,6 +10,8 @@ from typing import Self
 
 from msgspec.structs import replace
 
+from failsoft.catalog.catalog import Catalog
+from failsoft.catalog.reading import read_catalog
 from failsoft.catalog.registry import registered_views
 from failsoft.core.cells import cells_of
 from failsoft.core.outcomes import OUTCOMES
@@ -18,6 +20,7 @@ from failsoft.errors import FailsoftError, SnapshotError
 from failsoft.features.snapshot import Header, write_snapshot
 from failsoft.model.manifest import Manifest
 from failsoft.model.repository import current_manifest, previous_manifest
+from failsoft.scoring.feature_policies import NoModel
 from failsoft.workspace.forgotten import Forgotten
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
@@ -114,14 +117,21 @@ def refresh_snapshot(
     to accept what the online store has lost.
     """
     with locked(workspace):
-        manifest = current_manifest(workspace.model_dir)
-        previous = previous_manifest(workspace.model_dir, manifest)
+        catalog = previous = None
+        if workspace.facts().kind == "features":
+            catalog = read_catalog(load_repo_config(workspace, settings))
+            manifest = NoModel.of(catalog).manifest
+        else:
+            manifest = current_manifest(workspace.model_dir)
+            previous = previous_manifest(workspace.model_dir, manifest)
         older = previous.schema if previous else None
         reach = stale_reach(settings, manifest, previous)
         rows = OfflineRows.read(workspace, settings, manifest.schema, older, reach)
         rows = rows.with_online_rows(workspace, settings)
         if not force:
             check_losses(workspace, rows.frames, leaving=leaving, since=rows.since)
+        if catalog:
+            catalog.save(workspace.catalog_file)
         file, accepts = workspace.snapshot_file, force and not leaving
         return write_snapshot(file, rows.schema, rows.frames, accepts_losses=accepts)
 
@@ -131,13 +141,19 @@ def forget_entities(
 ) -> forgetting.Erased:
     """Erase entities from the snapshot and the services' state. The user's stores keep them."""
     with locked(workspace):
-        ids = forgetting.ids_by_join_key(current_manifest(workspace.model_dir).schema, given)
+        ids = forgetting.ids_by_join_key(_served_schema(workspace), given)
         count = sum(map(len, ids.values()))
         forgetting.remember(workspace, ids)
         forgetting.clear_faults(workspace, settings, set().union(*ids.values()))
         rewrite = partial(refresh_snapshot, workspace, settings, force=force, leaving=count)
         forgetting.replace_snapshots(workspace, settings, rewrite)
     return forgetting.Erased(count)
+
+
+def _served_schema(workspace: Workspace) -> Schema:
+    if workspace.facts().kind == "features":
+        return Catalog.load(workspace.catalog_file).schema
+    return current_manifest(workspace.model_dir).schema
 
 
 def _merged_schema(schema: Schema, older: Schema) -> Schema:

@@ -13,6 +13,7 @@ from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import load_settings
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.snapshots import OfflineRows, stale_reach
+from failsoft_offline.adopt.store_checks import check_store
 from failsoft_offline.adopt.workspace import (
     check_folder,
     check_key_version,
@@ -55,16 +56,19 @@ def adopt_features(
             stack.enter_context(locked(workspace))
         reach = stale_reach(settings, no_model.manifest)
         offline = OfflineRows.read(workspace, settings, catalog.schema, past_ttl=reach)
+        store = check_store(workspace, settings, config, catalog.schema, offline.frames)
+        offline = offline.with_online_rows(workspace, store.applied_to(settings))
         if not force:
             check_losses(workspace, offline.frames, since=offline.since)
         with locked(workspace):
             set_up_workspace(workspace, repo, "features")
+            store.save(workspace)
             header = write_snapshot(workspace.snapshot_file, catalog.schema, offline.frames)
             catalog.save(workspace.catalog_file)
-    notes = list(catalog.refused.values())
+    notes = [*catalog.refused.values(), *store.notes]
     if empty := [name for name, rows in header.rows.items() if not rows]:
         notes.append(
-            f"The offline store gives no finished rows of {', '.join(empty)}. Only the running "
-            "service's own copy can stand in for those."
+            f"The snapshot has no rows of {', '.join(empty)}. A running service copies them once "
+            "they are in the store."
         )
     return AdoptedFeatures(catalog, config.online_store.type, header, notes)

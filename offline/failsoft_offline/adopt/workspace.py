@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from typing import Literal
 
 import tomlkit
 import yaml
@@ -16,6 +17,8 @@ from failsoft.workspace.paths import Facts, Workspace
 from failsoft.workspace.settings import Settings, load_settings, write_default_settings
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.jobs.locking import check_vacant
+
+type Kind = Literal["adopted", "features"]
 
 _COPY_HEAD = (
     "# How to reach the store where the Feast repo is absent. `failsoft adopt` writes it.\n"
@@ -34,7 +37,7 @@ def find_repo(given: Path) -> Path:
     raise AdoptionError(f"There is no {CONFIG_FILE} in {given}. Give --feast-repo its folder.")
 
 
-def check_folder(workspace: Workspace, repo: Path) -> None:
+def check_folder(workspace: Workspace, repo: Path, kind: Kind = "adopted") -> None:
     root = workspace.root
     if root.resolve().is_relative_to(repo):
         raise WorkspaceError(
@@ -45,6 +48,11 @@ def check_folder(workspace: Workspace, repo: Path) -> None:
         check_vacant(workspace)
     elif workspace.facts().owns_store:
         raise WorkspaceError(f"{root} is a shop's workspace. Name another folder with --dir.")
+    elif workspace.facts().kind != kind:
+        serves = "a model" if kind == "features" else "features without a model"
+        raise WorkspaceError(
+            f"{root} serves {serves}, and its callers rely on that. Name another folder with --dir."
+        )
     elif (served := _repo_of(workspace, load_settings(workspace))) != repo and served.exists():
         raise WorkspaceError(
             f"{root} serves {served}, and a running service would go on reading that repo's store. "
@@ -62,9 +70,17 @@ def load_repo_config(workspace: Workspace, settings: Settings) -> RepoConfig:
     return load_feast_config(workspace, settings)
 
 
-def set_up_workspace(workspace: Workspace, repo: Path) -> None:
+def check_key_version(config: RepoConfig) -> None:
+    if config.entity_key_serialization_version < 2:
+        raise AdoptionError(
+            "failsoft cannot read keys of an entity_key_serialization_version below 2. "
+            "Move the store to version 3, as Feast advises."
+        )
+
+
+def set_up_workspace(workspace: Workspace, repo: Path, kind: Kind = "adopted") -> None:
     """Make the folder an adopted workspace of that repo, keeping any settings that it has."""
-    workspace.record(Facts(kind="adopted"))
+    workspace.record(Facts(kind=kind))
     write_default_settings(workspace)
     if not workspace.forgotten_file.exists():  # The live copy hashes ids with its key.
         Forgotten().save(workspace)
@@ -98,6 +114,9 @@ def _copy_address(workspace: Workspace, repo: Path) -> None:
     kept = ("project", "entity_key_serialization_version")
     copy = {name: written[name] for name in kept if name in written}
     copy |= {"provider": "local", "registry": "none", "online_store": store}
+    if isinstance(auth := written.get("auth"), dict):  # Its other keys may be secrets.
+        auth = {"type": auth.get("type")}
+    copy |= {"auth": auth} if auth else {}
     text = _COPY_HEAD + yaml.safe_dump(copy, sort_keys=False, width=1000)
     replace_bytes(copied_config_file(workspace), _unmasked(text).encode())
 

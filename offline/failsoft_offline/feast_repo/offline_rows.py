@@ -11,6 +11,7 @@ import pandas as pd
 from feast import FeatureView
 from feast.infra.offline_stores.offline_utils import get_offline_store_from_config
 from feast.repo_config import RepoConfig
+from feast.stream_feature_view import StreamFeatureView
 
 from failsoft.core.cells import seconds_of
 from failsoft.core.schema import Key, Schema, View
@@ -96,11 +97,30 @@ def latest_rows(
     frames = {}
     sources = offline_sources(config, definitions, schema, forgotten)
     for name, source in track(sources.items(), "Reading the offline store"):
+        # A model's views all have sources. An earlier version's may have changed since.
+        if not schema.has_model and ("@" in name or not has_finished_rows(source.definition)):
+            frames[name] = _no_rows(source.view)
+            continue
         seconds = past_ttl.get(name, math.inf)
         frames[name] = source.latest(clock, seconds)
         if frames[name].empty and earliest_needed(source.view, clock, seconds) > EPOCH:
             frames[name] = source.latest(clock)
     return frames
+
+
+def has_finished_rows(definition: Any) -> bool:
+    """Whether a view has a batch source that holds the values which are materialized."""
+    if not isinstance(definition, FeatureView) or definition.batch_source is None:
+        return False
+    # A stream's function leaves the rows of its batch source as they are.
+    is_stream = isinstance(definition, StreamFeatureView)
+    transforms = not is_stream and getattr(definition, "feature_transformation", None)
+    return not (transforms or getattr(definition, "aggregations", None))
+
+
+def _no_rows(view: View) -> pd.DataFrame:
+    names = [*view.keys, *(feature.name for feature in view.features), EVENT_TIME.name]
+    return pd.DataFrame(columns=names).astype({EVENT_TIME.name: "datetime64[ns, UTC]"})
 
 
 def earliest_needed(view: View, clock: datetime, past_ttl: float) -> datetime:

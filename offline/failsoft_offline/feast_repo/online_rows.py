@@ -10,6 +10,7 @@ import pandas as pd
 from feast.repo_config import RepoConfig
 
 from failsoft.core.cells import python_column, seconds_of
+from failsoft.core.packed import messages_of
 from failsoft.core.schema import Ids, Schema, View
 from failsoft.errors import StoreError
 from failsoft.features.live.layout import Layout
@@ -74,7 +75,9 @@ def _frame(group: Schema, view: View, ids: Ids, rows: Rows) -> pd.DataFrame:
     columns: dict[str, object] = dict(zip(view.keys, ids, strict=False))
     for feature in view.features:
         cells = rows.values.cells(group.column_index[feature.name])
-        if not feature.type.startswith("float") or feature.is_packed:
+        if feature.is_packed:  # As messages, since JSON would not come back the same from Python.
+            cells = np.fromiter(messages_of(cells), object, len(cells))
+        elif not feature.type.startswith("float"):
             cells = np.fromiter(python_column(feature, cells), object, len(cells))
         columns[feature.name] = cells
     return pd.DataFrame(columns)

@@ -84,6 +84,8 @@ def _view(
     """Return the view, and the `known` keys with its own. Each key has its name in the schema."""
     if not getattr(definition, "online", True):
         raise _NotServedError("is not online. Set online=True, and materialize it.")
+    if getattr(getattr(definition, "online_config", None), "mode", None) == "sequence":
+        raise _NotServedError("is in sequence mode. Use a view that keeps the latest row.")
     if not definition.features:
         raise _NotServedError("has no features. Give it some.")
     own = [_key(it) for it in definition.entity_columns if it.name != DUMMY_ENTITY_ID]

@@ -36,19 +36,24 @@ def feature_type(feast_type: ValueType) -> FeatureType | None:
     return _TYPES.get(feast_type.name.removeprefix("PDF_").removeprefix("IMAGE_"))
 
 
-def packed_cell(serialized: bytes) -> str:
-    return b2a_base64(serialized, newline=False).decode()
+def packed_cell(message: Value) -> str | None:
+    """Equal maps get equal cells, in whichever order they were written."""
+    return b2a_base64(message.SerializeToString(deterministic=True), newline=False).decode() or None
 
 
 def pack(feature: Feature, values: Iterable[Any]) -> list[str | None]:
-    """The cells for Python values. Raises `ValueError` if Feast refuses them."""
+    """The cells for Python values, or for messages. Raises `ValueError` if Feast refuses them."""
+    from feast.protos.feast.types.Value_pb2 import Value
     from feast.type_map import python_values_to_proto_values
 
+    given = list(values)
     try:
-        messages = python_values_to_proto_values(list(values), value_type(feature))
+        plain = [None if isinstance(each, Value) else each for each in given]
+        converted = python_values_to_proto_values(plain, value_type(feature))
     except Exception as error:  # Feast also asserts, and raises a bare Exception.
         raise ValueError(f"Feast does not take them as {feature.type}") from error
-    return [packed_cell(each.SerializeToString(deterministic=True)) or None for each in messages]
+    pairs = zip(given, converted, strict=True)
+    return [packed_cell(each if isinstance(each, Value) else message) for each, message in pairs]
 
 
 def messages_of(cells: Iterable[Any]) -> list[Value]:

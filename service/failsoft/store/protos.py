@@ -89,11 +89,12 @@ def decode_each[T](decode: Callable[[Any], T], raw: Sequence[Any]) -> tuple[list
 
 
 def _packed(raw: bytes | None) -> Cell:
-    if not raw or (field := Value.FromString(raw).WhichOneof("val")) == "null_val":
+    value = Value.FromString(raw or b"")
+    if not raw or (field := value.WhichOneof("val")) == "null_val":
         return None
     if field is None:
         raise ValueError("the value has an unknown type")
-    return packed_cell(raw)
+    return packed_cell(value)
 
 
 def _decode(kind: FeatureType, raw: bytes | None) -> Cell:

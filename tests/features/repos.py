@@ -91,7 +91,7 @@ def random_repo(owner, seed):
     seller = views[0].with_name("seller").with_join_key_map({"user_id": "seller_id"})
     services = [
         FeatureService(name="whole", features=r.sample(views, 3)),
-        FeatureService(name="aliased", features=[seller, views[0][["number"]], views[2]]),
+        FeatureService(name="aliased", features=[seller, views[0][["view0_number"]], views[2]]),
         FeatureService(name="computed", features=[computed[0][["total"]], views[1], computed[1]]),
     ]
     owner.apply(*entities.values(), *views, *computed, *services)
@@ -113,8 +113,8 @@ def _view(owner, r, name, entities, kinds):
         for _ in range(count)
     ]
     columns = {key: ids[key] for key in keys} | {"at": [NOW - age for age in ages]}
-    fields = {"number": t.Int64}
-    columns["number"] = [r.randrange(100) for _ in range(count)]
+    fields = {f"{name}_number": t.Int64}
+    columns[f"{name}_number"] = [r.randrange(100) for _ in range(count)]
     for at, (kind, make) in enumerate(kinds):
         fields[feature := f"{name}_{at}"] = kind
         values = [None if row and r.random() < 0.25 else make(r) for row in range(count)]
@@ -137,9 +137,9 @@ def _on_demand_views(view):
     request = RequestSource(name="request", schema=[Field(name="amount", dtype=t.Float64)])
     sums = [Field(name="total", dtype=t.Float64), Field(name="share", dtype=t.Float64)]
 
-    @on_demand_feature_view(sources=[view[["number"]], request], schema=sums)
+    @on_demand_feature_view(sources=[view[["view0_number"]], request], schema=sums)
     def by_pandas(inputs: pd.DataFrame) -> pd.DataFrame:
-        total = inputs["number"].astype(float) + inputs["amount"]
+        total = inputs["view0_number"].astype(float) + inputs["amount"]
         return total.to_frame("total").assign(share=inputs["amount"] / inputs["amount"].sum())
 
     @on_demand_feature_view(

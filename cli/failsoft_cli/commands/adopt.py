@@ -20,11 +20,13 @@ if TYPE_CHECKING:
 def adopt(
     feast_repo: Annotated[Path, Option(metavar="PATH", help="The folder of feature_store.yaml.")],
     model: Annotated[
-        Path,
+        Path | None,
         Option(
-            metavar="PATH", help="A model's file or MLflow folder. Loading it may run its code."
+            metavar="PATH",
+            help="A model's file or MLflow folder. Loading it may run its code.",
+            show_default="serve features alone",
         ),
-    ],
+    ] = None,
     feature_service: Annotated[
         str | None,
         Option(metavar="NAME", help="What feeds the model.", show_default="by its column names"),
@@ -53,7 +55,15 @@ def adopt(
     decimal: Decimal = None,
     encoding: Encoding = None,
 ) -> None:
-    """Serve your own Feast repo and model. Run it again for a new model."""
+    """Serve your own Feast repo, with a model or without. Run it again for a new model."""
+    if model is None:
+        for_a_model = (feature_service, training_data, label, features, positive_class, threshold)
+        if any(option is not None for option in for_a_model):
+            raise SettingsError(
+                "These options describe a model. Add --model, or give only --feast-repo to serve "
+                "all of its features."
+            )
+        return _adopt_features(feast_repo, directory, force)
     if label and not training_data:
         raise SettingsError("--label names a column of --training-data. Give both, or neither.")
     from failsoft.workspace.paths import Workspace
@@ -73,6 +83,28 @@ def adopt(
         force=force,
     )
     _print_adopted(adopted)
+    return _print_next_steps(directory)
+
+
+def _adopt_features(feast_repo: Path, directory: Path, force: bool) -> None:
+    from failsoft.workspace.paths import Workspace
+    from failsoft_offline.adopt.without_model import adopt_features
+
+    adopted = adopt_features(Workspace(directory), feast_repo, force=force)
+    catalog, rows = adopted.catalog, adopted.snapshot.rows
+    echo(f"Adopted the features in {adopted.store}, for POST /get-online-features.")
+    print_facts(
+        {
+            "Views": [_about(view, rows[view.name]) for view in catalog.schema.views],
+            "On demand": [", ".join(catalog.transformations)],
+            "Services": [", ".join(catalog.services)],
+            "Notes": adopted.notes,
+        }
+    )
+    _print_next_steps(directory)
+
+
+def _print_next_steps(directory: Path) -> None:
     doctor, serve = quoted("failsoft doctor", directory), quoted("failsoft serve", directory)
     echo(f"Check it with {doctor}, and serve it with {serve}.")
 
@@ -128,5 +160,5 @@ def _meaning_of_score(adopted: Adopted) -> str:
 
 def _about(view: View, rows: int) -> str:
     ttl = f"ttl {view.ttl_seconds / 3600:,.6g} h" if view.ttl_seconds else "no ttl"
-    features = ", ".join(feature.name for feature in view.features)
+    features = ", ".join(each.name.removeprefix(f"{view.name}:") for each in view.features)
     return f"{view.name} ({ttl}, {counted(rows, 'row')} in the snapshot): {features}"

@@ -25,7 +25,7 @@ def serve(
         bool, Option("--no-auth", help="Serve beyond loopback without FAILSOFT_API_KEY.")
     ] = False,
 ) -> None:
-    """Serve scores over HTTP."""
+    """Serve scores and features over HTTP."""
     from failsoft.http import server
     from failsoft.workspace.paths import Workspace
 

@@ -20,7 +20,6 @@ from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings, load_settings
 from failsoft_offline.adopt import pipelines
 from failsoft_offline.adopt.build import build_model
-from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.feature_service import FeatureService
 from failsoft_offline.adopt.labelled import Labelled, headers_for, labelled_from
 from failsoft_offline.adopt.lags import LagLimit, lag_limits
@@ -34,6 +33,7 @@ from failsoft_offline.adopt.store_checks import check_store
 from failsoft_offline.adopt.thresholds import choose_threshold
 from failsoft_offline.adopt.workspace import (
     check_folder,
+    check_key_version,
     find_repo,
     load_repo_config,
     set_up_workspace,
@@ -95,11 +95,7 @@ def adopt(
     check_folder(workspace, repo)
     settings = load_settings(workspace, feast_repo=repo)
     config = load_repo_config(workspace, settings)
-    if config.entity_key_serialization_version < 2:
-        raise AdoptionError(
-            "failsoft cannot read keys of an entity_key_serialization_version below 2. "
-            "Move the store to version 3, as Feast advises."
-        )
+    check_key_version(config)
     # Load it first: reading the registry makes the repo's modules importable, unlike in `serve`.
     pipeline = pipelines.load_pipeline(model_file)
     positive = choose_positive_class(pipeline, positive_class, workspace.model_dir)

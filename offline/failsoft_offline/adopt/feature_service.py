@@ -9,7 +9,6 @@ from feast.feature_view import DUMMY_ENTITY_ID
 from feast.feature_view_projection import FeatureViewProjection
 from feast.infra.registry.base_registry import BaseRegistry
 from feast.repo_config import RepoConfig
-from feast.stream_feature_view import StreamFeatureView
 from msgspec import UNSET
 
 from failsoft.catalog.registry import reading_registry, registered_view
@@ -18,6 +17,7 @@ from failsoft.core.schema import Feature, FeatureType, Key, KeyType, ScalarType,
 from failsoft.store.factory import needs_definitions
 from failsoft.store.feast_views import serialize_view
 from failsoft_offline.adopt.errors import AdoptionError
+from failsoft_offline.feast_repo.offline_rows import has_finished_rows
 
 _KEY_TYPES = (ValueType.STRING, ValueType.INT32, ValueType.INT64)
 _TYPES: dict[ValueType, FeatureType] = {
@@ -168,10 +168,7 @@ def _flaw(definition: Any) -> str | None:
         )
     if definition.batch_source is None:
         return "has no batch source to build a snapshot from. Give it one."
-    # A stream's function leaves the rows of its batch source as they are.
-    is_stream = isinstance(definition, StreamFeatureView)
-    transforms = not is_stream and getattr(definition, "feature_transformation", None)
-    if transforms or getattr(definition, "aggregations", None):
+    if not has_finished_rows(definition):
         return (
             "transforms its source's rows as it is materialized, so a snapshot of that source "
             "would hold other values. Give it a source with the finished features."

@@ -22,6 +22,7 @@ from failsoft.store.reader import Rows
 from failsoft.store.sqlite import sqlite_file
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.adopt.snapshots import check_types
+from failsoft_offline.doctor.catalog import check_catalog
 from failsoft_offline.doctor.drift import differences
 from failsoft_offline.doctor.fallback import FallbackCheck
 from failsoft_offline.doctor.findings import Checkable, Finding
@@ -44,7 +45,8 @@ def run_checks(app: Checkable) -> Iterator[Finding]:
     """Check the model, the schema, the offline and online stores and the snapshot, in order."""
     workspace = app.workspace
     clock = app.settings.as_of or workspace.facts().as_of or datetime.now(UTC)
-    manifest = yield from _check_model(app)
+    has_model = workspace.facts().kind != "features"
+    manifest = yield from (_check_model(app) if has_model else check_catalog(app))
     schema = manifest.schema if manifest else None
     samples: _Samples = {}
     against_store = None
@@ -123,11 +125,11 @@ def _sample_sources(
             rows = frames[view.name]
             sample = Sample.of(schema, view, rows, clock.timestamp()) if len(rows) else None
             samples[view.name] = sample
-            if sample:
-                yield from check_source(sample, manifest.nullable if manifest else ())
-            else:
+            if not sample:
                 empty = "Its offline source has no rows, so neither has the snapshot. Add them."
                 yield Finding(view.name, "note", empty)
+            elif schema.has_model:
+                yield from check_source(sample, manifest.nullable if manifest else ())
     except FailsoftError as error:
         yield Finding("offline store", "wrong", str(error))
     return samples

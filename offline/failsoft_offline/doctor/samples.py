@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from failsoft.core.cells import seconds_of
 from failsoft.core.columns import Columns
 from failsoft.core.outcomes import Mask
+from failsoft.core.packed import python_values
 from failsoft.core.schema import Ids, Schema, View
 from failsoft.features.snapshot import EVENT_TIME
 from failsoft_offline.adopt.inputs import values_of
@@ -69,6 +70,12 @@ class Sample:
         both_null = values.missing() & self.values.missing()
         columns = range(len(values.features))
         differs = np.array([values.cells(each) != self.values.cells(each) for each in columns])
+        for column in (each for each in columns if values.features[each].is_packed):
+            # A set's or a map's bytes depend on the order in which it was written.
+            pairs = zip(
+                *(python_values(it.cells(column)) for it in (values, self.values)), strict=True
+            )
+            differs[column] &= [ours != theirs for ours, theirs in pairs]
         return Comparison(
             missing,
             expired=self.now - times > self.schema.ttls[0],

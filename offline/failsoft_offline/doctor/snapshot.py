@@ -34,7 +34,8 @@ def check_snapshot(
     if faults:
         return [Finding("snapshot", "wrong", fault) for fault in faults]
     findings = list(against_store(snapshot)) if against_store else []
-    good = f"Written {moment(snapshot.header.written)}, and it fits the model."
+    user = "model" if schema.has_model else "views"
+    good = f"Written {moment(snapshot.header.written)}, and it fits the {user}."
     return findings or [Finding("snapshot", "ok", good)]
 
 

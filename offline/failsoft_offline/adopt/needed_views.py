@@ -16,7 +16,7 @@ def service_for(
     """The views that hold some of `inputs`, out of all views or those named in `among`."""
     views, services = registered_objects(config)
     views = [view for view in views if among is None or view.name in among]
-    needed = set()
+    needed: set[str] = set()
     for name in inputs:
         holders = [view for view in views if _holds(view.name, view.features, name)]
         # Views that are only for training often repeat a served view's features.

@@ -114,12 +114,12 @@ def inputs_fitted_with_none(pipeline: Any, inputs: Sequence[str]) -> list[str]:
 def category_inputs(pipeline: Any, inputs: Sequence[str]) -> list[str]:
     """List the inputs that a boosted model with no earlier step got in pandas' category dtype."""
     first, places = steps_of(pipeline)[0], []
-    if isinstance(first, BoosterModel):
+    if isinstance(first, LightGBMModel) or hasattr(first, "booster_"):
+        places = _lightgbm_category_places(getattr(first, "booster_", None) or first.booster)
+    elif isinstance(first, BoosterModel):
         places = list(first.categories)
     elif hasattr(first, "get_booster"):  # XGBoost
         places = list(XGBoostModel.of(first.get_booster()).categories)
-    elif hasattr(first, "booster_"):
-        places = list(lightgbm_categories(first.booster_))
     elif getattr(first, "is_categorical_", None) is not None:
         places = first.is_categorical_.nonzero()[0].tolist()
     return [inputs[place] for place in places] if has_names(pipeline) else []
@@ -183,6 +183,16 @@ def _kind(estimator: Any) -> Any:
     if hasattr(BaseEstimator, "__sklearn_tags__"):
         return estimator.__sklearn_tags__().estimator_type
     return getattr(estimator, "_estimator_type", None)
+
+
+def _lightgbm_category_places(booster: Any) -> list[int]:
+    places = list(lightgbm_categories(booster))
+    if len(places) != len(booster.pandas_categorical or ()):
+        raise AdoptionError(
+            "The LightGBM model does not record which columns had pandas' category dtype. Fit it "
+            "with that dtype, unordered, in exactly its categorical columns, and numbers elsewhere."
+        )
+    return places
 
 
 def _has_lightgbms_names(step: Any) -> bool:

@@ -131,7 +131,15 @@ class CatBoostModel(BoosterModel):
         return cls(booster, len(names), names, classes, categories, prediction_type=kind)
 
     def _scores(self, rows: Any) -> Any:
+        if self.categories and isinstance(rows, np.ndarray):
+            rows = rows.astype(object)
+            for place in self.categories:  # CatBoost takes the category 3, and refuses 3.0.
+                rows[:, place] = list(map(_int_if_whole, rows[:, place]))
         return self.booster.predict(rows, prediction_type=self.prediction_type, thread_count=1)
+
+
+def _int_if_whole(cell: Any) -> Any:
+    return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
 
 def lightgbm_categories(booster: Any) -> dict[int, list[Any] | None]:

@@ -159,6 +159,22 @@ def test_a_missing_library_gets_its_install_command(tmp_path, monkeypatch, name,
         load_pipeline(path)
 
 
+@pytest.mark.parametrize(
+    ("version", "remedy"),
+    [
+        ("1.4.2", "does not run on that version, so fit the model again"),
+        ("1.5.1", r"`pip install scikit-learn==1\.5\.1` \(pip builds it from source"),
+        ("1.8.0", r"`pip install scikit-learn==1\.8\.0`, or"),
+    ],
+)
+def test_only_a_supported_scikit_learn_is_offered(tmp_path, monkeypatch, version, remedy):
+    with monkeypatch.context() as patch:
+        patch.setattr("sklearn.base.__version__", version)
+        path = saved("pipeline.skops", tmp_path)
+    with pytest.raises(FailsoftError, match=remedy):
+        load_pipeline(path)
+
+
 def test_code_that_was_pickled_by_value_is_refused(tmp_path):
     model = make_pipeline(FunctionTransformer(lambda rows: rows), LogisticRegression())
     (tmp_path / "model.pkl").write_bytes(cloudpickle.dumps(model.fit(NUMBERS, LABELS)))
@@ -171,6 +187,19 @@ def test_xgboost_categories_that_the_model_does_not_keep_are_refused(tmp_path):
     xgboost.train({"nthread": 1}, codes, 2).save_model(tmp_path / "model.json")
     with pytest.raises(FailsoftError, match="no record of their categories"):
         load_pipeline(tmp_path / "model.json")
+
+
+def test_lightgbms_ordered_categories_are_refused_by_name(owner):
+    rows = lightgbm.Dataset(ROWS.assign(plan=ROWS["plan"].cat.as_ordered()), LABELS)
+    with pytest.raises(FailsoftError, match="does not record which columns had pandas' category"):
+        owner.adopt(lightgbm.train({"verbose": -1, "num_threads": 1}, rows, 1))
+
+
+def test_catboost_may_have_been_fitted_on_an_array_with_categories(owner):
+    rows = NUMBERS.astype(object).to_numpy()
+    model = catboost.CatBoostClassifier(**CAT.get_params()).fit(rows, LABELS, cat_features=[0])
+    model.save_model(str(path := owner.root / "model.cbm"))
+    check_served(owner, path, model.predict_proba(rows)[:, 1], features=list(NUMBERS))
 
 
 def test_a_booster_gets_reduced_models_from_a_file_without_labels(owner):

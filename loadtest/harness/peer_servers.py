@@ -50,12 +50,16 @@ def mlserver(deployment: Deployment, cores: Cores, **extra: str) -> AbstractCont
     return run_server(command, api, variables | extra, ready_at="/v2/models/batched/ready")
 
 
-def feast_serve(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
-    command = cores.on_server_core(
-        *(FEAST, "--chdir", str(deployment.feast_repo), "serve", "--host", "127.0.0.1"),
+def feast_serve_command(repo: Path, cores: Cores) -> list[str]:
+    return cores.on_server_core(
+        *(FEAST, "--chdir", str(repo), "serve", "--host", "127.0.0.1"),
         *("--no-access-log", "--gc-freeze", "--registry_ttl_sec", "86400"),
         *("--max-requests", "0"),  # By default its worker restarts every thousand requests.
     )
+
+
+def feast_serve(deployment: Deployment, cores: Cores) -> AbstractContextManager[Server]:
+    command = feast_serve_command(deployment.feast_repo, cores)
     return run_server(command, FeastServeApi(deployment.workload), {}, ready_at="/health")
 
 

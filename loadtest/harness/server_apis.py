@@ -30,15 +30,10 @@ class ServerApi:
         return {}
 
     def requests(self, scenario: Scenario) -> list[Request]:
-        requests = []
-        for ids in scenario.draw(self.workload.record.ids):
-            headers = {"Host": "127.0.0.1", "Content-Type": "application/json", **self.headers()}
-            lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-            head = f"POST {self.path(scenario)} HTTP/1.1\r\n{lines}".encode()
-            body = msgspec.json.encode(self.body(ids, scenario))
-            message = b"%sContent-Length: %d\r\n\r\n%s" % (head, len(body), body)
-            requests.append(Request(ids, message))
-        return requests
+        return [
+            Request(ids, post(self.path(scenario), self.body(ids, scenario), self.headers()))
+            for ids in scenario.draw(self.workload.record.ids)
+        ]
 
     def path(self, scenario: Scenario) -> str:
         return "/v1/score/batch" if scenario.batch else "/v1/score"
@@ -103,6 +98,14 @@ class FeastServeApi(ServerApi):
 
     def is_correct(self, row: Row, requested_id: str) -> bool:
         return row == {self.id_field: requested_id, **self.workload.features[requested_id]}
+
+
+def post(path: str, body: object, headers: Mapping[str, str] = {}) -> bytes:
+    """A request with a JSON body, as it is sent."""
+    every = {"Host": "127.0.0.1", "Content-Type": "application/json", **headers}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in every.items())
+    head, content = f"POST {path} HTTP/1.1\r\n{lines}".encode(), msgspec.json.encode(body)
+    return b"%sContent-Length: %d\r\n\r\n%s" % (head, len(content), content)
 
 
 def is_close(score: float | None, expected: float, tolerance: float = TOLERANCE) -> bool:

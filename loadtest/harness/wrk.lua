@@ -53,11 +53,12 @@ end
 function done(summary, latency)
   local errors = summary.errors
   print(string.format(
-    '{"seconds":%f,"sent":%d,"answered":%d,"failed":%d,"median_ms":%f}',
+    '{"seconds":%f,"sent":%d,"answered":%d,"failed":%d,"median_ms":%f,"p99_ms":%f}',
     worker:get("finished") - worker:get("started"),
     worker:get("sent"),
     worker:get("answered"),
     worker:get("refused") + errors.connect + errors.read + errors.write + errors.timeout,
-    latency:percentile(50) / 1000
+    latency:percentile(50) / 1000,
+    latency:percentile(99) / 1000
   ))
 end

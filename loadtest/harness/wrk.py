@@ -35,6 +35,7 @@ class Run(msgspec.Struct):
     answered: int
     failed: int
     median_ms: float
+    p99_ms: float = 0
     wrong: int = 0
     degraded: int = 0
     busy: float = 0

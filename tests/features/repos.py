@@ -91,7 +91,10 @@ def random_repo(owner, seed):
     seller = views[0].with_name("seller").with_join_key_map({"user_id": "seller_id"})
     services = [
         FeatureService(name="whole", features=r.sample(views, 3)),
-        FeatureService(name="aliased", features=[seller, views[0][["view0_number"]], views[2]]),
+        FeatureService(
+            name="aliased",
+            features=[seller, views[0].with_name("buyer")[["view0_number"]], views[2]],
+        ),
         FeatureService(name="computed", features=[computed[0][["total"]], views[1], computed[1]]),
     ]
     owner.apply(*entities.values(), *views, *computed, *services)

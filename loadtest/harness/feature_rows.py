@@ -6,11 +6,11 @@ that `feast serve` reads them rightly.
 """
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import batched
 from pathlib import Path
 from typing import Any
@@ -95,30 +95,19 @@ class FeatureRows:
         }
 
     def prepare(self) -> None:
-        """Write the folder, unless an earlier run has finished that."""
-        if (done := self.folder / "done").exists():
-            return
-        progress(f"Preparing {self.users:,} ids in {self.folder}")
-        shutil.rmtree(self.folder, ignore_errors=True)
-        self.folder.mkdir(parents=True)
-        for view, fields in _VIEWS.items():
-            count = self.count(view)
-            columns = {id_field(view): np.arange(count), "at": pa.repeat(_TIME, count)}
-            for name in fields:
-                column = self.columns[name]
-                columns[name] = list(column) if column.ndim > 1 else column
-            pq.write_table(pa.table(columns), self.folder / f"{view}.parquet")
-        for precomputed in (False, True):
-            services = self._apply(precomputed)
-            with self.in_redis(precomputed) as server, redis.Redis(port=server.port) as client:
-                self._write_rows(client, services if precomputed else None)
-                client.save()
-        # No Redis runs meanwhile, so the snapshot has the offline rows, which are the same.
-        adopt = [*FAILSOFT, "adopt", "--feast-repo", str(self.repo(False))]
-        run_to_completion(
-            [*adopt, "--dir", str(self.workspace)], **{PORT_VARIABLE: str(free_port())}
-        )
-        done.touch()
+        """Write what an earlier run has not finished."""
+        steps: dict[str, Callable[[], None]] = {
+            "sources": self._write_sources,
+            "rows": partial(self._write_store, precomputed=False),
+            "vectors": partial(self._write_store, precomputed=True),
+            "workspace": self._adopt,
+        }
+        self.folder.mkdir(parents=True, exist_ok=True)
+        for name, step in steps.items():
+            if not (done := self.folder / f"{name}.done").exists():
+                progress(f"Preparing the {name} of {self.users:,} ids")
+                step()
+                done.touch()
 
     @contextmanager
     def in_redis(self, precomputed: bool) -> Iterator[PrivateRedis]:
@@ -133,6 +122,27 @@ class FeatureRows:
 
             wait_until(has_loaded, "Redis to load the rows", seconds=120)
             yield server
+
+    def _write_sources(self) -> None:
+        for view, fields in _VIEWS.items():
+            count = self.count(view)
+            columns = {id_field(view): np.arange(count), "at": pa.repeat(_TIME, count)}
+            for name in fields:
+                column = self.columns[name]
+                columns[name] = list(column) if column.ndim > 1 else column
+            pq.write_table(pa.table(columns), self.folder / f"{view}.parquet")
+
+    def _write_store(self, precomputed: bool) -> None:
+        shutil.rmtree(self.repo(precomputed), ignore_errors=True)
+        services = self._apply(precomputed)
+        with self.in_redis(precomputed) as server, redis.Redis(port=server.port) as client:
+            self._write_rows(client, services if precomputed else None)
+            client.save()
+
+    def _adopt(self) -> None:
+        """No Redis runs meanwhile, so the snapshot has the offline rows, which are the same."""
+        folders = ("--feast-repo", str(self.repo(False)), "--dir", str(self.workspace))
+        run_to_completion([*FAILSOFT, "adopt", *folders], **{PORT_VARIABLE: str(free_port())})
 
     def _apply(self, precomputed: bool) -> list[FeatureService]:
         (repo := self.repo(precomputed)).mkdir()

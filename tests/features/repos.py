@@ -167,13 +167,14 @@ def random_request(r, repo):
         refs = [f"{view}:{name}" for view in views for name in repo.features[view]]
         body["features"] = r.sample(refs, r.randint(1, len(refs)))
     ids = {key: r.choices([*KNOWN[key], UNKNOWN[key]], k=count) for key in KEYS}
-    ids["seller_id"] = r.choices(KNOWN["user_id"], k=count)
     ids["amount"] = [r.uniform(1, 9) for _ in range(count)]
     if r.random() < 0.2:
         ids["user_id"] = list(map(str, ids["user_id"]))
     if r.random() < 0.2:
         ids["shop"] = ids.pop("shop_id")
-    return body | {"entities": dict(r.sample(list(ids.items()), len(ids)))}
+    # Given a mapped key and then its original, Feast reads the alias by the original.
+    last = {"seller_id": r.choices(KNOWN["user_id"], k=count)}
+    return body | {"entities": dict(r.sample(list(ids.items()), len(ids))) | last}
 
 
 @contextmanager

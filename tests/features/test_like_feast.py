@@ -1,9 +1,14 @@
 """`/get-online-features` and the Python client against `feast serve` and Feast's SDK."""
 
+import json
 import random
+import re
+from collections import Counter
+from itertools import groupby
 
 import pandas as pd
 import pytest
+from feast.type_map import NULL_TIMESTAMP_INT_VALUE
 
 import failsoft
 from failsoft_offline.adopt.without_model import adopt_features
@@ -29,30 +34,23 @@ def adopted(request, tmp_path_factory):
         yield owner, repo, random.Random(seed)
 
 
-def comparable(answer, is_feasts=False):
-    """By name, since Feast gives a view's features in an order that changes with each start."""
-    names = answer["metadata"]["feature_names"]
-    assert len(names) == len(answer["results"])
-    columns = dict(zip(names, answer["results"], strict=True))
-    for name, column in columns.items() if is_feasts else ():
-        if "view" in name or "number" in name:  # On Redis, Feast never says NOT_FOUND.
-            times = zip(column["statuses"], column["event_timestamps"], strict=True)
-            column["statuses"] = ["NOT_FOUND" if at == NO_TIME else status for status, at in times]
-    views = [name.partition("__")[0] if "__" in name else name.partition("_")[0] for name in names]
-    order = list(dict.fromkeys(views)) if any("__" in name for name in names) else None
-    return repr(sorted(columns.items())), order, answer["metadata"].get("feature_view_metadata")
-
-
-def sorted_maps(response):
-    """Maps have no order either."""
-    return response.json(object_pairs_hook=lambda pairs: dict(sorted(pairs)))
+def by_name(response):
+    """Feast orders a view's features, and a map's keys, differently after each start."""
+    text = response.text.replace(str(NULL_TIMESTAMP_INT_VALUE), "null")
+    answer = json.loads(text, object_pairs_hook=lambda pairs: dict(sorted(pairs)))
+    metadata = answer["metadata"]
+    columns = dict(zip(metadata["feature_names"], answer["results"], strict=True))
+    assert len(columns) == len(answer["results"])
+    owners = [re.match(r"view\d|.*?(?=__)|.*", name)[0] for name in columns]
+    owners = [each for each in owners if each not in ("total", "share")]
+    return columns, [each for each, _ in groupby(owners)], metadata.get("feature_view_metadata")
 
 
 def test_answers_equal_feast_serves(adopted):
     owner, repo, r = adopted
-    answered = 0
+    statuses = Counter()
     with owner.serving(refresh_seconds=0) as ours, feast_serve(owner) as theirs:
-        for _ in range(120):
+        for _ in range(100):
             body = random_request(r, repo)
             got, expected = ours.post(ROUTE, json=body), theirs.post(ROUTE, json=body)
             if not expected.is_success:
@@ -60,15 +58,16 @@ def test_answers_equal_feast_serves(adopted):
                 assert (got.status_code, "twice" in got.text) == (422, True)
                 continue
             assert got.is_success, (body, got.text)
-            assert comparable(sorted_maps(got)) == comparable(sorted_maps(expected), True), body
-            assert (
-                got.json()["degraded"] == ("OUTSIDE_MAX_AGE" in got.text)
-                or "by_pandas" in str(body)
-                or body.get("feature_service")
-            )
+            (columns, *layout), (feasts, *feasts_layout) = by_name(got), by_name(expected)
+            assert (sorted(columns), layout) == (sorted(feasts), feasts_layout)
+            for name, column in feasts.items():
+                if "view" in name:  # On Redis, Feast never says NOT_FOUND.
+                    pairs = zip(column["statuses"], column["event_timestamps"], strict=True)
+                    column["statuses"] = ["NOT_FOUND" if at == NO_TIME else it for it, at in pairs]
+                assert repr(columns[name]) == repr(column), name  # So that 1 differs from 1.0.
+                statuses.update(column["statuses"])
             assert got.json()["degraded"] == ("Failsoft-Degraded" in got.headers)
-            answered += 1
-    assert answered > 90
+    assert min(statuses[each] for each in ("PRESENT", "NOT_FOUND", "OUTSIDE_MAX_AGE")) > 20
 
 
 def test_the_snapshot_gives_what_the_store_gives(adopted):

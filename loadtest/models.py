@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from statistics import median
 from typing import Annotated, Any
 
@@ -153,7 +154,7 @@ def _compiled(estimator: Any, rows: Floats) -> Predictor:
 
 
 def _first_compile_seconds(estimator: Any, rows: Floats) -> float:
-    """What compiling and checking add to loading, in a new process with an empty Numba cache."""
+    """What compiling and checking add to loading, beyond importing Numba, with its cache empty."""
     with (
         tempfile.TemporaryDirectory() as empty,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
@@ -163,6 +164,7 @@ def _first_compile_seconds(estimator: Any, rows: Floats) -> float:
 
 def _compile_seconds(estimator: Any, rows: Floats, cache: str) -> float:
     os.environ["NUMBA_CACHE_DIR"] = cache
+    import_module("numba")
     start = time.process_time()
     _compiled(estimator, rows)
     return time.process_time() - start

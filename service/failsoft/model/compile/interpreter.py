@@ -5,14 +5,13 @@ An instruction computes one register for all rows. `a` and `b` are the values of
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
-import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from failsoft.core.columns import Floats
-from failsoft.model.compile.jit import jit
+from failsoft.model.compile.jit import FLOATS, INPUTS, REGISTERS, Call, bind
 
 INPUT = 0
 """The input column at position `x`."""
@@ -57,11 +56,9 @@ INSTRUCTION = np.dtype(
 )
 
 
-def interpreter() -> Callable[..., None]:
-    """`_run`, compiled for inputs of any memory layout, so that no request waits for Numba."""
-    floats, inputs = numba.float64[::1], numba.types.Array(numba.float64, 2, "A", readonly=True)
-    instructions = numba.from_dtype(INSTRUCTION)[::1]
-    return jit(_run, (instructions, floats, inputs, floats, numba.float64[:, ::1]))
+def interpreter(instructions: NDArray[Any], tables: Floats) -> Call:
+    """Return `_run` for these instructions. It takes the inputs, the texts and the registers."""
+    return bind(_run, (instructions, tables), (INPUTS, FLOATS, REGISTERS))
 
 
 def _run(instructions: Any, tables: Floats, inputs: Floats, texts: Floats, registers: Any) -> None:

@@ -6,12 +6,28 @@ from typing import Any
 
 import numba
 
+type Call = Callable[..., None]
+
+FLOATS = numba.float64[::1]
+INPUTS = numba.types.Array(numba.float64, 2, "A", readonly=True)
+"""Of any memory layout."""
+REGISTERS = numba.float64[:, ::1]
+KERNEL_ARGUMENTS = numba.uint32[::1], numba.uint32, REGISTERS
+"""The types of what `graph.Kernel.run` takes."""
+
+
+def bind(kernel: Call, constants: tuple[Any, ...], types: tuple[Any, ...]) -> Call:
+    """Compile a kernel that takes these constants, and then arguments of these types.
+
+    The result does not check those types, which would take longer than scoring a row.
+    """
+    return partial(_dispatcher(kernel).compile((*map(numba.typeof, constants), *types)), *constants)
+
 
 @cache
-def jit(kernel: Callable[..., None], signature: Any = None) -> Callable[..., None]:
-    """Without a signature, the kernel is compiled at its first call with new types."""
-    njit = partial(numba.njit, signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+def _dispatcher(kernel: Call) -> Any:
+    njit = partial(numba.njit, kernel, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
-        return njit(cache=True)(kernel)  # type: ignore[no-any-return]
+        return njit(cache=True)
     except RuntimeError:  # Numba refuses `cache` if it can write to none of its folders.
-        return njit()(kernel)  # type: ignore[no-any-return]
+        return njit()

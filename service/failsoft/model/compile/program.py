@@ -56,7 +56,7 @@ class Program:
         The first output is NaN in a row that does not meet the graph's requirements.
         """
         texts = self._numbers_of_texts(values) if self._vocabularies else _EMPTY
-        inputs, size = values.numbers, self._rows_at_once
+        inputs, size = np.asarray(values.numbers, np.float64), self._rows_at_once
         if (rows := inputs.shape[1]) <= size:
             return self._run(inputs, texts, rows)
         parts = (inputs[:, start : start + size] for start in range(0, rows, size))
@@ -99,7 +99,7 @@ def _calls(
 ) -> Iterator[tuple[Callable[..., None], bool]]:
     for is_kernel, group in groupby(nodes, lambda node: node.op == ops.TREES):
         if not is_kernel:
-            yield partial(ops.interpreter(), *_instructions(list(group), registers, texts)), True
+            yield ops.interpreter(*_instructions(list(group), registers, texts)), True
             continue
         for node in group:
             if node.x == 0:

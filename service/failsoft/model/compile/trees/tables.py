@@ -4,14 +4,13 @@ Each leaf of a tree is one bit. For every column and every gap between its thres
 the leaves that such a value leaves possible. A row's leaf is the one bit that is in all its sets.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from failsoft.model.compile.graph import Kernel, Node
-from failsoft.model.compile.jit import jit
+from failsoft.model.compile.jit import KERNEL_ARGUMENTS, bind
 from failsoft.model.compile.trees.ensemble import Ensemble, Positions
 
 _LEAF_SLOTS = 67
@@ -52,7 +51,9 @@ def tables_kernel(ensemble: Ensemble, start: NDArray[Any]) -> Kernel:
     first_rows = np.cumsum([0, *map(len, tables[:-1])]).astype(np.uint32)
     possible = np.concatenate(tables) & below[ensemble.roots]
     ends = ensemble.outputs.searchsorted(range(0, len(start), len(values)), side="right")
-    run = partial(jit(_look_up), possible, first_rows, values, start, ends.astype(np.uint32))
+    run = bind(
+        _look_up, (possible, first_rows, values, start, ends.astype(np.uint32)), KERNEL_ARGUMENTS
+    )
     return Kernel(run, gaps, len(start), tables_steps(ensemble) or 0)
 
 

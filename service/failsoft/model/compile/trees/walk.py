@@ -3,14 +3,13 @@
 A leaf is its own child, so a tree that has reached one just stays there.
 """
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from failsoft.model.compile.graph import Kernel
-from failsoft.model.compile.jit import jit
+from failsoft.model.compile.jit import KERNEL_ARGUMENTS, bind
 from failsoft.model.compile.trees.ensemble import Ensemble
 
 _LANES = 16
@@ -54,7 +53,9 @@ def walk_kernel(ensemble: Ensemble, start: NDArray[Any]) -> Kernel:
     in_place_of_nan = np.where(is_index, 0, np.where(inputs % 2, np.inf, -np.inf))
 
     groups = _groups(ensemble, spare=len(order))
-    run = partial(jit(_walk), nodes, groups, values, start, in_place_of_nan, first_bytes, bits)
+    run = bind(
+        _walk, (nodes, groups, values, start, in_place_of_nan, first_bytes, bits), KERNEL_ARGUMENTS
+    )
     columns = [ensemble.columns[side // 2] for side in inputs]
     return Kernel(run, columns, len(start), walk_steps(ensemble))
 

@@ -70,6 +70,7 @@ def test_any_schema_works_and_html_shows_as_text(
         client.post("/v1/score", json=body).raise_for_status()
         expect(page.locator("#sentence")).to_contain_text(f"of {HTML}")
         expect(page.locator("#views h3")).to_contain_text(HTML)
+        expect(page.locator("#facts")).to_contain_text("ago\ncompiled")
 
         for label, value in {"shop": HTML, "user": HTML, "amount": "2.5"}.items():
             page.get_by_label(label, exact=True).fill(value)

@@ -12,7 +12,8 @@ from feast import FeatureView
 from feast.repo_config import RepoConfig
 
 from failsoft.core.schema import Schema
-from failsoft.errors import FailsoftError, StoreError
+from failsoft.errors import FailsoftError, SnapshotError, StoreError
+from failsoft.features.snapshot import Snapshot
 from failsoft.model.manifest import Manifest
 from failsoft.model.repository import current_manifest, load_model
 from failsoft.model.runner import Runner
@@ -74,12 +75,23 @@ def _check_model(app: Checkable) -> _Step[Manifest | None]:
     directory, settings, manifest = app.workspace.model_dir, app.settings, None
     try:
         manifest = current_manifest(directory)
-        Policies.build(Runner.load(load_model(directory)), settings.named_policies, settings.policy)
+        runner = Runner.load(load_model(directory), snapshot=_readable_snapshot(app))
+        Policies.build(runner, settings.named_policies, settings.policy)
         loads = f"{manifest.id} loads, scores a typical row and takes the policies."
-        yield Finding("model", "ok", loads)
+        yield Finding("model", "ok", f"{loads} It is compiled." if runner.is_compiled else loads)
+        if runner.obstacle:
+            yield Finding(
+                "model", "note", f"It is not compiled, so it is slower. {runner.obstacle}"
+            )
     except FailsoftError as error:
         yield Finding("model", "wrong", str(error))
     return manifest
+
+
+def _readable_snapshot(app: Checkable) -> Snapshot | None:
+    with suppress(SnapshotError):  # A later check reports it.
+        return Snapshot(app.workspace.snapshot_file)
+    return None
 
 
 def _check_schema(app: Checkable, manifest: Manifest | None) -> _Step[tuple[_Views, Schema | None]]:

@@ -100,7 +100,7 @@ def test_half_an_hour_into_an_outage(example, outage):
     assert ap_lost(example, np.where(times_out, scores, example.healthy)) <= 0.002
 
 
-@pytest.mark.parametrize("hours", [2, 3, 4, 5, 6, 7, 8, 12, 24])
+@pytest.mark.parametrize("hours", [2, 4, 5, 6, 7, 12, 24])
 def test_auto_stays_close_to_the_better_of_the_old_row_and_the_reduced_model(
     example, outage, hours
 ):

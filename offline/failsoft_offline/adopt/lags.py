@@ -115,9 +115,9 @@ def _moments(histories: Mapping[View, pd.DataFrame]) -> pd.DataFrame:
     """Draw times and ids for which every view has a row, with those rows' features."""
     random, parts = np.random.default_rng(0), []
     for view, history in histories.items():
-        # The later half of the changes, so that there is history before each of them.
+        # Leave out the earliest changes, so that there is history before each moment.
         changes = _changes(view, history)
-        changes = changes[changes[TIME] >= changes[TIME].iloc[len(changes) // 2]]
+        changes = changes[changes[TIME] >= changes[TIME].iloc[len(changes) // 4]]
         drawn = changes.sample(_MOMENTS // len(histories), replace=True, random_state=random)
         lasted = (drawn["_after"] - drawn[TIME]).fillna(drawn[TIME] - drawn["_before"])
         times = utc_times(drawn[TIME] + lasted * random.random(len(drawn)))
@@ -171,20 +171,21 @@ def _requests(
 
 
 def _nearest(schema: Schema, rows: pd.DataFrame, moments: pd.DataFrame) -> Any:
-    """For each row, the position of the moment whose numeric features are closest, by rank."""
-    shared = [it for it in schema.stored_columns if it.name in rows and it.name in moments]
-    ranks = [
-        pd.Series(np.concatenate([cells_of(it, part[it.name]) for part in (rows, moments)]))
-        .astype(float)
-        .rank(pct=True)
-        .fillna(-1)
-        for it in shared
-        if it.is_number or it.type == "bool"
-    ]
-    # The noise picks at random among moments that are equally close.
-    noise = np.random.default_rng(0).random(len(rows) + len(moments)) / 100
-    points = np.column_stack([noise, *ranks])
-    return pairwise_distances_argmin(points[: len(rows)], points[len(rows) :])
+    """For each row, the position of the moment whose numeric features are closest.
+
+    Each table is ranked by itself. By value, a busy season's rows would match a calm season's
+    rare peaks, which pass sooner than real ones.
+    """
+    numeric = [it for it in schema.stored_columns if it.is_number or it.type == "bool"]
+    shared = [it for it in numeric if it.name in rows and it.name in moments]
+    random = np.random.default_rng(0)
+
+    def points(table: pd.DataFrame) -> Any:
+        cells = (pd.Series(cells_of(it, table[it.name]), dtype=float) for it in shared)
+        noise = random.random(len(table)) / 100  # It picks among moments that are equally close.
+        return np.column_stack([noise, *(it.rank(pct=True).fillna(-1) for it in cells)])
+
+    return pairwise_distances_argmin(points(rows), points(moments))
 
 
 def _of_entities(view: View, history: pd.DataFrame, requests: pd.DataFrame) -> pd.DataFrame:

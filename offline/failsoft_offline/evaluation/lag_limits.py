@@ -23,7 +23,7 @@ from failsoft_offline.evaluation.given_rows import GivenRowsScorer
 from failsoft_offline.evaluation.metrics import known_mean
 
 MOST_REQUESTS = 4000
-_MARGIN = 0.85
+_MARGIN = 0.9
 """The next step must have under this share of the old row's error.
 
 Noise then sets no limit. Old rows also rank better than their error suggests, since their scores
@@ -94,24 +94,17 @@ def _urgency(error: _Error, view: str, lags: Sequence[float]) -> tuple[float, fl
 def _limits_in_order(
     error: _Error, order: tuple[str, ...], lags: Sequence[float]
 ) -> dict[str, float]:
-    def without_first(count: int, lag: float) -> float:
-        return error(lag, order[count:], order[:count])
+    def gain(position: int, lag: float) -> float:
+        """Above 0 if the best choice without this view clearly beats the best one with it."""
+        errors = [error(lag, order[count:], order[:count]) for count in range(len(order) + 1)]
+        return _MARGIN * min(errors[: position + 1]) - min(errors[position + 1 :])
 
-    limits: dict[str, float] = {}
-    for shorter, longer in pairwise([0, *lags]):
-        lost = len(limits)
-        if lost == len(order):
-            break
-        errors = {count: without_first(count, longer) for count in range(lost, len(order) + 1)}
-        better = {count: it for count, it in errors.items() if it < _MARGIN * errors[lost]}
-        if better:
-            fewest = min(
-                count for count, it in better.items() if _MARGIN * it <= min(better.values())
-            )
-            before, after = (
-                _MARGIN * without_first(lost, lag) - without_first(fewest, lag)
-                for lag in (shorter, longer)
-            )
-            crossing = np.interp(0, [min(0.0, before), after], [shorter, longer])
-            limits |= dict.fromkeys(order[lost:fewest], float(math.ceil(crossing) or 1))
+    limits = {}
+    for position, view in enumerate(order):
+        for shorter, longer in pairwise([0, *lags]):
+            if (after := gain(position, longer)) > 0:
+                before = min(0.0, gain(position, shorter))
+                crossing = np.interp(0, [before, after], [shorter, longer])
+                limits[view] = float(math.ceil(crossing) or 1)
+                break
     return limits

@@ -64,3 +64,4 @@ def test_train_reports_the_logistic_model_and_the_baseline(retail):
     assert manifest.held_out["ap"] == pytest.approx(0.5349, abs=0.002)
     assert manifest.held_out["baseline_ap"] == pytest.approx(0.380, abs=0.001)
     assert manifest.training["rows"] == 44_521 + 14_673 + 26_851
+    assert all(limit > 180 * 86_400 for limit in manifest.max_lags.values())

@@ -13,6 +13,7 @@ from failsoft_offline.shop.definitions import load_definitions
 from failsoft_offline.shop.features import CUTOFF, FEATURES, KEY
 from failsoft_offline.shop.gaps import is_new, who_fails
 from failsoft_offline.shop.ingestion import Choices, ingest_frame
+from failsoft_offline.shop.lags import with_limits_on_lag
 from failsoft_offline.shop.layout import Shop
 from failsoft_offline.shop.models import fit_model, healthy_scores
 from failsoft_offline.shop.training import load_history, train
@@ -27,6 +28,18 @@ def rows(simulated, tmp_path_factory):
     shop = Shop.at(tmp_path_factory.mktemp("shop"))
     ingest_frame(shop, simulated)
     return load_history(shop).rows
+
+
+def test_a_shop_whose_last_month_says_nothing_of_this_one_gets_a_short_limit_on_lag(rows):
+    model = fit_model(rows, SCHEMA, "logistic")
+    limits = with_limits_on_lag(model, rows).manifest.max_lags
+    assert all(limit > 60 * 86_400 for limit in limits.values())
+    shuffled = rows.assign(
+        **{KEY: rows.groupby(CUTOFF)[KEY].transform(np.random.default_rng(0).permutation)}
+    )
+    limits = with_limits_on_lag(model, shuffled).manifest.max_lags
+    assert len(limits) == 2
+    assert max(limits.values()) < 31 * 86_400
 
 
 @pytest.mark.parametrize("kind", ["boosting", "logistic"])

@@ -9,22 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
+from psycopg import sql
 
 from loadtest.harness import shop
 from loadtest.harness.cores import Cores
 from loadtest.harness.databases import PrivatePostgres, find_program
+from loadtest.harness.precomputed import with_vectors
 from loadtest.harness.servers import Server, ServerFactory
 from loadtest.harness.workload import Deployment, Record, Workload
 
+_WITH_VECTORS = "postgres-precomputed"
 _DUMP = "tables.sql"
-_VECTORS_REGISTRY = "registry-with-vectors.db"
-_REGISTRY = "data/registry.db"
+_COPY = sql.SQL("COPY {} (entity_key, feature_name, value, value_text, event_ts) FROM STDIN")
 
 
 def prepare(cache: Path, customers: int, *, vectors: bool = True) -> Workload:
     """Return the shop with a dump of its tables. `vectors` adds Feast's precomputed vectors."""
     on_redis = shop.prepare(cache, customers)
-    name = "postgres-precomputed" if vectors else "postgres"
+    name = _WITH_VECTORS if vectors else "postgres"
     return on_redis.derived(name).prepare_once(partial(_fill, on_redis, vectors))
 
 
@@ -52,10 +54,9 @@ def precomputed(peer: ServerFactory) -> ServerFactory:
 
     @contextmanager
     def start(deployment: Deployment, cores: Cores) -> Iterator[Server]:
-        workload = deployment.workload
-        with workload.deployed() as own:
+        on_redis = Workload(Path(str(deployment.workload.folder).removesuffix(f"-{_WITH_VECTORS}")))
+        with with_vectors(on_redis).deployed() as own:
             shutil.copy(deployment.feast_repo / "feature_store.yaml", own.feast_repo)
-            shutil.copy(workload.folder / _VECTORS_REGISTRY, own.feast_repo / _REGISTRY)
             with peer(own, cores) as server:
                 yield server
 
@@ -63,50 +64,48 @@ def precomputed(peer: ServerFactory) -> ServerFactory:
 
 
 def _fill(on_redis: Workload, vectors: bool, workload: Workload) -> Record:
-    """Feast's own driver makes the tables, and writes the rows that Feast reads from Redis."""
-    from feast import FeatureStore  # It takes seconds to import.
-    from feast.protos.feast.types.EntityKey_pb2 import EntityKey
-    from feast.protos.feast.types.Value_pb2 import Value
+    """Feast makes the tables, and they get the rows that Feast reads from Redis."""
+    from feast import FeatureStore, FeatureView, Field  # It takes seconds to import.
+    from feast.types import Bytes
 
     record = on_redis.record
-    keys = [
-        EntityKey(join_keys=[record.id_field], entity_values=[Value(string_val=each)])
-        for each in record.ids
-    ]
     shutil.copytree(on_redis.workspace.root, workload.workspace.root)
     with (
-        on_redis.on_own_redis() as (original, _),
+        (with_vectors(on_redis) if vectors else on_redis).on_own_redis() as (original, _),
         PrivatePostgres() as server,
         on_redis.deployed(server.online_store) as copy,
     ):
         source, target = FeatureStore(str(original.feast_repo)), FeatureStore(str(copy.feast_repo))
-        for view in target.list_feature_views():
-            names = [feature.name for feature in view.features]
-            rows = source.provider.online_read(source.config, view, keys, names)
-            batch: list[Any] = [
-                (key, values, time, None) for key, (time, values) in zip(keys, rows, strict=True)
-            ]
-            _create_table(target, view)
-            target.provider.online_write_batch(target.config, view, batch, None)
+        views = list(source.list_feature_views())
         if vectors:
-            _precompute(target, record.feature_service, keys)
-            shutil.copy(copy.feast_repo / _REGISTRY, workload.folder / _VECTORS_REGISTRY)
+            name = f"__precomputed__{record.feature_service}"
+            views.append(FeatureView(name=name, schema=[Field(name="vector", dtype=Bytes)]))
+        target.provider.update_infra(target.project, [], views, [], [], partial=True)
+        with server.connect() as connection, connection.cursor() as cursor:
+            for view in views:
+                table = sql.Identifier(f"{target.project}_{view.name}")
+                with cursor.copy(_COPY.format(table)) as rows:
+                    for cell in _cells(source, view, record):
+                        rows.write_row(cell)
         subprocess.run([*_client("pg_dump", server), "-f", workload.folder / _DUMP], check=True)
     return replace(record, rows={})
 
 
-def _precompute(store: Any, name: str, keys: list[Any]) -> None:
-    from feast import FeatureView
+def _cells(store: Any, view: Any, record: Record) -> Iterator[tuple[object, ...]]:
+    """The table's rows as Feast's driver writes them. Its own inserts would take minutes."""
+    from feast.infra.key_encoding_utils import serialize_entity_key
+    from feast.infra.online_stores.helpers import extract_text_and_num
+    from feast.protos.feast.types.EntityKey_pb2 import EntityKey
+    from feast.protos.feast.types.Value_pb2 import Value
 
-    service = store.get_feature_service(name)
-    service.precompute_online = service.precompute_omit_names = True
-    store.registry.apply_feature_service(service, store.project)
-    _create_table(store, FeatureView(name=f"__precomputed__{name}"))
-    store.precompute_feature_service(name, entity_keys=keys)
-
-
-def _create_table(store: Any, view: Any) -> None:
-    store.provider.online_store.update(store.config, [], [view], [], [], partial=True)
+    keys = [
+        EntityKey(join_keys=[record.id_field], entity_values=[Value(string_val=each)])
+        for each in record.ids
+    ]
+    rows = store.provider.online_read(store.config, view, keys, [it.name for it in view.features])
+    for key, (time, values) in zip(map(serialize_entity_key, keys), rows, strict=True):
+        for name, value in values.items():
+            yield key, name, value.SerializeToString(), extract_text_and_num(value, False)[0], time
 
 
 def _client(program: str, server: PrivatePostgres) -> list[str]:

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ _CHOSEN = "adopt chose {}"
 @dataclass(frozen=True)
 class StoreReport:
     notes: list[str] = field(default_factory=list)
-    settings: dict[str, int | str] = field(default_factory=dict)
+    settings: dict[str, int | ZoneInfo] = field(default_factory=dict)
     """What the store needs in `failsoft.toml`."""
 
     def applied_to(self, settings: Settings) -> Settings:
@@ -48,8 +49,9 @@ class StoreReport:
         if self.settings:
             document = tomlkit.parse(workspace.settings_file.read_text(encoding="utf-8-sig"))
             for name, value in self.settings.items():
+                written = value.key if isinstance(value, ZoneInfo) else value
                 document.pop(name, None)
-                document[name] = tomlkit.item(value).comment(_CHOSEN.format(value))
+                document[name] = tomlkit.item(written).comment(_CHOSEN.format(written))
             replace_bytes(workspace.settings_file, tomlkit.dumps(document).encode())
 
 
@@ -114,7 +116,7 @@ def _zone_report(
         f"now {zones[0]} in {workspace.settings_file}. If that zone has daylight saving time, put "
         "its real name there."
     )
-    return StoreReport([note], {"store_timezone": zones[0]})
+    return StoreReport([note], {"store_timezone": ZoneInfo(zones[0])})
 
 
 def _deadline_report(workspace: Workspace, settings: Settings, seconds: float) -> StoreReport:

@@ -1,7 +1,7 @@
 """A private online store of each kind, on loopback, for tests to kill, pause and start again.
 
-Each is a context manager with `online_store`, `kill`, `start`, `pause` and `resume`. Its rows
-outlive `kill`.
+Each is a context manager with `online_store`, `kill`, `start`, `pause`, `resume` and
+`drop_connections`. Its rows outlive `kill`.
 """
 
 import logging
@@ -147,6 +147,10 @@ class SqliteFile:
     def start(self):
         self._aside.copy(self._path.with_suffix(".copy")).rename(self._path)
 
+    def drop_connections(self):
+        self.kill()
+        self.start()
+
     def pause(self):
         self._writer = sqlite3.connect(self._path)
         self._writer.execute("BEGIN EXCLUSIVE")
@@ -204,6 +208,9 @@ class PrivateDynamoDB:
     def kill(self):
         self._server.shutdown()
         self._server.server_close()
+        self.drop_connections()
+
+    def drop_connections(self):
         while self._sockets:
             with suppress(OSError):
                 self._sockets.pop().shutdown(socket.SHUT_RDWR)
@@ -254,6 +261,9 @@ class FeastServer:
 
     def resume(self):
         signal_family(self.process, signal.SIGCONT)
+
+    def drop_connections(self):
+        """It does so itself, after a few idle seconds, and has no command for it."""
 
     def _answers(self):
         assert self.process.poll() is None

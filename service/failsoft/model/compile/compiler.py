@@ -79,7 +79,7 @@ def _compile_tail(
 
     def predict(rows: Any) -> Floats:
         output = _through(head, rows)
-        with suppress(UnsupportedError):
+        with suppress(UnsupportedError, TypeError):  # Cells such as pandas' NA raise TypeError.
             fits = Layout.of(output) == layout
             if fits and all_finite(scores := program.run(layout.columns_of(output))):
                 return scores

@@ -46,8 +46,8 @@ def _booster(model: Any, table: Table, missing: float = math.nan) -> Scores:
     weights = booster.get("weight_drop") or saved.get("weight_drop") or [1] * count
     trees = list(map(_tree, saved["trees"][:count], saved["tree_info"], weights, strict=False))
     columns = [
-        _codes(column, model.categories.get(place))
-        if column.is_category
+        _codes(column, model.categories[place])
+        if column.is_category and place in model.categories
         else _number(column, missing, table.is_sparse)
         for place, column in enumerate(table.columns)
     ]

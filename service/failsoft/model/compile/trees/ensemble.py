@@ -72,7 +72,8 @@ class Ensemble:
         by_column: dict[int, dict[int, Positions]] = defaultdict(dict)
         for root, tree in zip(roots.tolist(), trees, strict=True):
             for node, categories in tree.categories.items():
-                by_column[column[root + node]][root + node] = categories
+                if is_split[root + node]:  # Pruning may have made it a leaf.
+                    by_column[column[root + node]][root + node] = categories
         columns, goes_right = list(columns), {}
         for place, splits in by_column.items():
             index, sides = _indexed(columns[place], splits, nan_goes_left, lowest_zero)

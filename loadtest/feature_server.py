@@ -1,10 +1,10 @@
 """`python -m loadtest.feature_server`: compare `/get-online-features` with `feast serve`'s."""
 
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from statistics import median
+from tempfile import TemporaryDirectory
 from typing import Annotated, Any, cast
 
 import msgspec
@@ -27,8 +27,7 @@ from loadtest.harness.peer_servers import feast_serve_command
 from loadtest.harness.report import must_be_zero, print_checks, print_table, progress
 from loadtest.harness.scenarios import Request, Scenario
 from loadtest.harness.server_apis import Row, ServerApi, post
-from loadtest.harness.servers import FAILSOFT, HTTP, Server, ServerProcess, run_process
-from loadtest.harness.waiting import wait_until
+from loadtest.harness.servers import FAILSOFT, Server, ServerProcess, run_process
 from loadtest.harness.wrk import open_wrk
 
 SCENARIOS = {
@@ -87,50 +86,45 @@ class FeaturesApi:
 
 
 @contextmanager
-def _servers(rows: FeatureRows, cores: Cores) -> Iterator[dict[str, ServerProcess]]:
+def _servers(
+    rows: FeatureRows, cores: Cores, live_copy: bool
+) -> Iterator[dict[str, ServerProcess]]:
+    """All share one core. The live copy's first pass takes a tenth of it, from each alike."""
     with ExitStack() as stack:
         plain, vectors = (
             {PORT_VARIABLE: str(stack.enter_context(rows.in_redis(precomputed)).port)}
             for precomputed in (False, True)
         )
         ours = cores.on_server_core(*FAILSOFT, "serve", "--dir", str(rows.workspace))
+        ours += [
+            "--state-dir",
+            stack.enter_context(TemporaryDirectory(prefix="failsoft-loadtest-")),
+        ]
         commands = {
-            "failsoft": (ours, plain),
+            "failsoft": (ours, plain | ({} if live_copy else {"FAILSOFT_REFRESH_SECONDS": "0"})),
             _PEERS[0]: (feast_serve_command(rows.repo(False), cores), plain),
             _PEERS[1]: (feast_serve_command(rows.repo(True), cores), vectors),
         }
-        began = time.monotonic()
-        servers = {
+        yield {
             name: stack.enter_context(run_process(command, variables, ready_at="/health"))
             for name, (command, variables) in commands.items()
         }
 
-        def has_copied_the_store() -> bool:
-            time.sleep(0.2)
-            health = HTTP.get(f"{servers['failsoft'].url}/readyz").json()
-            lag = max(health["snapshot"]["lag_seconds"].values())
-            return bool(health["live_copy"]["is_complete"] and lag < time.monotonic() - began)
-
-        wait_until(has_copied_the_store, "the live copy's first pass", seconds=1800)
-        progress(f"The live copy was current {time.monotonic() - began:.0f} s after the start")
-        yield servers
-
 
 def measure(
     rows: FeatureRows,
-    cores: Cores,
+    processes: dict[str, ServerProcess],
     scenarios: dict[str, tuple[str, Scenario]],
     seconds: int,
     rounds: int,
 ) -> RunsByScenario:
     results = {}
-    with _servers(rows, cores) as processes:
-        for name, (service, scenario) in scenarios.items():
-            progress(f"Running {name}")
-            api = cast(ServerApi, FeaturesApi(rows, service))
-            servers = {label: Server(it.process, it.port, api) for label, it in processes.items()}
-            with open_wrk(scenario) as wrk:
-                results[name] = wrk.run_alternating(servers, seconds, rounds)
+    for name, (service, scenario) in scenarios.items():
+        progress(f"Running {name}")
+        api = cast(ServerApi, FeaturesApi(rows, service))
+        servers = {label: Server(it.process, it.port, api) for label, it in processes.items()}
+        with open_wrk(scenario) as wrk:
+            results[name] = wrk.run_alternating(servers, seconds, rounds)
     return results
 
 
@@ -141,6 +135,7 @@ def feature_server(
     seconds: Seconds = 2,
     rounds: Rounds = 2,
     ids: Annotated[int, Option(min=100, help="How many ids the 25 views have.")] = 100_000,
+    live_copy: Annotated[bool, Option(help="Keep it, as `serve` does by default.")] = True,
     cache: Cache = None,
 ) -> None:
     """Benchmark failsoft beside `feast serve`, check every answer, and fail on a missed target."""
@@ -149,7 +144,8 @@ def feature_server(
         rows = FeatureRows(folder / f"features-{ids}", ids)
         rows.prepare()
         cores.pin_to_load_core()
-        results = measure(rows, cores, chosen, seconds, rounds)
+        with _servers(rows, cores, live_copy) as processes:
+            results = measure(rows, processes, chosen, seconds, rounds)
     print_results(results)
     print_table(
         ["p99 latency", "failsoft", *_PEERS],

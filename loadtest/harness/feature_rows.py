@@ -6,12 +6,11 @@ that `feast serve` reads them rightly.
 """
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import chdir, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cache, cached_property, partial
-from itertools import batched
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +34,7 @@ from numpy.typing import NDArray
 
 from failsoft.store.redis.naming import event_time_field, feature_field
 from failsoft_offline.jobs.private_redis import PrivateRedis, free_port
+from loadtest.harness.redis_dump import Hashes, write_dump
 from loadtest.harness.report import progress
 from loadtest.harness.servers import FAILSOFT, run_to_completion
 from loadtest.harness.waiting import wait_until
@@ -46,6 +46,7 @@ _TIME = datetime(2025, 1, 1, tzinfo=UTC)
 _STAMP = Timestamp(seconds=int(_TIME.timestamp()))
 _MIXED = [t.Float64, t.Float32, t.Int64, t.String, t.Bool] * 2
 _USERS = [f"view_{view}" for view in range(25)]
+_ITEMS = ["mixed", "embedding"]
 _VIEWS: dict[str, dict[str, Any]] = {
     **{view: {f"{view}_{at}": t.Int64 for at in range(10)} for view in _USERS},
     "mixed": {f"mixed_{at}": kind for at, kind in enumerate(_MIXED)},
@@ -112,7 +113,7 @@ class FeatureRows:
     @contextmanager
     def in_redis(self, precomputed: bool) -> Iterator[PrivateRedis]:
         """A Redis with the rows, or with only the precomputed vectors, which suits Feast best."""
-        options = ("--dir", str(self.repo(precomputed)), "--rdbcompression", "no")
+        options = ("--dir", str(self.repo(precomputed)))
         with PrivateRedis(*options) as server, redis.Redis(port=server.port) as client:
 
             def has_loaded() -> bool:
@@ -135,9 +136,8 @@ class FeatureRows:
     def _write_store(self, precomputed: bool) -> None:
         shutil.rmtree(self.repo(precomputed), ignore_errors=True)
         services = self._apply(precomputed)
-        with self.in_redis(precomputed) as server, redis.Redis(port=server.port) as client:
-            self._write_rows(client, services if precomputed else None)
-            client.save()
+        tables = (self._hashes(it, services if precomputed else None) for it in (_USERS, _ITEMS))
+        write_dump(self.repo(precomputed) / "dump.rdb", tables)
 
     def _adopt(self) -> None:
         """No Redis runs meanwhile, so the snapshot has the offline rows, which are the same."""
@@ -178,33 +178,21 @@ class FeatureRows:
             store.registry.apply_feature_service(service, _PROJECT)
         return services
 
-    def _write_rows(self, client: redis.Redis, precomputed: list[FeatureService] | None) -> None:
-        stamp = _STAMP.SerializeToString()
-        for views in (_USERS, ["mixed", "embedding"]):
-            cells = {
-                name: self._cells(name, kind) for it in views for name, kind in _VIEWS[it].items()
-            }
-            columns: dict[bytes, Any] = {}
-            for view in () if precomputed else views:
-                columns[event_time_field(view)] = [stamp] * self.count(view)
-                columns |= {feature_field(view, name): cells[name] for name in _VIEWS[view]}
-            for service in precomputed or ():
-                if SERVICES[service.name][0] in views:
-                    table, own = f"__precomputed__{service.name}", self.features(service.name)
-                    columns[event_time_field(table)] = [stamp] * self.count(views[0])
-                    columns[feature_field(table, "vector")] = _vectors(
-                        service, [cells[it] for it in own]
-                    )
-            for rows in batched(enumerate(zip(*columns.values(), strict=True)), 500, strict=False):
-                with client.pipeline(transaction=False) as writes:
-                    for number, row in rows:
-                        key = EntityKey(
-                            join_keys=[id_field(views[0])], entity_values=[Value(int64_val=number)]
-                        )
-                        writes.hset(
-                            _redis_key(_PROJECT, key), mapping=dict(zip(columns, row, strict=True))
-                        )
-                    writes.execute()
+    def _hashes(self, views: list[str], precomputed: list[FeatureService] | None) -> Hashes:
+        """The rows of one entity's views, or else the vectors of its feature services."""
+        count, stamp = self.count(views[0]), _STAMP.SerializeToString()
+        cells = {name: self._cells(name, kind) for it in views for name, kind in _VIEWS[it].items()}
+        fields: dict[bytes, Iterable[bytes]] = {}
+        for view in () if precomputed else views:
+            fields[event_time_field(view)] = [stamp] * count
+            fields |= {feature_field(view, name): cells[name] for name in _VIEWS[view]}
+        for service in (each for each in precomputed or () if SERVICES[each.name][0] in views):
+            table, own = f"__precomputed__{service.name}", self.features(service.name)
+            fields[event_time_field(table)] = [stamp] * count
+            fields[feature_field(table, "vector")] = _vectors(service, [cells[it] for it in own])
+        ids = ([Value(int64_val=number)] for number in range(count))
+        keys = (EntityKey(join_keys=[id_field(views[0])], entity_values=each) for each in ids)
+        return map(partial(_redis_key, _PROJECT), keys), fields
 
     def _cells(self, name: str, kind: Any) -> list[bytes]:
         """One column's `Value` messages."""

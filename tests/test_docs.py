@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/REA
 
 
 def test_the_readmes_request_gets_its_response_from_the_demo(tmp_path, monkeypatch):
-    (request,) = re.findall(r"^curl .*", README, re.MULTILINE)
+    (request,) = re.findall(r"^curl .*/v1/score .*", README, re.MULTILINE)
     shown = json.loads(re.search(r"```json\n(.*?)```", README, re.DOTALL)[1])
     python = re.search(r"```python\n(.*?)```", README, re.DOTALL)[1]
     monkeypatch.chdir(tmp_path)

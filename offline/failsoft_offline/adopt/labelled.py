@@ -2,7 +2,7 @@
 
 import hashlib
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -130,10 +130,15 @@ def _respelled(cells: pd.Series[Any], spellings: Mapping[str, str | None]) -> pd
     return pd.Series([spellings.get(cell, cell) for cell in cells], cells.index, object)
 
 
+def _hashable(cell: object) -> object:
+    return cell if isinstance(cell, Hashable) else repr(cell)
+
+
 def _fingerprint(table: pd.DataFrame) -> str:
     # Saving a float as text may change its last digits.
     coarse = table.astype(dict.fromkeys(table.select_dtypes("float").columns, "float32"))
     for name in coarse.select_dtypes("object"):
+        coarse[name] = pd.Series(list(map(_hashable, coarse[name])), coarse.index, object)
         texts = [each for each in coarse[name].unique() if isinstance(each, str)]
         coarse[name] = _respelled(coarse[name], {text: _normalized(text) or None for text in texts})
     hashes = pd.util.hash_pandas_object(coarse[sorted(coarse.columns)], index=False)

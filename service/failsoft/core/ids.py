@@ -16,6 +16,8 @@ _WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 
 def canonical_id(key: Key, given: str | int | float) -> Id:
     """The id as the store has it: text for a string key, else a number."""
+    if type(given) is int and -(limit := _LIMITS.get(key.type, 0)) <= given < limit:
+        return given
     if isinstance(given, float):
         if not given.is_integer() or abs(given) >= _EXACT_FLOATS:
             raise RequestError(

@@ -62,6 +62,11 @@ class BoosterModel(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         return (DummyClassifier() if self.classes else DummyRegressor()).__sklearn_tags__()
 
+    @property
+    def _estimator_type(self) -> str:
+        """The same for scikit-learn 1.5."""
+        return "classifier" if self.classes else "regressor"
+
     def _scores(self, rows: Any) -> Any:
         """Shape (n_rows,), or (n_rows, n_classes)."""
         raise NotImplementedError

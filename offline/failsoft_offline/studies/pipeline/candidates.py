@@ -45,6 +45,10 @@ class _KeepBest(SelectKBest):  # type: ignore[misc]
         tags.input_tags.allow_nan = True
         return tags
 
+    def _more_tags(self) -> dict[str, bool]:
+        """The same for scikit-learn 1.5."""
+        return {"allow_nan": True}
+
 
 def variant(subject: Subject, settings: Settings) -> Pipeline:
     """Build a pipeline with `settings`: one or more steps, then the selection, then the model."""

@@ -105,7 +105,7 @@ def push(store: FeatureStore, history: History, after: pd.Timestamp, until: pd.T
 def score(client: httpx.Client, flights: pd.DataFrame) -> list[dict[str, Any]]:
     """The service's answer for each flight."""
     body = flights[KEYS["route"]].to_dict("list")
-    body["features"] = flights[REQUEST_INPUTS].to_dict("list")  # type: ignore[assignment]
+    body["features"] = flights[REQUEST_INPUTS].to_dict("list")
     response = client.post("/v1/score/batch", json=body).raise_for_status()
     return list(response.json()["results"])
 

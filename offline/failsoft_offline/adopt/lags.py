@@ -125,7 +125,7 @@ def _moments(histories: Mapping[View, pd.DataFrame]) -> pd.DataFrame:
         for other in sorted(histories, key=lambda it: -len(it.keys)):
             part = _with_keys(part, histories[other][list(other.keys)], random)
         parts.append(part)
-    moments = pd.concat(parts, ignore_index=True)
+    moments: pd.DataFrame = pd.concat(parts, ignore_index=True)
     for view, history in histories.items():
         rows = rows_as_of(view, history, moments, 0).dropna(subset=TIME)
         moments = moments.join(rows[[each.name for each in view.features]], how="inner")

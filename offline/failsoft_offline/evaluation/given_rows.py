@@ -28,6 +28,10 @@ class GivenStore:
 
     rows: Rows
     breakers: tuple[()] = ()
+    connected_at: float = 0
+
+    def for_schema(self, schema: Schema) -> GivenStore:
+        raise NotImplementedError("the rows are those of one schema")
 
     async def open(self) -> None:
         pass

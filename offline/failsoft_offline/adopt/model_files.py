@@ -75,7 +75,7 @@ def _load_xgboost(content: bytes) -> Any:
 
 
 def _load_lightgbm(content: bytes) -> Any:
-    text = _without_margins(content).decode().replace("\r\n", "\n")
+    text = b"\n".join(map(bytes.rstrip, _without_margins(content).splitlines())).decode()
     if "\nend of parameters" not in text:
         raise EOFError("its end is missing")
     # With this index of byte offsets, LightGBM ends the process if any line's length has changed.

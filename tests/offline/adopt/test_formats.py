@@ -134,9 +134,11 @@ def test_an_encoder_is_joined_to_its_booster_in_a_pipeline(owner):
 @pytest.mark.parametrize("name", ["xgboost.json", "lightgbm.txt"])
 def test_a_text_model_may_have_been_saved_again_on_windows(tmp_path, name):
     path = saved(name, tmp_path)
-    path.write_text(path.read_text() + "\n" * 20, encoding="utf-8-sig", newline="\r\n")
+    text = path.read_text().replace("\n", " \n") + "\n" * 20
+    path.write_text(text, encoding="utf-8-sig", newline="\r\n")
     expected = SAVERS[name][0].predict_proba(ROWS)
     assert load_pipeline(path).predict_proba(ROWS) == pytest.approx(expected, abs=1e-6)
+    assert list(load_pipeline(path).categories) == [1, 2]
 
 
 @pytest.mark.parametrize("name", SAVERS)

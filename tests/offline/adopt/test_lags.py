@@ -6,10 +6,16 @@ from datetime import timedelta
 import numpy as np
 import pandas as pd
 import pytest
+from feast import Entity, FeatureService, FeatureView, Field, FileSource, ValueType
 from feast.infra.offline_stores.dask import DaskOfflineStore
+from feast.types import Bool, Float64, Int64, String
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.compose import make_column_transformer
+from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 
 from failsoft.core.schema import View
 from failsoft.workspace.settings import load_settings
@@ -19,7 +25,7 @@ from failsoft_offline.feast_repo.history import TIME, in_time_order, rows_as_of,
 from failsoft_offline.replay.choices import Choices
 from failsoft_offline.replay.lag_curve import lag_table
 from tests.offline.adopt.fraud import DAY, HOUR, adopt, drifting, fraud_owner, noisy
-from tests.offline.adopt.repos import NOW
+from tests.offline.adopt.repos import NOW, Owner
 from tests.offline.commands import run_checks
 from tests.offline.replay.replays import replay
 
@@ -68,6 +74,40 @@ def test_views_without_a_history_that_shows_their_speed(tmp_path, with_training_
     owner = fraud_owner(tmp_path, {"empty", "backfilled"}, **histories)
     limits = adopt(owner, *histories, with_training_data=with_training_data).manifest.max_lags
     assert limits == {"empty": 900, "backfilled": 900}
+
+
+@pytest.mark.parametrize("with_training_data", [True, False])
+def test_text_nulls_corrections_a_view_without_keys_and_a_request(tmp_path, with_training_data):
+    owner, rows = Owner(tmp_path).configure(), drifting("spend", HOUR, steps=100)
+    rows = rows.assign(
+        card=rows["card"].map("c{}".format),
+        tier=np.where(rows["spend"] > 0, "high", "low"),
+        count=(rows["spend"] * 3).round().astype("Int64").mask(rows.index % 7 == 0),
+        is_high=rows["spend"] > 1,
+        load=rows.groupby("at")["spend"].transform("first"),
+        amount=rows.index % 5,
+        created=NOW,
+    )
+    replaced = rows.assign(tier="no such tier", created=NOW - timedelta(1))
+    pd.concat([rows, replaced]).to_parquet(owner.repo / "rows.parquet")
+    source = FileSource(
+        path="rows.parquet", timestamp_field="at", created_timestamp_column="created"
+    )
+    card = Entity(name="card", value_type=ValueType.STRING)
+    fields = {"tier": String, "count": Int64, "is_high": Bool}
+    schema = [Field(name=name, dtype=dtype) for name, dtype in fields.items()]
+    views = [
+        FeatureView(name="cards", entities=[card], schema=schema, source=source),
+        FeatureView(name="site", schema=[Field(name="load", dtype=Float64)], source=source),
+    ]
+    owner.apply(card, *views, FeatureService(name="scoring", features=views))
+    training = rows[[*fields, "load", "amount"]].astype({"count": float})
+    labels = noisy(rows["spend"] + rows["load"])
+    columns = make_column_transformer((OneHotEncoder(), ["tier"]), remainder=SimpleImputer())
+    model = make_pipeline(columns, LogisticRegression()).fit(training, labels)
+    adopted = owner.adopt(model, training.assign(label=labels) if with_training_data else None)
+    assert adopted.manifest.max_lags.keys() == {"cards", "site"}
+    assert all(600 < limit < 4 * HOUR for limit in adopted.manifest.max_lags.values())
 
 
 def test_an_offline_store_that_gives_only_the_latest_rows(tmp_path, monkeypatch):

@@ -104,6 +104,14 @@ def test_a_classifier_is_evaluated_by_ap_and_keeps_its_snapshot(repo, tmp_path):
     losses = {(arm.lost, arm.rate, arm.policy): arm.ap_loss for arm in results.arms}
     assert losses["riders", 0.5, "reduced"] > 10 * abs(losses["cities", 0.5, "reduced"])
     assert "The positives are the rows of class yes." in (tmp_path / "report.html").read_text()
+    outage = {
+        it.snapshot_age_days: it.loss for it in results.arms if it.policy == "auto" and it.rate == 1
+    }
+    assert outage[0] == 0 < outage[None]
+    assert (
+        "No lag was replayed. The file does not give every row"
+        in (tmp_path / "report.html").read_text()
+    )
     assert "nan" in results.refused
     assert all(arm.policy != "nan" for arm in results.arms)
     assert results.recommendation.steps[0] == "snapshot"

@@ -122,6 +122,17 @@ class ListedConformance(Conformance):
 
     follows_by = "passes"
 
+    def test_without_a_model_a_view_that_has_no_table_costs_no_other_view(self, rides):
+        drivers = rides.schema.views[0]
+        schema = replace(
+            rides.schema,
+            views=(replace(drivers, name="dropped", features=(Feature("x"),)), drivers),
+            inputs=(),
+        )
+        with rides.reading(schema=schema) as (reader, read):
+            others = reader.for_schema(replace(schema, views=(drivers,)))
+            eventually(lambda: read(IDS, others).failures is None)
+
     def test_every_key_is_listed_and_a_restart_is_noticed(self, rides, monkeypatch):
         for module in ("sqlite", "mysql", "postgres.scanner"):
             monkeypatch.setattr(f"failsoft.store.{module}.KEYS_PER_PAGE", 5)

@@ -168,14 +168,15 @@ class Rides:
         return load_feast_config(self.owner.workspace, load_settings(self.owner.workspace))
 
     @contextmanager
-    def reading(self, deadline=20):
+    def reading(self, deadline=20, schema=None):
         """Yields the reader, and a function that reads a table of ids with it or with another."""
-        schema = self.schema
+        schema = schema or self.schema
         with asyncio.Runner() as runner:
             reader = reader_for(self.config, schema, BreakerConfig(deadline, 5))
             runner.run(reader.open())
 
             def read(ids, reader=reader):
+                runner.run(asyncio.sleep(0.01))  # For the breaker's probes.
                 columns = [ids[key.name].tolist() for key in schema.keys]
                 return runner.run(reader.read(columns, monotonic()))
 

@@ -47,7 +47,7 @@ def test_a_pooler_may_run_each_statement_on_another_connection(rides, tmp_path):
                 assert set(lookups(client, RIDES)) == {"ok"}
             assert_is_read(client)
             eventually(lambda: client.get("/readyz").json()["live_copy"]["is_complete"])
-        assert "does not exist" not in (rides.server.directory / "log").read_text()
+        assert "prepared statement" not in (rides.server.directory / "log").read_text()
 
 
 def test_tls_is_used_and_the_certificate_is_checked(rides, tmp_path):

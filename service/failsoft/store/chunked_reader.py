@@ -2,6 +2,7 @@
 
 import asyncio
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from copy import copy
 from functools import partial
@@ -33,12 +34,15 @@ class ChunkedReader[C: Connection](ABC):
 
     def __init__(self, config: RepoConfig, schema: Schema, breaker_config: BreakerConfig) -> None:
         self._config, self._deadline = config, breaker_config.deadline_seconds
+        # A model needs all of its views. Without one, a view that Feast has dropped must not keep
+        # the breaker open for the others, so the probe tries one view after another.
+        singles = [Schema(schema.keys, (view,), ()) for view in schema.views]
+        self._probed = deque([schema] if schema.has_model else singles)
         self._connection = self._new_connection(schema)
         self._use(schema)
         self._limit = LargeReadLimit(self._most_rows, round_trips=1)
-        probe = partial(self._timed, schema.nobody)
         self._breaker = CircuitBreaker(
-            config.online_store.type, breaker_config, probe, self._connection.connect
+            config.online_store.type, breaker_config, self._probe, self._connect
         )
 
     @property
@@ -84,6 +88,17 @@ class ChunkedReader[C: Connection](ABC):
     @abstractmethod
     def _round_trip_for(self, schema: Schema) -> RoundTrip:
         """The function that reads this schema. It raises `StoreError`."""
+
+    async def _connect(self) -> None:
+        if self._breaker.failure:
+            self._probed.rotate(-1)
+        await self._connection.connect()
+
+    async def _probe(self) -> None:
+        schema = self._probed[0]
+        await (self._timed if schema is self._schema else self._round_trip_for(schema))(
+            schema.nobody
+        )
 
     def _use(self, schema: Schema) -> None:
         self._schema, self._round_trip = schema, self._round_trip_for(schema)

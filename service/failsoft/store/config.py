@@ -6,6 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 import yaml
+from feast.errors import FeastModuleImportError
 from feast.repo_config import RepoConfig
 from pydantic import ValidationError
 
@@ -58,6 +59,11 @@ def load_feast_config(
         raise
     except ValidationError as error:
         raise SettingsError(f"Feast refuses {path}: {describe(error)}.") from None
+    except FeastModuleImportError as error:
+        raise SettingsError(
+            f"{path} names a store whose library is not installed. {error}. Install Feast's extra "
+            "for that store, such as `pip install 'feast[postgres]'`."
+        ) from None
     except Exception as error:
         raise SettingsError(
             f"Feast cannot use {path} ({type(error).__name__}). "

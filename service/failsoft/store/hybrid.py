@@ -30,7 +30,7 @@ class HybridReader:
         for view in schema.views:
             by_store.setdefault(_store_of(config, schema, view), []).append(view)
         self._readers = {
-            name: reader_for(name, Schema(schema.keys, tuple(views), ()))
+            name: reader_for(name, Schema(schema.keys, tuple(views), schema.inputs))
             for name, views in by_store.items()
         }
         views = [view for own in by_store.values() for view in own]

@@ -26,7 +26,9 @@ class ThreadedReader[D: Driver](ChunkedReader[DriverThreads[D]]):
         return f"the store's driver raised {type(error).__name__}"
 
     def _new_connection(self, schema: Schema) -> DriverThreads[D]:
-        probe = partial(self._query_for(schema), schema.nobody)
+        def probe(driver: D) -> Rows:
+            return self._query_for(self._probed[0])(schema.nobody, driver)
+
         return DriverThreads(self._new_driver, self._cause_of, probe)
 
     def _round_trip_for(self, schema: Schema) -> RoundTrip:

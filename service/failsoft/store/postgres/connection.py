@@ -22,8 +22,10 @@ _LATE_REPLY_SECONDS = 1
 """How long to wait for a reply that missed its deadline, before connecting again."""
 _GREETING = b"""
     SELECT pg_backend_pid(), (
-        SELECT nspname::text FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
-        WHERE pg_class.oid = COALESCE(to_regclass($1), to_regclass($2), to_regclass($3))
+        SELECT nspname::text FROM unnest($1::bytea[]) WITH ORDINALITY AS wanted (name, position)
+        JOIN pg_class ON pg_class.oid = to_regclass(convert_from(wanted.name, 'UTF8'))
+        JOIN pg_namespace ON pg_namespace.oid = relnamespace
+        ORDER BY position LIMIT 1
     )
 """
 _NO_TABLE = "Postgres lacks a view's table; check project and db_schema, or run `feast apply`"
@@ -46,10 +48,10 @@ class PostgresConnection:
     It changes no setting of the session, so a pooler may run each statement on any connection.
     """
 
-    def __init__(self, config: RepoConfig, table: str) -> None:
-        """Feast's tables are looked for in the database schema that has this one."""
+    def __init__(self, config: RepoConfig, tables: Sequence[str]) -> None:
+        """Statements get the first database schema on Feast's path that has any of `tables`."""
         self.connected_at = 0.0
-        self._store, self._table = config.online_store, table
+        self._store, self._tables = config.online_store, tables
         self._session: Session | None = None
         self._namespace = ""
         self._connecting: asyncio.Task[StoreError | None] | None = None
@@ -125,9 +127,9 @@ class PostgresConnection:
         )
         # Feast's search path, and then the one that Feast has behind a pooler that ignores it.
         paths = [((store.db_schema or store.user).strip(),), ("public",), ()]
-        names = [sql.Identifier(*path, self._table).as_bytes() for path in paths]
+        names = [sql.Identifier(*path, it).as_bytes() for path in paths for it in self._tables]
         try:
-            [(pid, namespace)] = await session.select(_GREETING, names)
+            [(pid, namespace)] = await session.select(_GREETING, [bytea_array(names)])
             if namespace is None:
                 raise errors.UndefinedTable
         except BaseException:

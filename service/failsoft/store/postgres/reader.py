@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 from psycopg import sql
 
 from failsoft.core.schema import Ids, Schema
-from failsoft.store.cell_tables import CellTables, table_name
+from failsoft.store.cell_tables import CellTables
 from failsoft.store.chunked_reader import ChunkedReader, RoundTrip
 from failsoft.store.config import store_timezone
 from failsoft.store.postgres.connection import PostgresConnection, bytea_array
@@ -24,7 +24,7 @@ class PostgresReader(ChunkedReader[PostgresConnection]):
     most_cells = 3000
 
     def _new_connection(self, schema: Schema) -> PostgresConnection:
-        return PostgresConnection(self._config, table_name(self._config, schema.views[0]))
+        return PostgresConnection(self._config, CellTables(schema, self._config).names)
 
     def _round_trip_for(self, schema: Schema) -> RoundTrip:
         tables = CellTables(schema, self._config)

@@ -23,7 +23,7 @@ _STATUS = b"""
 class PostgresScanner(TableScanner):
     def __init__(self, config: RepoConfig, schema: Schema) -> None:
         super().__init__(config, schema)
-        self._connection = PostgresConnection(config, self._tables[0])
+        self._connection = PostgresConnection(config, self._tables)
 
     async def status(self) -> StoreStatus:
         [(started, next_transaction)] = await self._select(lambda _: _STATUS)

@@ -2,11 +2,13 @@
 
 import warnings
 from dataclasses import dataclass
+from importlib.metadata import version
 from random import Random
 
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier, LGBMRegressor
+from packaging.version import Version
 from sklearn import ensemble, feature_selection, linear_model, model_selection, preprocessing, tree
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
@@ -20,10 +22,12 @@ from failsoft.core.frames import frame_of
 from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.model.manifest import Manifest
 
+_VERSION = Version(version("scikit-learn"))
 NUMBERS = ["spend", "ratio", "visits", "age"]
 CATEGORIES = ["city", "plan", "tier"]
 TYPICAL = {"spend": 1.0, "ratio": 0.5, "visits": 2, "age": 30, "is_new": 0}
 TYPICAL |= {"city": "c0", "plan": "free", "tier": 10}
+_METHODS = ["sigmoid", "isotonic", "temperature" if _VERSION >= Version("1.8") else "sigmoid"]
 
 
 def manifest_with(given_as=None, **fields):
@@ -98,8 +102,7 @@ def random_pipeline(seed):
         given_as = random.choice([None, "text_with_nan"])
         steps = _preprocessing(random, task, given_as, kind)
     if task != "regression" and (random.random() < 0.3 or isinstance(estimator, LinearSVC)):
-        methods = ["sigmoid", "isotonic", "temperature"]
-        estimator = CalibratedClassifierCV(estimator, method=random.choice(methods), cv=2)
+        estimator = CalibratedClassifierCV(estimator, method=random.choice(_METHODS), cv=2)
     pipeline = make_pipeline(*steps, estimator)
     if (wrapper := random.random()) < 0.1:
         pipeline = model_selection.GridSearchCV(pipeline, {}, cv=[(np.arange(300), np.arange(300))])
@@ -200,7 +203,8 @@ def _tree(random, is_regressor):
 def _forest(random, is_regressor):
     regressors = [ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor]
     classifiers = [ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier]
-    kind = random.choice(regressors if is_regressor else classifiers)
+    kinds = regressors if is_regressor else classifiers
+    kind = random.choice(kinds if _VERSION >= Version("1.6") else kinds[:1])  # For NaN.
     return kind(random.choice([3, 17]), max_depth=random.choice([4, None]), random_state=0)
 
 
@@ -212,6 +216,7 @@ def _boosting(random, is_regressor):
 
 def _histogram(random, is_regressor):
     options = {"max_iter": 4, "min_samples_leaf": 1, "max_leaf_nodes": random.choice([8, 50, 80])}
+    options["categorical_features"] = "from_dtype"
     if is_regressor:
         loss = random.choice(["squared_error", "poisson"])
         return ensemble.HistGradientBoostingRegressor(loss, **options)

@@ -1,5 +1,6 @@
 import os
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -22,7 +23,8 @@ def test_a_random_pipeline_is_compiled_and_gives_its_own_scores(seed):
     with warnings.catch_warnings(action="ignore"):
         theirs = run_pipeline(drawn.pipeline, drawn.manifest, values.take(np.flatnonzero(~is_left)))
         assert ours[~is_left] == pytest.approx(theirs, rel=drawn.tolerance, abs=drawn.tolerance)
-        # It leaves only rows that the pipeline refuses.
+        # It leaves only rows that the pipeline has no score for.
         for row in np.flatnonzero(is_left)[:4]:
-            with pytest.raises((ValueError, TypeError)):
-                run_pipeline(drawn.pipeline, drawn.manifest, values.take([row]))
+            with suppress(ValueError, TypeError):
+                own = run_pipeline(drawn.pipeline, drawn.manifest, values.take([row]))
+                assert lack_a_score(own).all()

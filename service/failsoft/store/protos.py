@@ -1,6 +1,8 @@
 """Converts between Feast's protocol buffers and cells."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -36,6 +38,10 @@ _STORED_AS: dict[FeatureType, frozenset[str]] = {
     "bytes": frozenset({"bytes_val"}),
 }
 _SECONDS_OF_YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
+_SHORT_TEXT_STARTS = {
+    2 + size: Value(string_val=" " * size).SerializeToString()[:2] for size in range(128)
+}
+"""By the length of its message: the tag and the size, after which a short text's UTF-8 follows."""
 
 CORRUPT_VALUE_ERRORS = (DecodeError, ValueError)
 
@@ -60,6 +66,14 @@ def decode_rows(
             if (numbers := decode_numbers(kind, joined)) is not None:
                 values.numbers[positions] = numbers.reshape(len(positions), count)
                 continue
+        if kind == "string":
+            with suppress(*CORRUPT_VALUE_ERRORS):
+                codes, found = _decode_texts(map(columns.__getitem__, positions))
+                values.numbers[positions] = codes.reshape(len(positions), count)
+                values = Columns(
+                    values.features, values.numbers, dict(zip(positions, found, strict=True))
+                )
+                continue
         decode = _packed if kind in PACKED_TYPES else partial(_decode, kind)
         for position in positions:
             decoded, corrupt = decode_each(decode, columns[position])
@@ -71,6 +85,23 @@ def decode_rows(
     if failures.any():
         return Rows(values, np.where(failures, np.nan, times), failures)
     return Rows(values, times)
+
+
+def _decode_texts(columns: Iterable[Serialized]) -> tuple[Floats, list[list[Cell]]]:
+    """The columns' codes end to end, and each one's texts. Equal cells are decoded only once."""
+    every_code: list[float] = []
+    every_text = []
+    for column in columns:
+        codes = dict.fromkeys(column, math.nan)
+        texts: list[Cell] = []
+        for raw in filter(None, codes):
+            is_short = raw[:2] == _SHORT_TEXT_STARTS.get(len(raw))
+            if (text := raw[2:].decode() if is_short else _decode("string", raw)) is not None:
+                codes[raw] = float(len(texts))
+                texts.append(text)
+        every_code += map(codes.__getitem__, column)
+        every_text.append(texts)
+    return np.fromiter(every_code, np.float64, len(every_code)), every_text
 
 
 def decode_each[T](decode: Callable[[Any], T], raw: Sequence[Any]) -> tuple[list[T], list[int]]:

@@ -27,7 +27,7 @@ NUMBERS = ["spend", "ratio", "visits", "age"]
 CATEGORIES = ["city", "plan", "tier"]
 TYPICAL = {"spend": 1.0, "ratio": 0.5, "visits": 2, "age": 30, "is_new": 0}
 TYPICAL |= {"city": "c0", "plan": "free", "tier": 10}
-_METHODS = ["sigmoid", "isotonic", "temperature" if _VERSION >= Version("1.8") else "sigmoid"]
+_METHODS = ["sigmoid", "isotonic", "temperature" if Version("1.8") <= _VERSION else "sigmoid"]
 
 
 def manifest_with(given_as=None, **fields):
@@ -204,7 +204,7 @@ def _forest(random, is_regressor):
     regressors = [ensemble.RandomForestRegressor, ensemble.ExtraTreesRegressor]
     classifiers = [ensemble.RandomForestClassifier, ensemble.ExtraTreesClassifier]
     kinds = regressors if is_regressor else classifiers
-    kind = random.choice(kinds if _VERSION >= Version("1.6") else kinds[:1])  # For NaN.
+    kind = random.choice(kinds if Version("1.6") <= _VERSION else kinds[:1])  # For NaN.
     return kind(random.choice([3, 17]), max_depth=random.choice([4, None]), random_state=0)
 
 

@@ -130,7 +130,8 @@ def decode_replies(schema: Schema, layouts: Sequence[HashLayout], replies: list[
         columns |= values
         for view, raw in raw_times.items():
             times[view], corrupt = decode_each(_seconds, raw)
-            failures[view, corrupt] = ERROR
+            if corrupt:
+                failures[view, corrupt] = ERROR
     return decode_rows(schema, [columns[column] for column in sorted(columns)], times, failures)
 
 

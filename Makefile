@@ -2,7 +2,7 @@ PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test test-lowest-direct test-highest lint pins redis clean
+.PHONY: demo test test-lowest-direct test-highest test-older-feast lint pins redis clean
 
 demo: $(VENV)/.installed
 	$(BIN)/failsoft demo $(ARGS)
@@ -16,6 +16,10 @@ test-lowest-direct test-highest: test-%: redis
 	uv pip install --quiet --python $(VENV)-$* --resolution $* --editable .
 	uv pip install --quiet --python $(VENV)-$* --editable '.[dev]'
 	$(VENV)-$*/bin/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Needs uv. FEAST_VERSIONS names other versions than 0.47 and 0.58.
+test-older-feast: $(VENV)/.installed-dev redis
+	$(BIN)/pytest tests/stores/older_feast.py $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

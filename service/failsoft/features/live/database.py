@@ -25,7 +25,9 @@ FILE = Path("live", "rows.db")
 """Its place in a server's state directory."""
 
 _VIEW = f"(key & {MAX_VIEWS - 1})"
+# Each changed row rewrites a whole page, so pages are small.
 _TABLES = f"""
+    PRAGMA page_size = 2048;
     PRAGMA journal_mode = WAL;
     BEGIN IMMEDIATE;
     CREATE TABLE rows (
@@ -54,7 +56,8 @@ _TABLES = f"""
 """
 _OPTIONS = """
     PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;
-    PRAGMA mmap_size = 1099511627776; PRAGMA journal_size_limit = 4194304;
+    PRAGMA mmap_size = 1099511627776; PRAGMA journal_size_limit = 5000000;
+    PRAGMA wal_autocheckpoint = 2000;
 """
 _FIND = """
     SELECT

@@ -99,7 +99,10 @@ def test_with_only_hmget_it_copies_what_it_reads_and_names_the_grants(site, redi
     url = f"redis://reader:pw@127.0.0.1:{redis_server.port}"
     with site.serving_chaos(refresh_seconds=60, redis_url=url) as client:
         eventually(lambda: live(client)["follows_by"] == "reads")
-        assert not any(result["degraded"] for result in client.batch(ROWS.index[:9]))
+        assert not any(result["degraded"] for result in client.batch(ROWS.index[:8]))
+        some = {"features": ["visits:sessions", "orders:spend"], "entities": {"user_id": ["8"]}}
+        results = client.post("/get-online-features", json=some).json()["results"]
+        assert [it["values"][0] for it in results[1:]] == [*ROWS.loc["8", ["sessions", "spend"]]]
         eventually(lambda: copy_has(client, ROWS[:9]))
         assert sources(client.score(9, faults=OUTAGE)) == {"fill"}
         health = client.get("/readyz").json()

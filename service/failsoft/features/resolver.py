@@ -83,16 +83,33 @@ class FeatureResolver:
 
     async def _read(self, ids: Ids, arrived: float) -> tuple[Rows, Mask | None]:
         """The store's rows, and which of them are outdated."""
-        reader, copy, began = self.reader, self.copy, time.time()
-        rows = await reader.read(ids, arrived)
+        reader, copy = self.reader, self.copy
         if copy and copy.state.method == "reads":
-            copy.offer(self.schema, ids, rows, began)
+            rows = await self._read_and_offer(copy, ids, arrived)
+        else:
+            rows = await reader.read(ids, arrived)
         if self.owns_store and self.forgotten.hashes:
             times = self.forgotten.without(self.schema, ids, rows.times)
             rows = Rows(rows.values, times, rows.failures)
         if copy or (self.owns_store and self.snapshot):
             return rows, self.copies.outdated(ids, rows.times, reader.connected_at)
         return rows, None
+
+    async def _read_and_offer(self, copy: LiveCopy, ids: Ids, arrived: float) -> Rows:
+        """The copy needs whole rows, also where a request asks for only some features."""
+        (whole, reader), began = self._whole_views, time.time()
+        rows = await reader.read(ids, arrived)
+        copy.offer(whole, ids, rows, began)
+        if whole is self.schema:
+            return rows
+        own = [whole.column_index[feature.name] for feature in self.schema.stored_columns]
+        return Rows(rows.values.select(own), rows.times, rows.failures)
+
+    @cached_property
+    def _whole_views(self) -> tuple[Schema, Reader]:
+        assert self.copy
+        whole = self.copy.layout.with_whole_views(self.schema)
+        return whole, self.reader if whole is self.schema else self.reader.for_schema(whole)
 
     @cached_property
     def copies(self) -> Copies:

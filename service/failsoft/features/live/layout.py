@@ -100,6 +100,16 @@ class Layout:
         places = self._places[view.table]
         return [places[feature.feast_name] for feature in view.features]
 
+    def with_whole_views(self, schema: Schema) -> Schema:
+        """The schema with all copied features of its views. It is returned as is, if it has them."""
+        views = []
+        for view in schema.views:
+            own = {feature.feast_name for feature in view.features}
+            stored = (it for it in self.views[view.table].features if it.feast_name not in own)
+            others = (replace(each, name=f"{view.name}/{each.name}") for each in stored)
+            views.append(replace(view, features=(*view.features, *others)))
+        return schema if tuple(views) == schema.views else replace(schema, views=tuple(views))
+
     @cached_property
     def _places(self) -> dict[str, dict[str, int]]:
         return {

@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from failsoft.core.columns import Columns, Floats
-from failsoft.core.schema import Ids, Schema, View
+from failsoft.core.schema import Ids, Schema
 from failsoft.features.live.copy import LiveCopy
 from failsoft.features.live.database import NO_CONTENT, CopyDatabase, Row
 from failsoft.features.live.layout import MAX_VIEWS, RowHashes
@@ -40,6 +40,7 @@ class Observation(msgspec.Struct, frozen=True):
     """What the store gave for some ids."""
 
     schema: Schema
+    """Its views have all the features that the copy holds."""
     ids: Ids
     rows: Rows
     at: float
@@ -71,7 +72,7 @@ class CopyWriter:
             for group in schema.key_groups:
                 all_hashes.append(hashes := RowHashes.of(forgotten, schema, group, seen.ids))
                 for position in group.views:
-                    if self._holds(schema.views[position]):
+                    if schema.views[position].table in self.state.views:
                         wanted = np.arange(count)[rows[position]].tolist()
                         changes += self._changes(seen, position, hashes, wanted)
             self.database.write(changes)
@@ -84,12 +85,6 @@ class CopyWriter:
             held = (it for it in self._held(keys).values() if it.seen < unless_seen_after * 1000)
             gone = (_without_row(row, views[row.key % MAX_VIEWS]) for row in held)
             self.database.write([row for row in gone if row])
-
-    def _holds(self, view: View) -> bool:
-        """A request for only some of a view's features does not give a whole row."""
-        if view.table not in self.state.views:
-            return False
-        return len(view.features) == len(self.copy.layout.views[view.table].features)
 
     def _held(self, keys: list[int]) -> dict[int, Row]:
         """By position among the keys."""

@@ -138,7 +138,7 @@ def _sample_sources(
             sample = Sample.of(schema, view, rows, clock.timestamp()) if len(rows) else None
             samples[view.name] = sample
             if not sample:
-                empty = "Its offline source has no rows, so neither has the snapshot. Add them."
+                empty = "Its offline source has no rows, so the store cannot be checked against it."
                 yield Finding(view.name, "note", empty)
             elif schema.has_model:
                 yield from check_source(sample, manifest.nullable if manifest else ())

@@ -70,7 +70,7 @@ def test_only_the_last_five_models_are_kept(tmp_path):
 
 @pytest.mark.parametrize(
     ("change", "cause"),
-    [({"format": 3}, "Upgrade failsoft"), ({"nullable": ["spend"]}, "not the file")],
+    [({"format": 4}, "Upgrade failsoft"), ({"nullable": ["spend"]}, "not the file")],
 )
 def test_a_newer_or_edited_manifest_is_refused(tmp_path, change, cause):
     publish(tmp_path, fitted())

@@ -147,7 +147,7 @@ def test_a_format_1_model_keeps_its_class_and_id_and_gains_stale(owner):
     assert served(owner) == pytest.approx(newer.predict_proba(NUMBERS)[:, 1])
 
     restored = repository.rollback(owner.workspace.model_dir)
-    assert (restored.id, restored.format) == (old.id, 2)
+    assert (restored.id, restored.format) == (old.id, 3)
     assert restored.auto == old.auto == ("snapshot", "stale", "reduced", "median")
     assert served(owner) == pytest.approx(1 - CHANCE_OF_FRAUD)
 

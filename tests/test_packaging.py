@@ -4,7 +4,7 @@ import sys
 import tarfile
 import tomllib
 import zipfile
-from importlib.metadata import packages_distributions
+from importlib.metadata import files, packages_distributions
 from itertools import chain
 from pathlib import Path
 
@@ -37,7 +37,18 @@ def imported_names():
 
 def distributions(names):
     providers = packages_distributions()
-    return {canonicalize_name(each) for name in names for each in providers[name.split(".")[0]]}
+    found = set()
+    for package, *modules in (name.split(".") for name in names):
+        owners = providers[package]
+        if len(owners) > 1:  # A namespace that several share, such as `google`.
+            parts = (package, *modules[:1])
+            owners = [
+                each
+                for each in owners
+                if any(it.parts[: len(parts)] == parts for it in files(each))
+            ] or owners
+        found.update(map(canonicalize_name, owners))
+    return found
 
 
 def test_the_declared_dependencies_are_the_imported_ones():

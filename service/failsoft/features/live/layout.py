@@ -101,7 +101,7 @@ class Layout:
         return [places[feature.feast_name] for feature in view.features]
 
     def with_whole_views(self, schema: Schema) -> Schema:
-        """The schema with all copied features of its views. It is returned as is, if it has them."""
+        """The schema with all copied features of its views: the same object, if it has them."""
         views = []
         for view in schema.views:
             own = {feature.feast_name for feature in view.features}

@@ -1,10 +1,12 @@
 """Converts between Feast's protocol buffers and cells."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain
+from itertools import count as counter
 from typing import Any
 
 import numpy as np
@@ -38,6 +40,7 @@ _STORED_AS: dict[FeatureType, frozenset[str]] = {
     "bytes": frozenset({"bytes_val"}),
 }
 _SECONDS_OF_YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
+_NULL_CODES = {None: math.nan, b"": math.nan}
 _SHORT_TEXT_STARTS = {
     2 + size: Value(string_val=" " * size).SerializeToString()[:2] for size in range(128)
 }
@@ -68,8 +71,8 @@ def decode_rows(
                 continue
         if kind == "string":
             with suppress(*CORRUPT_VALUE_ERRORS):
-                codes, found = _decode_texts(map(columns.__getitem__, positions))
-                values.numbers[positions] = codes.reshape(len(positions), count)
+                codes, found = _decode_texts([columns[position] for position in positions])
+                values.numbers[positions] = codes
                 values = Columns(
                     values.features, values.numbers, dict(zip(positions, found, strict=True))
                 )
@@ -87,21 +90,25 @@ def decode_rows(
     return Rows(values, times)
 
 
-def _decode_texts(columns: Iterable[Serialized]) -> tuple[Floats, list[list[Cell]]]:
-    """The columns' codes end to end, and each one's texts. Equal cells are decoded only once."""
-    every_code: list[float] = []
-    every_text = []
-    for column in columns:
-        codes = dict.fromkeys(column, math.nan)
-        texts: list[Cell] = []
-        for raw in filter(None, codes):
-            is_short = raw[:2] == _SHORT_TEXT_STARTS.get(len(raw))
-            if (text := raw[2:].decode() if is_short else _decode("string", raw)) is not None:
-                codes[raw] = float(len(texts))
-                texts.append(text)
-        every_code += map(codes.__getitem__, column)
-        every_text.append(texts)
-    return np.fromiter(every_code, np.float64, len(every_code)), every_text
+def _decode_texts(columns: Sequence[Serialized]) -> tuple[Floats, list[list[Cell]]]:
+    """The columns' codes, and each one's texts. Equal cells are decoded only once.
+
+    Raises `ValueError` or `DecodeError` if some cell must be decoded by itself.
+    """
+    known = [defaultdict(counter(0.0).__next__, _NULL_CODES) for _ in columns]
+    codes = (map(own.__getitem__, column) for own, column in zip(known, columns, strict=True))
+    numbers = np.fromiter(chain.from_iterable(codes), np.float64, len(columns) * len(columns[0]))
+    return numbers.reshape(len(columns), len(columns[0])), [
+        [_text(it) for it in own if it] for own in known
+    ]
+
+
+def _text(raw: bytes) -> Cell:
+    if raw[:2] == _SHORT_TEXT_STARTS.get(len(raw)):
+        return raw[2:].decode()
+    if (text := _decode("string", raw)) is None:
+        raise ValueError("a null has no code")
+    return text
 
 
 def decode_each[T](decode: Callable[[Any], T], raw: Sequence[Any]) -> tuple[list[T], list[int]]:

@@ -16,6 +16,7 @@ from failsoft.model.compile.trees.ensemble import Ensemble, Positions
 _LEAF_SLOTS = 67
 """The 64 powers of two all leave different remainders by it."""
 _MOST_BYTES = 32 * 2**20
+_MOST_MERGED_BYTES = 2**18
 _BYTES_PER_STEP = 64
 
 
@@ -47,7 +48,8 @@ def tables_kernel(ensemble: Ensemble, start: NDArray[Any]) -> Kernel:
     values[:, owners, below[leaves] % _LEAF_SLOTS] = ensemble.values[leaves].T
 
     by_column = ensemble.splits_by_column().items()
-    gaps, tables = zip(*(_table(ensemble, below, *each) for each in by_column), strict=True)
+    by_size = sorted((_table(ensemble, below, *it) for it in by_column), key=lambda it: len(it[1]))
+    gaps, tables = zip(*_merged(by_size), strict=True)
     first_rows = np.cumsum([0, *map(len, tables[:-1])]).astype(np.uint32)
     possible = np.concatenate(tables) & below[ensemble.roots]
     ends = ensemble.outputs.searchsorted(range(0, len(start), len(values)), side="right")
@@ -92,6 +94,19 @@ def _table(
     np.bitwise_and.at(for_nan[0], trees, nan_sides)
     table = np.bitwise_and.accumulate(up_to[::-1])[::-1] & np.bitwise_and.accumulate(beyond)
     return node.search(edges), np.concatenate([table, for_nan])
+
+
+def _merged(tables: list[tuple[Node, NDArray[Any]]]) -> list[tuple[Node, NDArray[Any]]]:
+    """Join small tables, such as those of one-hot columns, so that a row reads fewer of them."""
+    merged = tables[:1]
+    for gap, table in tables[1:]:
+        earlier_gap, earlier = merged[-1]
+        if (rows := len(earlier) * len(table)) * table[0].nbytes > _MOST_MERGED_BYTES:
+            merged.append((gap, table))
+        else:
+            both = (earlier[:, np.newaxis] & table).reshape(rows, -1)
+            merged[-1] = gap.plus(earlier_gap, len(table)), both
+    return merged
 
 
 def _look_up(

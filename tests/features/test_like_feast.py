@@ -53,6 +53,10 @@ def test_answers_equal_feast_serves(adopted):
         for _ in range(100):
             body = random_request(r, repo)
             got, expected = ours.post(ROUTE, json=body), theirs.post(ROUTE, json=body)
+            if "Expected bytes" in expected.text:
+                # Before a pandas function, Feast puts all columns in Arrow, which mixed JSON fails.
+                assert got.is_success
+                continue
             if not expected.is_success:
                 assert "FeatureNameCollisionError" in expected.text, (body, expected.text)
                 assert (got.status_code, "twice" in got.text) == (422, True)

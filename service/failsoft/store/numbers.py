@@ -43,10 +43,16 @@ _SEPARATOR = _Numbers(separators=[False]).SerializeToString()
 
 def decode_numbers(kind: FeatureType, cells: Sequence[Any]) -> Floats | None:
     """Shape (n_cells,), with NaN for a null. None if some cell must be decoded by itself."""
-    if all(cells):
-        return _doubles(cells) if kind == "float64" else _numbers(kind, cells)
+    try:
+        numbers = _doubles(cells) if kind == "float64" else _numbers(kind, cells)
+    except TypeError:  # From joining a None. Looking for one first would take longer.
+        numbers = None
+    if numbers is not None:
+        return numbers
+    if len(present := list(filter(None, cells))) == len(cells):
+        return None
     numbers = np.full(len(cells), np.nan)
-    if present := list(filter(None, cells)):
+    if present:
         if (decoded := decode_numbers(kind, present)) is None:
             return None
         numbers[np.frombuffer(bytes(map(bool, cells)), bool)] = decoded

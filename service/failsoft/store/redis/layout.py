@@ -92,9 +92,12 @@ class HashLayout:
                     times[view] = list(map(_seconds, cells[width + view :: width + view + 1]))
                     del cells[width + view :: width + view + 1]
             else:
-                for row, reply in enumerate(replies):
-                    cells += reply[:width]
-                    times[:, row] = list(map(_seconds, reply[width:]))
+                stamps: list[Any] = []
+                for reply in replies:
+                    stamps += reply[width:]
+                    cells += reply
+                    del cells[-views:]
+                times.T.flat = np.fromiter(map(_seconds, stamps), np.float64, len(stamps))
         except DecodeError:
             return None
         numbers = decode_numbers(self._only_type, cells)

@@ -213,11 +213,11 @@ def _random_values(random: np.random.Generator, kind: Any, count: int, most: int
         case t.Int64:
             return random.integers(1, most, count)
         case t.Float64 | t.Float32:
-            return random.normal(size=count).astype(kind.name.lower())
+            return np.asarray(random.normal(size=count), kind.name.lower())
         case t.String:
             return np.char.add("label ", random.integers(1000, size=count).astype(str))
         case t.Bool:
-            return random.random(count) < 0.5
+            return np.asarray(random.random(count) < 0.5)
     return random.normal(size=(count, 384)).astype(np.float32)
 
 

@@ -53,7 +53,7 @@ def test_answers_equal_feast_serves(adopted):
         for _ in range(100):
             body = random_request(r, repo)
             got, expected = ours.post(ROUTE, json=body), theirs.post(ROUTE, json=body)
-            if "Expected bytes" in expected.text:
+            if re.search("Expected bytes|cannot mix struct|Could not convert", expected.text):
                 # Before a pandas function, Feast puts all columns in Arrow, which mixed JSON fails.
                 assert got.is_success
                 continue

@@ -127,7 +127,7 @@ def _feature(view: str, field: Field) -> Feature:
 def _transformation(
     registry: BaseRegistry, config: RepoConfig, name: str, definitions: dict[str, Any]
 ) -> Transformation:
-    view = definitions[name]
+    view: Any = definitions[name]
     try:
         view = view if "@" in name else registry.get_any_feature_view(name, config.project)
     except (ImportError, AttributeError, FailsoftError) as error:

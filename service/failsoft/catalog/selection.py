@@ -86,8 +86,8 @@ def _schema(catalog: Catalog, projections: list[Projection]) -> tuple[Schema, li
     merged: dict[str, Projection] = {}
     for each in projections:
         first = merged.setdefault(each.name, each)
-        features = dict.fromkeys((*first.features, *each.features))
-        merged[each.name] = replace(first, features=tuple(features))
+        names = dict.fromkeys((*first.features, *each.features))
+        merged[each.name] = replace(first, features=tuple(names))
     known = {key.name: key for key in catalog.schema.keys}
     keys: dict[str, Key] = {}
     views, origins = [], []

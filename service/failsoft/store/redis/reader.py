@@ -96,7 +96,8 @@ class RedisReader:
 
     async def _fetch_wide(self, ids: Ids, chunk: slice, arrived: float) -> list[Any] | int:
         """Read some rows with HGETALL, and return all replies as HMGET would give them."""
-        count, commands, whole = chunk.stop - chunk.start, [], []
+        count, whole = chunk.stop - chunk.start, []
+        commands: list[bytes] = []
         for layout in self._layouts:
             rows = layout.wide.rows_to_read_whole(count) if layout.wide else 0
             if layout.wide and rows:

@@ -85,7 +85,7 @@ def models(
                     checks.append(
                         at_least(what, times[other] / times["failsoft"], target, "{:.3g}")
                     )
-    for name in ESTIMATORS.keys() & chosen if trees else ():
+    for name in [name for name in ESTIMATORS if trees and name in chosen]:
         progress(f"Loading {trees:,} trees of {name}")
         seconds = _first_compile_seconds(*_on_telco(name, rows, n_estimators=trees))
         checks.append(at_most(f"{name}, {trees:,} trees: compiling", seconds, 3, "{:.2f} s"))
@@ -104,7 +104,7 @@ def _times(estimator: Any, rows: Floats, rounds: int) -> Iterator[tuple[int, dic
     for size in _SIZES:
         batches = rows[np.random.default_rng(0).integers(len(rows), size=(_BATCHES, size))]
         columns = [Columns(features, batch.T.copy()) for batch in batches]
-        calls = {
+        calls: dict[str, tuple[Callable[[Any], Any], list[Any]]] = {
             "failsoft": (predictor.predict_compiled, columns),
             "ONNX Runtime": (onnx, [{"numbers": batch.astype(np.float32)} for batch in batches]),
             "its library": (library, list(batches.astype(own_dtype))),

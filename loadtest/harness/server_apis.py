@@ -1,7 +1,7 @@
 """Each server's HTTP API: how to build its requests, and how to check its answers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
@@ -19,7 +19,7 @@ class ServerApi:
     """failsoft's API, which the `usual` peer has too. Subclasses adapt it to other servers."""
 
     workload: Workload
-    tolerance: float = TOLERANCE
+    tolerance: float = field(default=TOLERANCE, kw_only=True)
 
     @property
     def id_field(self) -> str:

@@ -62,7 +62,8 @@ def _column_transformer(step: Any, table: Table) -> Table:
 
 @transformers.register("sklearn", "FeatureUnion")
 def _feature_union(step: Any, table: Table) -> Table:
-    outputs = [_weighted(step, *each, table) for each in step.transformer_list if each[1] != "drop"]
+    kept = ((name, each) for name, each in step.transformer_list if each != "drop")
+    outputs = [_weighted(step, name, transformer, table) for name, transformer in kept]
     columns = [column for output in outputs for column in output.columns]
     return Table(columns, is_sparse=any(output.is_sparse for output in outputs))
 

@@ -27,7 +27,7 @@ def _imputer(step: Any, table: Table) -> Table:
             column.equals(math.nan).require(allow_nan=False, limit=0)
         elif not column.is_text:
             Column(column.node, column.feature).number(allow_nan=True)
-    kept = np.flatnonzero((fills == fills) | step.keep_empty_features)
+    kept = np.flatnonzero((fills == fills) | step.keep_empty_features).tolist()
     typed = fills[kept].astype(getattr(step, "_fill_dtype", fills.dtype)).tolist()
     filled = [
         _filled(columns[place], missing, fill) for place, fill in zip(kept, typed, strict=True)

@@ -82,10 +82,9 @@ def _tree(tree: Any, values: NDArray[Any], output: int, counts: Any = None) -> T
             categories[node] = set_bits(bit_sets[node])
         for node in np.flatnonzero(kinds == _BY_HASH).tolist():
             categories[node] = _left_by_hash(bit_sets[node, 0], counts[tree.feature[node]])
-    return Tree(
-        *(tree.children_left, tree.children_right, tree.feature, float32_threshold(tree.threshold)),
-        *(tree.missing_go_to_left, values, output, categories),
-    )
+    left, right = tree.children_left, tree.children_right
+    threshold, nan_goes_left = float32_threshold(tree.threshold), tree.missing_go_to_left
+    return Tree(left, right, tree.feature, threshold, nan_goes_left, values, output, categories)
 
 
 def _left_by_hash(seed: int, count: int) -> NDArray[np.intp]:

@@ -29,11 +29,15 @@ _PLAIN = (
     "xgboost", "XGBClassifier", "XGBRegressor", "XGBRFClassifier", "XGBRFRegressor", "XGBRanker"
 )
 def _estimator(step: Any, table: Table) -> Scores:
-    return _booster(XGBoostModel.of(step.get_booster()), table, step.missing)
+    return _trees(XGBoostModel.of(step.get_booster()), table, step.missing)
 
 
 @estimators.register("failsoft", "XGBoostModel")
-def _booster(model: Any, table: Table, missing: float = math.nan) -> Scores:
+def _booster(model: Any, table: Table) -> Scores:
+    return _trees(model, table, math.nan)
+
+
+def _trees(model: Any, table: Table, missing: float) -> Scores:
     # Not msgspec: XGBoost writes NaN as JavaScript does.
     learner = json.loads(model.booster.save_raw("json"))["learner"]
     booster, settings = learner["gradient_booster"], learner["learner_model_param"]
@@ -89,7 +93,7 @@ def _number(column: Column, missing: float, is_sparse: bool) -> Node:
     if is_sparse:  # It takes a zero that the matrix leaves out for a missing value.
         node = node.apply(ops.NULL_IF_SMALL, 0)
     if missing == missing:
-        node = node.apply(ops.FLOAT32).apply(ops.REPLACE, np.float32(missing), math.nan)
+        node = node.apply(ops.FLOAT32).apply(ops.REPLACE, float(np.float32(missing)), math.nan)
     return node
 
 

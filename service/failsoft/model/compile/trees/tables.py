@@ -84,7 +84,7 @@ def _table(
     if splits[0] in ensemble.goes_right:
         sides = np.array([ensemble.goes_right[split] for split in splits.tolist()]).T
         table = everything(len(sides))
-        np.bitwise_and.at(table, (slice(None), trees), np.where(sides, going_right, going_left))
+        np.bitwise_and.at(table.T, trees, np.where(sides, going_right, going_left).T)
         return node, table
     edges, places = np.unique(ensemble.threshold[splits], return_inverse=True)
     up_to, beyond, for_nan = everything(len(edges) + 1), everything(len(edges) + 1), everything(1)

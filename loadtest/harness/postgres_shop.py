@@ -44,7 +44,7 @@ def loaded(workload: Workload) -> Iterator[PrivatePostgres]:
 @contextmanager
 def on_own_postgres(workload: Workload) -> Iterator[Deployment]:
     # With Feast's default, all of a peer's requests would wait for one connection.
-    pool = {"conn_type": "pool", "min_conn": 4, "max_conn": 4}
+    pool: dict[str, Any] = {"conn_type": "pool", "min_conn": 4, "max_conn": 4}
     with loaded(workload) as server, workload.deployed(server.online_store | pool) as deployment:
         yield deployment
 

@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import hiredis
 import msgspec
@@ -100,7 +100,7 @@ class Workload:
         replace_bytes(self._record_file, msgspec.msgpack.encode(record))
 
     @contextmanager
-    def deployed(self, online_store: dict[str, str] | None = None) -> Iterator[Deployment]:
+    def deployed(self, online_store: dict[str, Any] | None = None) -> Iterator[Deployment]:
         """Yield a temporary copy of the workspace, which reads `online_store` if one is given."""
         with tempfile.TemporaryDirectory(prefix="failsoft-loadtest-") as scratch:
             root = Path(shutil.copytree(self.workspace.root, Path(scratch) / "workspace"))
@@ -142,7 +142,7 @@ class Deployment:
     def feast_repo(self) -> Path:
         return self.workspace.root / "feature_repo"
 
-    def set_online_store(self, online_store: dict[str, str]) -> None:
+    def set_online_store(self, online_store: dict[str, Any]) -> None:
         config_file = self.feast_repo / "feature_store.yaml"
         config = yaml.safe_load(config_file.read_text())
         config_file.write_text(yaml.safe_dump(config | {"online_store": online_store}))

@@ -10,7 +10,7 @@ from failsoft.workspace.settings import load_settings
 from tests.databases import SqliteFile
 from tests.offline.adopt.repos import NOW
 from tests.stores.conformance import ListedConformance
-from tests.stores.rides import Rides, assert_is_read
+from tests.stores.rides import IDS, RIDES, Rides, assert_is_read
 
 
 @pytest.fixture(scope="module")
@@ -41,6 +41,11 @@ def test_a_file_from_another_time_zone_is_named_by_doctor_and_put_right_by_adopt
         assert written.adopt() == []
         with written.serving() as client:
             assert_is_read(client)
+
+
+def test_a_workspace_may_be_served_in_another_time_zone_than_it_was_adopted_in(rides):
+    with time_zone("America/Los_Angeles"), rides.reading() as (_, read):
+        assert read(IDS).times[0].tolist() == [at.timestamp() for at in RIDES["at"]]
 
 
 def test_a_store_that_is_hours_behind_is_not_taken_for_another_zone(tmp_path, rides):

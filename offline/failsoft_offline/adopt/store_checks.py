@@ -17,6 +17,7 @@ from failsoft.core.schema import Ids, Schema
 from failsoft.errors import StoreError
 from failsoft.features.snapshot import EVENT_TIME
 from failsoft.files.atomic import replace_bytes
+from failsoft.store.config import record_sqlite_timezone, store_timezone, store_type
 from failsoft.store.reader import Rows
 from failsoft.workspace.paths import Workspace
 from failsoft.workspace.settings import Settings
@@ -41,11 +42,15 @@ class StoreReport:
     notes: list[str] = field(default_factory=list)
     settings: dict[str, int | ZoneInfo] = field(default_factory=dict)
     """What the store needs in `failsoft.toml`."""
+    sqlite: RepoConfig | None = None
+    """The configuration with which a SQLite store gave the right times."""
 
     def applied_to(self, settings: Settings) -> Settings:
         return settings.model_copy(update=self.settings)
 
     def save(self, workspace: Workspace) -> None:
+        if self.sqlite:
+            record_sqlite_timezone(workspace, store_timezone(self.sqlite))
         if self.settings:
             document = tomlkit.parse(workspace.settings_file.read_text(encoding="utf-8-sig"))
             for name, value in self.settings.items():
@@ -66,9 +71,8 @@ def check_store(
         with open_sdk(config) as sdk:
             for view in track(views, "Comparing the online store with Feast's SDK"):
                 own, rows = Schema(schema.keys, (view,), ()), _sample(frames[view.name], view.keys)
-                entities: list[Entity] = list(
-                    zip(*(rows[it].tolist() for it in view.keys), strict=True)
-                ) or [()]
+                columns = (rows[key].tolist() for key in view.keys)
+                entities: list[Entity] = list(zip(*columns, strict=True)) or [()]
                 notes += prove_view(config, sdk, own, entities[:count])
                 source = Rows(values_of(own, rows), seconds_of(rows[EVENT_TIME.name])[np.newaxis])
                 ids = ids_of(own, entities)
@@ -77,11 +81,13 @@ def check_store(
     except StoreError as error:
         unread = f"The {config.online_store.type} store cannot be read: {error}."
         return StoreReport([f"{unread} Once it answers, adopt again to check it."])
-    zone, deadline = (
-        _zone_report(workspace, settings, shifts),
-        _deadline_report(workspace, settings, seconds),
+    zone = _zone_report(workspace, settings, shifts)
+    deadline = _deadline_report(workspace, settings, seconds)
+    return StoreReport(
+        [*notes, *zone.notes, *deadline.notes],
+        zone.settings | deadline.settings,
+        config if store_type(config) == "sqlite" and not any(shifts) else None,
     )
-    return StoreReport([*notes, *zone.notes, *deadline.notes], zone.settings | deadline.settings)
 
 
 def _sample(rows: pd.DataFrame, keys: Sequence[str]) -> pd.DataFrame:
@@ -106,7 +112,7 @@ def _zone_report(
     if not (shifts := [shift for shift in by_view if shift]):
         return StoreReport()
     zones = [zone for zone in shifts[0].zones if all(zone in each.zones for each in shifts)]
-    if len(shifts) < len(by_view) or not zones:  # One setting cannot suit all views.
+    if not zones:  # One setting cannot suit all views.
         notes = [f"{each.cause} {TimeShift(each.view, each.seconds, []).remedy}" for each in shifts]
         return StoreReport(notes)
     if _is_users(workspace, settings, "store_timezone"):

@@ -8,7 +8,7 @@ from feast.repo_config import RepoConfig
 from failsoft.core.outcomes import Mask
 from failsoft.core.schema import Id, Ids, Schema, View
 from failsoft.errors import StoreError
-from failsoft.store.factory import store_type
+from failsoft.store.config import store_type
 from failsoft.store.feast_drivers import ABSENT_IDS
 from failsoft.store.protos import decode_rows
 from failsoft.store.reader import Rows
@@ -117,12 +117,10 @@ def _differs(schema: Schema, ours: Rows, theirs: Sequence[list[bytes] | None]) -
         shape = (1, len(theirs))
         decoded = decode_rows(alone, [column], np.zeros(shape), np.zeros(shape, np.uint8))
         is_equal = equal_cells(ours.values.select([position]), decoded.values)[0]
-        # Without a time, the service takes the row to be missing, whatever values it has.
-        is_equal &= (
-            ~np.isnan(ours.times[0]) | decoded.values.missing()[0] | (ours.failures is not None)
-        )
+        if ours.failures is None:  # A row without a time counts as missing, whatever its values.
+            is_equal &= ~np.isnan(ours.times[0]) | decoded.values.missing()[0]
         differs |= ~is_equal & ~np.isnan(decoded.times[0])
-    return differs & is_known
+    return np.asarray(differs & is_known)
 
 
 def _refusal(config: RepoConfig, view: View, what: str) -> AdoptionError:

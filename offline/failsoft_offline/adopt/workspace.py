@@ -80,7 +80,8 @@ def check_key_version(config: RepoConfig) -> None:
 
 def set_up_workspace(workspace: Workspace, repo: Path, kind: Kind = "adopted") -> None:
     """Make the folder an adopted workspace of that repo, keeping any settings that it has."""
-    workspace.record(Facts(kind=kind))
+    zone = workspace.facts().sqlite_timezone if workspace.exists() else None
+    workspace.record(Facts(kind=kind, sqlite_timezone=zone))
     write_default_settings(workspace)
     if not workspace.forgotten_file.exists():  # The live copy hashes ids with its key.
         Forgotten().save(workspace)

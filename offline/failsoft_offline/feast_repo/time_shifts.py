@@ -16,8 +16,7 @@ from feast.repo_config import RepoConfig
 
 from failsoft.core.columns import Floats
 from failsoft.core.schema import Ids, Schema
-from failsoft.store.config import with_store_timezone
-from failsoft.store.factory import store_type
+from failsoft.store.config import store_type, with_store_timezone
 from failsoft.store.reader import Rows
 from failsoft_offline.feast_repo.store_reading import equal_cells, read_store
 

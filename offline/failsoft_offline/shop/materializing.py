@@ -13,7 +13,7 @@ from failsoft.errors import ModelError, SnapshotError
 from failsoft.features.snapshot import EVENT_TIME, SEEN, Header, Snapshot, write_snapshot
 from failsoft.files.atomic import replacing
 from failsoft.model import repository
-from failsoft.store.config import load_feast_config
+from failsoft.store.config import load_feast_config, record_sqlite_timezone, store_type
 from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.feast_repo.offline_rows import Frames, check_losses, latest_rows
 from failsoft_offline.shop.added_views import materialize_added
@@ -51,6 +51,8 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
                 for view in own.values():
                     store.registry.apply_materialization(view, store.project, as_of, as_of)
                 write_rows(store, schema, frames)
+            if store_type(config) == "sqlite":
+                record_sqlite_timezone(shop.workspace)
             delete_customers(config, leaving)
             restored = forgotten_in_store(config, Forgotten.of(shop.workspace))
             delete_customers(config, restored, scrub=True)

@@ -1,6 +1,7 @@
 """Feast's own configuration, with the settings that concern the store applied."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -8,6 +9,7 @@ from zoneinfo import ZoneInfo
 import yaml
 from feast.errors import FeastModuleImportError
 from feast.repo_config import RepoConfig
+from msgspec.structs import replace
 from pydantic import ValidationError
 
 from failsoft.core.validation import describe
@@ -70,7 +72,23 @@ def load_feast_config(
             "Run `feast configuration` in that folder to see why."
         ) from None
     config.repo_path = path.parent
-    return with_store_timezone(config, settings.store_timezone)
+    zone = settings.store_timezone
+    if not zone and store_type(config) == "sqlite" and workspace.exists():
+        zone = _zone_named(workspace.facts().sqlite_timezone)
+    return with_store_timezone(config, zone)
+
+
+def store_type(config: RepoConfig) -> str:
+    name: str = config.online_store.type
+    return "sqlite" if name == "feast.infra.online_stores.sqlite.SqliteOnlineStore" else name
+
+
+def record_sqlite_timezone(workspace: Workspace, zone: ZoneInfo | None = None) -> None:
+    """Note that the store was written in `zone`, or else in this process's own zone."""
+    local = os.environ.get("TZ") or str(Path("/etc/localtime").resolve())
+    zone = zone or _zone_named(local.removeprefix(":").rpartition("zoneinfo/")[2])
+    if (facts := workspace.facts()).sqlite_timezone != (name := zone.key if zone else None):
+        workspace.record(replace(facts, sqlite_timezone=name))
 
 
 def with_store_timezone(config: RepoConfig, zone: ZoneInfo | None) -> RepoConfig:
@@ -79,7 +97,7 @@ def with_store_timezone(config: RepoConfig, zone: ZoneInfo | None) -> RepoConfig
 
 
 def store_timezone(config: RepoConfig) -> ZoneInfo | None:
-    """The zone in which Feast wrote to SQLite or Postgres, if the settings name one."""
+    """The zone in which Feast wrote to SQLite or Postgres, if that is known."""
     return getattr(config, _TIMEZONE, None)
 
 
@@ -96,6 +114,12 @@ def authorization_refusal(config: RepoConfig) -> str | None:
             f"The Feast repo has {kind} authorization under `auth`, and failsoft cannot check "
             "Feast's permissions, so it does not serve these features. Use `feast serve` for them."
         )
+    return None
+
+
+def _zone_named(name: str | None) -> ZoneInfo | None:
+    with suppress(KeyError, ValueError, OSError):
+        return ZoneInfo(name) if name else None
     return None
 
 

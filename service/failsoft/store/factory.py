@@ -7,6 +7,7 @@ from feast.repo_config import RepoConfig
 
 from failsoft.core.schema import Schema
 from failsoft.store.breaker import BreakerConfig
+from failsoft.store.config import store_type
 from failsoft.store.feast_drivers import FeastReader
 from failsoft.store.hybrid import HybridReader, config_of
 from failsoft.store.reader import Reader
@@ -21,11 +22,6 @@ _ADDRESS_OPTIONS = (
     "connection_string", "sentinel_master", "host", "hosts", "port", "database", "db_schema",
     "path", "region", "endpoint_url", "table_name_template", "project_id", "instance", "keyspace",
 )  # fmt: skip
-
-
-def store_type(config: RepoConfig) -> str:
-    name: str = config.online_store.type
-    return "sqlite" if name == "feast.infra.online_stores.sqlite.SqliteOnlineStore" else name
 
 
 def store_address(config: RepoConfig) -> object:

@@ -16,13 +16,17 @@ from feast.utils import make_tzaware
 from google.protobuf.message import DecodeError
 
 from failsoft.core.outcomes import ERROR, OK
-from failsoft.core.schema import Ids, Schema, View
+from failsoft.core.schema import Id, Ids, KeyType, Schema, View
 from failsoft.store.feast_views import feast_view
 from failsoft.store.protos import Serialized, decode_rows, entity_key
 from failsoft.store.reader import Rows
 from failsoft.store.threaded_reader import Query, ThreadedReader
 
-ABSENT_IDS = {"string": "failsoft-absent-7d1c", "int32": -2_147_483_629, "int64": -2_147_483_629}
+ABSENT_IDS: dict[KeyType, Id] = {
+    "string": "failsoft-absent-7d1c",
+    "int32": -2_147_483_629,
+    "int64": -2_147_483_629,
+}
 """By key type, an id that no store is expected to have."""
 
 
@@ -63,7 +67,7 @@ class _ViewReader:
         self._absent = entity_key(view, self._keys, [ABSENT_IDS[key.type] for key in self._keys])
         self._keeps_order: bool | None = None
 
-    def read(self, ids: Sequence[Sequence[str | int]], driver: _Driver) -> list[_Row]:
+    def read(self, ids: Sequence[Sequence[Id]], driver: _Driver) -> list[_Row]:
         """Takes each row's ids."""
         keys = [entity_key(self._view, self._keys, row) for row in ids]
         return self._read_around_corrupt(partial(self._call, driver), keys)

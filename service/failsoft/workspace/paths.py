@@ -19,6 +19,8 @@ class Facts(msgspec.Struct, frozen=True, kw_only=True):
     format: int = FORMAT
     kind: Literal["shop", "demo", "adopted", "features"]
     as_of: datetime | None = None
+    sqlite_timezone: str | None = None
+    """The zone in which a SQLite store was written, so that another machine can read it."""
 
     @property
     def owns_store(self) -> bool:

@@ -115,7 +115,7 @@ class PostgresConnection:
     async def _open(self) -> tuple[Session, str]:
         store = self._store
         # Feast's only option is the search path, which a pooler refuses or ignores.
-        options = _get_conn_kwargs(store) | {"options": None}
+        options: dict[str, Any] = _get_conn_kwargs(store) | {"options": None}
         session = Session(
             await psycopg.AsyncConnection.connect(
                 _get_conninfo(store),

@@ -84,7 +84,8 @@ class Session:
 
     async def _result(self) -> PGresult:
         """Each statement has its own future, so a late reply is never taken for the next one's."""
-        self._reply = reply = self._loop.create_future()
+        reply: asyncio.Future[PGresult | psycopg.Error] = self._loop.create_future()
+        self._reply = reply
         self._idle.clear()
         self._send()
         result = await reply

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 import xgboost
 from catboost import CatBoostClassifier, CatBoostRegressor
-from sklearn import ensemble, linear_model, preprocessing
+from sklearn import ensemble, feature_selection, linear_model, model_selection, preprocessing
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import ColumnTransformer
 from sklearn.decomposition import PCA
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
@@ -17,10 +18,16 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
+from failsoft.core.columns import Columns
+from failsoft.core.frames import frame_of
+from failsoft.core.schema import Feature, Key, Schema, View
 from failsoft.model import uncompiled
 from failsoft.model.boosters import with_sklearn_interface
+from failsoft.model.compile.steps import sklearn_trees
 from failsoft.model.compile.trees import sums
+from failsoft.model.manifest import Manifest
 from failsoft.model.predictor import Predictor
+from failsoft.model.reduced import as_seconds
 from failsoft.model.uncompiled import run_pipeline
 from tests.service.compile.random_pipelines import (
     CATEGORIES,
@@ -71,7 +78,7 @@ def checked(pipeline, manifest=MANIFEST, surprises=0.0):
         ],
         [ensemble.GradientBoostingClassifier(n_estimators=3, init="zero")],
         [ensemble.HistGradientBoostingClassifier(max_iter=3, min_samples_leaf=5000)],
-        [xgboost.XGBRFClassifier(**FEW_TREES)],
+        [xgboost.XGBClassifier(num_parallel_tree=3, subsample=0.5, **FEW_TREES)],
         [xgboost.XGBClassifier(booster="dart", rate_drop=0.5, **FEW_TREES)],
         [xgboost.XGBClassifier(missing=0, tree_method="exact", gamma=3, **FEW_TREES)],
         [lightgbm.LGBMClassifier(boosting_type="dart", verbose=-1, **FEW_TREES)],
@@ -90,6 +97,42 @@ def test_other_estimators_are_compiled(steps, task):
 def test_a_forest_splits_on_categories(kind):
     forest = fitted(kind(5, categorical_features=CATEGORIES), manifest=WITH_CATEGORIES)
     assert checked(forest, WITH_CATEGORIES, surprises=0.02).obstacle is None
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [linear_model.ElasticNet(0.01)],
+        [linear_model.BayesianRidge()],
+        [linear_model.SGDRegressor(penalty="l1", alpha=1, eta0=1e-5)],
+        [linear_model.TweedieRegressor(power=1.5)],
+        [linear_model.GammaRegressor()],
+        [feature_selection.RFE(linear_model.Ridge(), step=5), linear_model.LinearRegression()],
+        [feature_selection.SelectFromModel(linear_model.Ridge()), linear_model.HuberRegressor()],
+        [model_selection.RandomizedSearchCV(linear_model.Ridge(), {"alpha": [1, 2]}, cv=2)],
+    ],
+    ids=lambda steps: type(steps[0]).__name__,
+)
+def test_other_regressors_and_selectors_are_compiled(steps):
+    assert checked(fitted(encoded(*steps), "regression")).obstacle is None
+
+
+def test_a_frozen_pipeline_is_compiled_inside_other_wrappers():
+    frozen = pytest.importorskip("sklearn.frozen")
+    pipeline = frozen.FrozenEstimator(fitted(encoded(linear_model.LogisticRegression())))
+    tuned = model_selection.TunedThresholdClassifierCV(CalibratedClassifierCV(pipeline), cv=2)
+    assert checked(fitted(tuned)).obstacle is None
+
+
+def test_a_reduced_models_timestamps_are_compiled():
+    view = View("all", ("id",), (Feature("seen", "timestamp"),))
+    manifest = Manifest(schema=Schema((Key("id", "string"),), (view,), ("seen",)), auto=("reject",))
+    values = Columns(manifest.columns, 1.7e9 + 977 * np.arange(200.0)[np.newaxis])
+    trees = ensemble.HistGradientBoostingRegressor(max_iter=5)
+    pipeline = make_pipeline(FunctionTransformer(as_seconds), trees)
+    pipeline.fit(frame_of(values), np.sin(np.arange(200) / 20))
+    scores = Predictor.of(pipeline, manifest).predict_compiled(values)
+    assert scores == pytest.approx(pipeline.predict(frame_of(values)), abs=1e-9)
 
 
 def test_boosters_stop_at_their_best_iteration():
@@ -203,8 +246,6 @@ def test_catboost_gets_an_array(task, monkeypatch):
 
 
 def test_a_threshold_that_is_one_bit_off_is_found_as_the_model_loads(monkeypatch):
-    from failsoft.model.compile.steps import sklearn_trees
-
     pipeline = fitted(encoded(ensemble.RandomForestClassifier(3, random_state=0)))
     exact = sklearn_trees.float32_threshold
     monkeypatch.setattr(sklearn_trees, "float32_threshold", lambda it: np.nextafter(exact(it), 99))

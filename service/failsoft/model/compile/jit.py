@@ -21,13 +21,14 @@ def bind(kernel: Call, constants: tuple[Any, ...], types: tuple[Any, ...]) -> Ca
 
     The result does not check those types, which would take longer than scoring a row.
     """
-    return partial(_dispatcher(kernel).compile((*map(numba.typeof, constants), *types)), *constants)
+    signature = (*map(numba.typeof, constants), *types)
+    return partial(_compiled(kernel, signature).get_overload(signature), *constants)
 
 
 @cache
-def _dispatcher(kernel: Call) -> Any:
-    njit = partial(numba.njit, kernel, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+def _compiled(kernel: Call, signature: tuple[Any, ...]) -> Any:
+    njit = partial(numba.njit, signature, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
-        return njit(cache=True)
-    except RuntimeError:  # Numba refuses `cache` if it can write to none of its folders.
-        return njit()
+        return njit(cache=True)(kernel)
+    except RuntimeError, OSError:  # None of Numba's folders can be written, or the disk is full.
+        return njit()(kernel)

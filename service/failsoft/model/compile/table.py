@@ -71,7 +71,7 @@ class Column:
             return self.node.graph.add(ops.TEXT, self.node, y=places[None], data=vocabulary)
         if self.feature and self.feature.type == "decimal":
             raise UnsupportedError(f"takes the decimals of {self.feature.name} as categories")
-        known = sorted(it for it in places if isinstance(it, Real | np.bool_) and it == it)
+        known: list[Any] = sorted(it for it in places if isinstance(it, Real) and it == it)
         if (
             self.feature
             and self.feature.type == "int64"

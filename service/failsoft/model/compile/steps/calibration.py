@@ -31,8 +31,7 @@ def _fold(fold: Any, table: Table) -> Sequence[Node]:
         factor = 2 * beta if len(responses) == 1 else beta
         return links.logistic([node.affine(factor) for node in responses])
     calibrate = _isotonic if fold.method == "isotonic" else _sigmoid
-    each = list(map(calibrate, fold.calibrators, responses, strict=True))
-    return each if len(each) == 1 else links.normalized(each)
+    return links.one_vs_rest(list(map(calibrate, fold.calibrators, responses, strict=True)))
 
 
 def _responses(fold: Any, scores: Scores) -> Sequence[Node]:

@@ -33,7 +33,7 @@ def _sgd(step: Any, table: Table) -> Scores:
         each = [node.apply(ops.CLIP, -1, 1).affine(0.5, 0.5) for node in margins]
     else:
         return Scores(None, margins)
-    return Scores(each if len(each) == 1 else links.normalized(each), margins)
+    return Scores(links.one_vs_rest(each), margins)
 
 
 @estimators.register("sklearn", "LinearSVC", "RidgeClassifier", "RidgeClassifierCV", "Perceptron")

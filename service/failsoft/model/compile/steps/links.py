@@ -32,6 +32,14 @@ def normalized(weights: Sequence[Node], rounded: Link = identity) -> Sequence[No
     return rounded([node.combine(ops.DIVIDE, total) for node in weights])
 
 
+def one_vs_rest(probabilities: Sequence[Node]) -> Sequence[Node]:
+    """Make each class's own probability sum to 1 with the others'. If all are 0, they are equal."""
+    if len(probabilities) == 1:
+        return probabilities
+    all_zero = reduce(Node.plus, probabilities).apply(ops.EQUAL, 0)
+    return normalized([node.plus(all_zero) for node in probabilities])
+
+
 def softmax(margins: Sequence[Node], rounded: Link = identity) -> Sequence[Node]:
     largest = reduce(lambda one, other: one.combine(ops.MAXIMUM, other), margins)
     shifted = rounded([node.plus(largest, -1) for node in margins])

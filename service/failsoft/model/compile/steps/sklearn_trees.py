@@ -102,7 +102,12 @@ def _histogram_tree(output: int, tree: Any) -> Tree:
         for node in np.flatnonzero(is_split & (nodes["is_categorical"] == 1)).tolist()
     }
     return Tree(
-        *(np.where(is_split, nodes["left"].astype(np.intp), -1), nodes["right"]),
-        *(nodes["feature_idx"], nodes["num_threshold"], nodes["missing_go_to_left"]),
-        *(nodes["value"][:, np.newaxis], output, categories),
+        left=np.where(is_split, nodes["left"].astype(np.intp), -1),
+        right=nodes["right"],
+        column=nodes["feature_idx"],
+        threshold=nodes["num_threshold"],
+        nan_goes_left=nodes["missing_go_to_left"],
+        values=nodes["value"][:, np.newaxis],
+        output=output,
+        categories=categories,
     )

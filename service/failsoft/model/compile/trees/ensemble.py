@@ -74,7 +74,8 @@ class Ensemble:
             for node, categories in tree.categories.items():
                 if is_split[root + node]:  # Pruning may have made it a leaf.
                     by_column[column[root + node]][root + node] = categories
-        columns, goes_right = list(columns), {}
+        columns = list(columns)
+        goes_right: dict[int, Flags] = {}
         for place, splits in by_column.items():
             index, sides = _indexed(columns[place], splits, nan_goes_left, lowest_zero)
             column[list(splits)] = len(columns)

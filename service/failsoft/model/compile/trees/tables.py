@@ -62,7 +62,7 @@ def tables_kernel(ensemble: Ensemble, start: NDArray[Any]) -> Kernel:
 def _leaves(ensemble: Ensemble) -> Positions:
     splits = ensemble.splits
     nodes = np.concatenate([ensemble.roots, ensemble.left[splits], ensemble.right[splits]])
-    return np.sort(nodes[ensemble.left[nodes] < 0])
+    return np.asarray(np.sort(nodes[ensemble.left[nodes] < 0]))
 
 
 def _bit_set(ensemble: Ensemble) -> np.dtype[Any] | None:

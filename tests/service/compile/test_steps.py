@@ -152,6 +152,42 @@ def test_boosters_stop_at_their_best_iteration():
         assert checked(with_sklearn_interface(model), WITH_CATEGORIES).obstacle is None
 
 
+@pytest.mark.parametrize(
+    ("kind", "objective", "task"),
+    [
+        (xgboost.XGBClassifier, "multi:softmax", "multiclass"),
+        (xgboost.XGBClassifier, "multi:softprob", "multiclass"),
+        (xgboost.XGBRegressor, "count:poisson", "regression"),
+        (xgboost.XGBRegressor, "reg:absoluteerror", "regression"),
+        (lightgbm.LGBMClassifier, "cross_entropy", "binary"),
+        (lightgbm.LGBMClassifier, "multiclass", "multiclass"),
+        (lightgbm.LGBMClassifier, "multiclassova", "multiclass"),
+        (lightgbm.LGBMRegressor, "quantile", "regression"),
+    ],
+)
+def test_a_bare_booster_scores_as_its_estimator_does(kind, objective, task):
+    is_xgboost = kind.__name__.startswith("XGB")
+    model = kind(objective=objective, verbosity=0 if is_xgboost else -1, **FEW_TREES)
+    pipeline = fitted(encoded(model), task)
+    bare = make_pipeline(pipeline[0], model.get_booster() if is_xgboost else model.booster_)
+    predictor, values = checked(with_sklearn_interface(bare)), random_values(MANIFEST, 50, 1)
+    assert predictor.obstacle is None
+    expected = run_pipeline(pipeline, MANIFEST, values)
+    assert predictor.predict(values) == pytest.approx(expected, rel=1e-6, abs=1e-6)
+
+
+def test_the_wrappers_that_the_random_pipelines_lack_are_compiled():
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator
+    selector = feature_selection.RFE(linear_model.Ridge(), n_features_to_select=6, step=10)
+    inner = fitted(encoded(selector, linear_model.LogisticRegression()))
+    for wrapper in (
+        CalibratedClassifierCV(frozen(inner), cv=2),
+        model_selection.TunedThresholdClassifierCV(inner, cv=2),
+        model_selection.RandomizedSearchCV(inner, {}, n_iter=1, cv=2),
+    ):
+        assert checked(fitted(wrapper)).obstacle is None
+
+
 def test_lightgbm_takes_plain_numbers_as_categories():
     manifest = manifest_with(takes_array=True)
     rows, labels = training_rows(manifest, "binary")
@@ -161,6 +197,14 @@ def test_lightgbm_takes_plain_numbers_as_categories():
     whole = rows.assign(spend=rows["spend"].abs().round()).to_numpy()
     pipeline.fit(whole, labels, lgbmclassifier__categorical_feature=[0, 2, 3])
     assert checked(pipeline, manifest, surprises=0.05).obstacle is None
+
+
+def test_a_matrix_stays_sparse_for_xgboost_when_it_is_validated():
+    steps = (
+        FunctionTransformer(validate=True, accept_sparse=True),
+        xgboost.XGBRegressor(**FEW_TREES),
+    )
+    assert checked(fitted(encoded(*steps, sparse_threshold=1), "regression")).obstacle is None
 
 
 @pytest.mark.parametrize("steps", [1, 10**9])
@@ -208,6 +252,53 @@ def test_the_steps_after_an_unknown_one_are_compiled(pipeline, obstacle, tail, m
     assert np.isfinite(predictor.predict(random_values(MANIFEST, 20, 1))).all()
 
 
+def with_dummies(rows):
+    numbers = rows[NUMBERS].astype(np.float32)
+    return numbers.assign(is_paid=rows["plan"] == "paid", is_new=rows["is_new"].astype(np.uint8))
+
+
+def test_trees_after_a_step_that_gives_narrow_dtypes_are_compiled():
+    pipeline = make_pipeline(FunctionTransformer(with_dummies), xgboost.XGBClassifier(**FEW_TREES))
+    assert checked(fitted(pipeline)).obstacle.endswith("is compiled: XGBClassifier.")
+
+
+def in_narrow_dtypes(rows):
+    return rows[["ratio", "is_new"]].astype({"ratio": np.float32, "is_new": np.int8})
+
+
+def as_float16(rows):
+    return rows[["ratio"]].to_numpy(np.float16)
+
+
+def as_large_integers(rows):
+    return rows[["visits"]].to_numpy(np.int64) + 2**25
+
+
+@pytest.mark.parametrize(
+    ("head", "tail"),
+    [
+        (in_narrow_dtypes, [preprocessing.StandardScaler(), linear_model.Ridge()]),
+        (as_float16, [preprocessing.StandardScaler(), linear_model.Ridge()]),
+        (as_large_integers, [lightgbm.LGBMRegressor(verbose=-1, **FEW_TREES)]),
+    ],
+)
+def test_the_last_steps_are_checked_on_the_dtypes_that_they_get(head, tail):
+    """On each of these, the library computes in fewer than 64 bits."""
+    pipeline = fitted(make_pipeline(FunctionTransformer(head), *tail), "regression")
+    values = random_values(MANIFEST, 300, 7)
+    expected = run_pipeline(pipeline, MANIFEST, values)
+    assert Predictor.of(pipeline, MANIFEST).predict(values) == pytest.approx(expected, rel=1e-9)
+
+
+@pytest.mark.parametrize("positive_index", [0, 1])
+def test_a_forests_share_of_votes_is_exact_since_it_may_equal_a_threshold(positive_index):
+    manifest = manifest_with(positive_index=positive_index)
+    pipeline = fitted(encoded(ensemble.RandomForestClassifier(10, random_state=0)))
+    values = random_values(manifest, 300, 7)
+    scores = Predictor.of(pipeline, manifest).predict_compiled(values)
+    assert scores.tolist() == run_pipeline(pipeline, manifest, values).tolist()
+
+
 class Doubled(linear_model.Ridge):
     def predict(self, rows):
         return 2 * super().predict(rows)
@@ -217,6 +308,11 @@ class Doubled(linear_model.Ridge):
     ("estimator", "task", "obstacle"),
     [
         (GaussianNB(), "binary", "GaussianNB is not among the steps that can be compiled."),
+        (
+            xgboost.XGBRegressor(booster="gblinear", **FEW_TREES),
+            "regression",
+            "XGBRegressor is linear, or has several targets.",
+        ),
         (Doubled(), "regression", "Doubled is not among the steps that can be compiled."),
         (
             lightgbm.LGBMRegressor(linear_tree=True, verbose=-1, **FEW_TREES),
@@ -243,6 +339,20 @@ def test_catboost_gets_an_array(task, monkeypatch):
     assert predictor.obstacle == "CatBoost runs on its own library, without a DataFrame."
     monkeypatch.setattr(uncompiled, "frame_of", None)
     assert np.isfinite(predictor.predict(random_values(MANIFEST, 20, 1))).all()
+
+
+def test_catboost_tells_apart_categories_beyond_the_precision_of_floats():
+    ids = [10, 2**60 + 1, 2**60 + 2]
+    rows = pd.DataFrame({"tier": ids * 30})
+    model = CatBoostRegressor(cat_features=["tier"], one_hot_max_size=5, **QUIET_CATBOOST)
+    columns = ColumnTransformer([("id", "passthrough", ["tier"])], verbose_feature_names_out=False)
+    pipeline = make_pipeline(columns.set_output(transform="pandas"), model)
+    pipeline = with_sklearn_interface(pipeline.fit(rows, [0, 1, 5] * 30))
+    values = MANIFEST.typical_columns(rows=3)
+    values = values.with_cells([(MANIFEST.schema.column_index["tier"], ids)])
+    predictor = Predictor.of(pipeline, MANIFEST)
+    assert predictor.obstacle.startswith("CatBoost runs on its own library")
+    assert predictor.predict(values) == pytest.approx(pipeline.predict(rows[:3]))
 
 
 def test_a_threshold_that_is_one_bit_off_is_found_as_the_model_loads(monkeypatch):

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from failsoft.core.columns import Columns, Floats
+from failsoft.core.columns import EXACT_FLOATS, Columns, Floats
 from failsoft.model.boosters import CatBoostModel, with_sklearn_interface
 from failsoft.model.compile.graph import Graph
 from failsoft.model.compile.program import Program
@@ -29,6 +29,8 @@ def catboost_scoring(
         column.node if place in texts else column.number(allow_nan=place not in codes)
         for place, column in enumerate(table.columns)
     ]
+    for place in codes:  # As floats, larger categories would run together.
+        nodes[place].require(allow_nan=False, limit=EXACT_FLOATS - 1)
     for column in texts.values():  # CatBoost refuses a null category.
         column.index_in([None, np.nan]).take([np.nan, np.nan, 0]).require(allow_nan=False)
     program = Program.of(graph, [graph.constant(0), *nodes])

@@ -85,16 +85,27 @@ def _compile_tail(
                 return scores
         return run_tail(output)
 
-    check(graph, program.run, lambda it: run_tail(layout.output_of(it)), layout.columns_of(example))
+    # Both get the made-up rows in the dtypes that the head gives.
+    check(
+        graph,
+        lambda rows: program.run(layout.columns_of(layout.output_of(rows))),
+        lambda rows: run_tail(layout.output_of(rows)),
+        layout.columns_of(example),
+    )
     return partial(in_groups, manifest, score=predict)
 
 
 def _program(graph: Graph, estimator: Any, table: Table, manifest: Manifest) -> Program:
-    if not (scores := estimators.compile(estimator, table).values):
+    scores = estimators.compile(estimator, table)
+    if not (values := scores.values):
         raise UnsupportedError("would give no probabilities")
-    if len(scores) > 1:
-        return Program.of(graph, scores)
-    return Program.of(graph, scores[0] if manifest.positive_index else scores[0].affine(-1, 1))
+    if len(values) > 1:
+        return Program.of(graph, values)
+    if manifest.positive_index:
+        return Program.of(graph, values[0])
+    return Program.of(
+        graph, scores.first_class() if scores.first_class else values[0].affine(-1, 1)
+    )
 
 
 def _through(steps: Sequence[Any], rows: Any) -> Any:

@@ -24,20 +24,24 @@ class Layout:
     kind: Literal["frame", "array", "sparse"]
     names: tuple[Any, ...] | None
     features: tuple[Feature, ...]
+    dtypes: tuple[str, ...]
+    """By column. A library may compute in fewer bits on a narrow dtype, or on whole numbers."""
 
     @classmethod
     def of(cls, output: Any) -> Self:
         if np.ndim(output) != 2 or np.shape(output)[1] > _MOST_COLUMNS:
             raise UnsupportedError("gives no table, or a very wide one")
         if isinstance(output, pd.DataFrame):
-            features = tuple(_feature(*each) for each in enumerate(output.dtypes))
-            return cls("frame", tuple(output.columns), features)
+            own = output.dtypes.tolist()
+            features = tuple(_feature(*each) for each in enumerate(own))
+            return cls("frame", tuple(output.columns), features, tuple(it.str for it in own))
         is_sparse = sparse.issparse(output)
         # XGBoost tells a zero that is stored from one that is left out.
         if not (output.data.all() if is_sparse else isinstance(output, np.ndarray)):
             raise UnsupportedError("gives a table that cannot be read")
         features = _array_features(output.shape[1], output.dtype)
-        return cls("sparse" if is_sparse else "array", None, features)
+        dtypes = (output.dtype.str,) * len(features)
+        return cls("sparse" if is_sparse else "array", None, features, dtypes)
 
     def columns_of(self, output: Any) -> Columns:
         if self.kind != "frame" and output.dtype != object:
@@ -47,9 +51,13 @@ class Layout:
         return Columns.empty(self.features, len(output)).with_cells(enumerate(cells))
 
     def output_of(self, values: Columns) -> Any:
-        """The opposite of `columns_of`."""
+        """The opposite of `columns_of`. A value that its column's dtype cannot hold is changed."""
         frame = frame_of(values, dict.fromkeys((it.name for it in self.features), 0))
-        frame = frame.astype({it.name: np.float32 for it in self.features if it.type == "float32"})
+        for feature, dtype in zip(self.features, self.dtypes, strict=True):
+            if not (feature.is_text or feature.given_as):
+                numbers = frame[feature.name].fillna(0 if feature.is_whole else np.nan)
+                with np.errstate(all="ignore"):
+                    frame[feature.name] = numbers.to_numpy().astype(dtype)
         if self.kind == "frame":
             return frame.set_axis(list(self.names or ()), axis=1)
         return sparse.csr_matrix(frame.to_numpy()) if self.kind == "sparse" else frame.to_numpy()

@@ -1,7 +1,7 @@
 """What one step hands to the next while a pipeline is compiled: columns of nodes, not of values."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any, NamedTuple, Self
@@ -117,3 +117,5 @@ class Scores(NamedTuple):
     margins: Sequence[Node] | None = None
     """Its `decision_function`."""
     is_float32: bool = False
+    first_class: Callable[[], Node] | None = None
+    """Builds the first of two classes' probability, where that is not 1 minus the second's."""

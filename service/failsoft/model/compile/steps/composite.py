@@ -76,7 +76,9 @@ def _function(step: Any, table: Table) -> Table:
     if step.func is not None:
         name = getattr(step.func, "__name__", type(step.func).__name__)
         raise UnsupportedError(f"calls the function {name}")
-    return Table.of(table.numbers(allow_nan=False)) if step.validate else table
+    if not step.validate:
+        return table
+    return Table.of(table.numbers(allow_nan=False), is_sparse=table.is_sparse)
 
 
 def picked(step: Any, name: str, table: Table) -> Table:

@@ -35,11 +35,17 @@ def _forest(step: Any, table: Table) -> Scores:
         own_order = np.argsort(np.argsort(~step.is_categorical_, kind="stable"))
         encoded = _categories_first(step._preprocessor, table).pick(own_order)
         columns = encoded.numbers(allow_nan=allow_nan)
-    kept = slice(1, 2) if len(getattr(step, "classes_", ())) == 2 else slice(None)
     counts = getattr(step, "_categorical_counts", None)
-    trees = [_tree(each.tree_, each.tree_.value[:, 0, kept], 0, counts) for each in members]
-    sums = sum_trees(trees, columns, np.zeros(trees[0].values.shape[1]))
-    return Scores([node.apply(ops.SCALE, 0, len(trees)) for node in sums])
+
+    def means(outputs: slice) -> list[Node]:
+        trees = [_tree(each.tree_, each.tree_.value[:, 0, outputs], 0, counts) for each in members]
+        sums = sum_trees(trees, columns, np.zeros(trees[0].values.shape[1]))
+        return [node.apply(ops.SCALE, 0, len(trees)) for node in sums]
+
+    if len(getattr(step, "classes_", ())) != 2:
+        return Scores(means(slice(None)))
+    # A share of votes often equals a decision's threshold, and 1 - 0.9 is below 0.1.
+    return Scores(means(slice(1, 2)), first_class=lambda: means(slice(0, 1))[0])
 
 
 @estimators.register("sklearn", "GradientBoostingClassifier", "GradientBoostingRegressor")

@@ -35,8 +35,11 @@ def read_model(path: Path) -> Any:
 def signature_columns(path: Path) -> list[str] | None:
     """The names of the input columns in an MLflow model's signature, if it has any."""
     signature = (_is_mlflow(path) and _description(path).get("signature")) or {}
-    inputs = json.loads(signature.get("inputs") or "[]")
-    names = [each.get("name") for each in inputs if each.get("type") != "tensor"]
+    try:
+        inputs = json.loads(signature.get("inputs") or "[]")
+        names = [each.get("name") for each in inputs if each.get("type") != "tensor"]
+    except (AttributeError, TypeError, ValueError) as cause:
+        raise _damaged(path) from cause
     return names if names and all(isinstance(name, str) for name in names) else None
 
 
@@ -93,19 +96,25 @@ def _description(folder: Path) -> dict[str, Any]:
     except yaml.YAMLError:
         description = None
     if not isinstance(description, dict) or not isinstance(description.get("flavors"), dict):
-        raise AdoptionError(f"{folder / 'MLmodel'} is damaged. Save or download the model again.")
+        raise _damaged(folder)
     return description
+
+
+def _damaged(folder: Path) -> AdoptionError:
+    return AdoptionError(f"{folder / 'MLmodel'} is damaged. Save or download the model again.")
 
 
 def _read_mlflow(folder: Path) -> Any:
     """Load the file that `MLmodel` names. That needs no MLflow, and so no network."""
     flavors = _description(folder)["flavors"]
-    flavor = next((flavors[name] for name in _MLFLOW_FLAVORS if name in flavors), None)
-    if flavor is None:
+    known = [flavors[name] for name in _MLFLOW_FLAVORS if name in flavors]
+    if not known:
         raise AdoptionError(
             f"The MLflow model {folder} has only the flavors {', '.join(flavors)}. Save the model "
             f"itself with one of {', '.join(f'mlflow.{name}' for name in _MLFLOW_FLAVORS)}."
         )
+    if not isinstance(flavor := known[0], dict):
+        raise _damaged(folder)
     file = folder / str(flavor.get("pickled_model") or flavor.get("data"))
     if not file.is_file():
         raise AdoptionError(f"{file} is missing. Save or download the whole MLflow model again.")

@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -10,7 +11,8 @@ from failsoft.core.cells import Cell, cells_of
 from failsoft.core.columns import Columns, Floats
 from failsoft.core.schema import Feature
 from failsoft.model.manifest import Model
-from failsoft.model.runner import PipelineError, Runner, UnfitModelError
+from failsoft.model.runner import TIMED_OUT, PipelineError, Runner, UnfitModelError
+from failsoft.model.uncompiled import as_given
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.profiling import Profile
 
@@ -25,6 +27,8 @@ class PipelineChecks:
         try:
             self._runner = Runner.load(model)
         except UnfitModelError as error:
+            if error.cause != TIMED_OUT:
+                _check_has_one_target(model)
             requested = [f"{it.name} as {it.type}" for it in model.manifest.schema.request_inputs]
             assumed = f" No view holds these, so they come in the request: {', '.join(requested)}."
             raise AdoptionError(
@@ -32,6 +36,7 @@ class PipelineChecks:
                 f"{assumed if requested else ''} Make it take such a row, or show what is typical "
                 "with --training-data."
             ) from error
+        _check_has_one_target(model)
         self.manifest = model.manifest
 
     def takes(self, name: str, cell: Cell) -> bool:
@@ -88,3 +93,19 @@ class PipelineChecks:
 
     def _scores_alone(self, rows: Columns) -> Floats:
         return np.concatenate([self.scores(rows.take([row])) for row in range(rows.n_rows)])
+
+
+def _check_has_one_target(model: Model) -> None:
+    """The probabilities of two labels have the same shape as those of two classes."""
+    manifest, pipeline, targets = model.manifest, model.pipeline, 1
+    # The caller reports a step that fails on this row.
+    with suppress(Exception), warnings.catch_warnings(action="ignore"):
+        row = as_given(manifest, manifest.typical_columns().select(manifest.input_columns))
+        has_classes = hasattr(pipeline, "predict_proba")
+        if not (has_classes and np.isclose(np.sum(np.asarray(pipeline.predict_proba(row))), 1)):
+            targets = np.size(pipeline.predict(row))
+    if targets > 1:
+        raise AdoptionError(
+            f"The model predicts {targets} values for each row, and an answer has one score. "
+            "Fit it on one target."
+        )

@@ -157,19 +157,27 @@ def _flaw(pipeline: Any) -> str | None:
     kind = _kind(last) if isinstance(last, BaseEstimator) else None
     if kind not in (None, "classifier", "regressor"):
         return "is neither a classifier nor a regressor. Adopt one of those."
-    if isinstance(last, XGBoostModel) and None in last.categories.values():
+    classes = getattr(last, "classes_", None)
+    says_it_is_fitted = getattr(last, "__sklearn_is_fitted__", lambda: True)
+    if (kind == "classifier" and classes is None) or not says_it_is_fitted():
+        return "is not fitted. Fit it, then save it again."
+    if _lacks_its_categories(last):
         return (
             "has categorical columns and no record of their categories. Fit it again on pandas "
             "categories with XGBoost 3.1 or newer, which keeps them."
         )
-    classes = getattr(last, "classes_", None)
-    if kind == "classifier" and classes is None:
-        return "is not fitted. Fit it, then save it again."
     if classes is not None and not hasattr(last, "predict_proba"):
         return "gives no probabilities. Wrap it in CalibratedClassifierCV, and fit it again."
     if classes is not None and (len(classes) < 2 or not pd.api.types.is_scalar(classes[0])):
         return "must predict one label that has two classes or more. Fit it on such a label."
     return None
+
+
+def _lacks_its_categories(step: Any) -> bool:
+    """XGBoost would then read a category by its position among those of the batch."""
+    if hasattr(step, "get_booster") and has_names(step):  # An array holds the codes themselves.
+        step = XGBoostModel.of(step.get_booster())
+    return isinstance(step, XGBoostModel) and None in step.categories.values()
 
 
 def _names_of_columns(pipeline: Any, inputs: Sequence[str]) -> list[str]:

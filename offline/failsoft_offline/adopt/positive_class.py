@@ -45,7 +45,7 @@ def choose_positive_class(pipeline: Any, given: str | None, model_dir: Path) -> 
 
 def _default_class(pipeline: Any, classes: list[Any], in_use: str | None) -> tuple[Any, list[str]]:
     """Return the class, and notes for the user."""
-    pos_label = pos_label_of(pipeline)
+    pos_label = _pos_label_inside(pipeline)
     own = None if pos_label is None else class_named(classes, pos_label)
     if in_use is not None and (kept := class_named(classes, in_use)) is not None:
         note = (
@@ -68,17 +68,23 @@ def _how_to_choose(classes: list[Any]) -> str:
     return f"Give --positive-class {classes[0]!r} or --positive-class {classes[1]!r}."
 
 
-def pos_label_of(estimator: Any) -> Any:
+def own_pos_label(estimator: Any) -> Any:
+    """The class that the estimator's threshold is for. None stands for its second class."""
+    if isinstance(estimator, TunedThresholdClassifierCV):
+        # It takes the label from its metric, where it may be a default: that of "f1" is 1.
+        return estimator._get_curve_scorer()._get_pos_label()
+    return getattr(estimator, "pos_label", None)
+
+
+def _pos_label_inside(estimator: Any) -> Any:
     """The `pos_label` of an estimator or else of the one inside it, if any has one."""
     if estimator is None:
         return None
     if isinstance(estimator, Pipeline):
-        return pos_label_of(estimator[-1])
-    label = getattr(estimator, "pos_label", None)
-    if isinstance(estimator, TunedThresholdClassifierCV):  # It takes the label from its scorer.
-        label = getattr(estimator.scoring, "_kwargs", {}).get("pos_label")
+        return _pos_label_inside(estimator[-1])
+    label = own_pos_label(estimator)
     inner = getattr(estimator, "best_estimator_", getattr(estimator, "estimator", None))
-    return pos_label_of(inner) if label is None else label
+    return _pos_label_inside(inner) if label is None else label
 
 
 def _class_in_use(model_dir: Path) -> str | None:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 from sklearn.model_selection import FixedThresholdClassifier, TunedThresholdClassifierCV
 
 from failsoft.model import repository
-from failsoft.model.boosters import CatBoostModel
+from failsoft.model.boosters import CatBoostModel, with_sklearn_interface
 from failsoft.model.steps import is_frozen, steps_of
 from failsoft_offline.adopt.errors import AdoptionError
 from failsoft_offline.adopt.pipelines import classes_of
-from failsoft_offline.adopt.positive_class import PositiveClass, pos_label_of
+from failsoft_offline.adopt.positive_class import PositiveClass, own_pos_label
 
 _ROUNDING = 1e-12
 _CATBOOST_KEY = "binclass_probability_threshold"
@@ -53,7 +53,7 @@ def _check(threshold: float, classes: list[Any] | None) -> None:
 
 def _own_threshold(pipeline: Any, positive: PositiveClass) -> Threshold:
     """The threshold at which `decision` is true where the model predicts the positive class."""
-    last = steps_of(pipeline, _without_search)[-1]
+    last = with_sklearn_interface(steps_of(pipeline, _without_search)[-1])
     if isinstance(last, FixedThresholdClassifier | TunedThresholdClassifierCV):
         if last.response_method == "decision_function":
             note = (
@@ -67,7 +67,7 @@ def _own_threshold(pipeline: Any, positive: PositiveClass) -> Threshold:
         threshold = float(last.booster.get_metadata()[_CATBOOST_KEY])
     else:
         return Threshold(None, [])
-    own_position = 0 if pos_label_of(last) == last.classes_[0] else 1
+    own_position = 0 if own_pos_label(last) == last.classes_[0] else 1
     # The other class is predicted only below the threshold, and not at it.
     return Threshold(
         threshold if own_position == positive.position else 1 - threshold + _ROUNDING, []

@@ -80,8 +80,9 @@ class XGBoostModel(BoosterModel):
     def of(cls, booster: Any) -> Self:
         learner = json.loads(booster.save_config())["learner"]
         objective = learner["objective"]["name"]
-        count = int(learner["learner_model_param"]["num_class"])
-        classes = list(range(2 if objective == "binary:logistic" else count)) or None
+        settings = learner["learner_model_param"]
+        is_binary = objective == "binary:logistic" and int(settings.get("num_target", 1)) == 1
+        classes = list(range(2 if is_binary else int(settings["num_class"]))) or None
         places = [place for place, kind in enumerate(booster.feature_types or ()) if kind == "c"]
         categories: dict[int, list[Any] | None] = dict.fromkeys(places)
         if places and hasattr(booster, "get_categories"):  # XGBoost keeps them since 3.1.
@@ -140,7 +141,8 @@ class CatBoostModel(BoosterModel):
             rows = rows.astype(object)
             for place in self.categories:  # CatBoost takes the category 3, and refuses 3.0.
                 rows[:, place] = list(map(_int_if_whole, rows[:, place]))
-        return self.booster.predict(rows, prediction_type=self.prediction_type, thread_count=1)
+        predict = import_module("catboost").CatBoost.predict  # A ranker's own lacks this argument.
+        return predict(self.booster, rows, prediction_type=self.prediction_type, thread_count=1)
 
 
 def _int_if_whole(cell: Any) -> Any:

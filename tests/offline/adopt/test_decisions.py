@@ -106,6 +106,22 @@ def test_a_decision_is_the_models_own_prediction_also_on_the_threshold(tmp_path,
     assert ((chances >= threshold) == (model.predict(NUMBERS) == positive)).all()
 
 
+@pytest.mark.parametrize("positive", [1, 2])
+def test_a_tuned_threshold_is_for_the_class_that_its_metric_has_by_default(tmp_path, positive):
+    model = TunedThresholdClassifierCV(LogisticRegression(), scoring="f1", cv=2)
+    model.set_params(thresholds=[0.2, 0.3])
+    model.fit(NUMBERS, np.where(LABELS == "yes", 1, 2))
+    threshold = threshold_of(model, tmp_path, positive=str(positive)).value
+    assert (threshold < 0.5) == (positive == 1)
+    chances = model.predict_proba(NUMBERS)[:, positive - 1]
+    assert ((chances >= threshold) == (model.predict(NUMBERS) == positive)).all()
+
+
+def test_catboost_keeps_its_threshold_when_it_is_frozen(tmp_path):
+    frozen = pytest.importorskip("sklearn.frozen").FrozenEstimator(CAT)
+    assert threshold_of(frozen, tmp_path).value == pytest.approx(0.8)
+
+
 def test_a_threshold_on_margins_gets_a_note(tmp_path):
     model = FixedThresholdClassifier(LogisticRegression(), response_method="decision_function")
     threshold, (note,) = threshold_of(model.fit(NUMBERS, LABELS), tmp_path)

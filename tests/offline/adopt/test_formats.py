@@ -13,12 +13,14 @@ import skops.io
 import xgboost
 from feast import Entity, FeatureService, ValueType
 from feast.types import Float64
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from failsoft.errors import FailsoftError
 from failsoft_offline.adopt.adopt import TrainingData, adopt
+from failsoft_offline.adopt.model_files import signature_columns
 from failsoft_offline.adopt.pipelines import load_pipeline
 from tests.offline.adopt.repos import (
     IDS,
@@ -123,6 +125,43 @@ def test_an_mlflow_model_of_another_flavor_is_refused(tmp_path):
         load_pipeline(tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("read", "text"),
+    [
+        (load_pipeline, "flavors:\n  sklearn:"),
+        (signature_columns, "flavors: {sklearn: {}}\nsignature:\n  inputs: '[{\"name'"),
+    ],
+)
+def test_an_mlflow_description_that_ends_early_is_refused(tmp_path, read, text):
+    (tmp_path / "MLmodel").write_text(text)
+    with pytest.raises(FailsoftError, match="MLmodel is damaged"):
+        read(tmp_path)
+
+
+def test_a_model_with_several_targets_is_refused(owner):
+    labels = np.column_stack([LABELS, USERS["visits"] > USERS["visits"].median()])
+    xgb = xgboost.XGBClassifier(n_estimators=2, n_jobs=1).fit(NUMBERS, labels)
+    others = Ridge(), OneVsRestClassifier(LogisticRegression())
+    for model in (xgb, xgb.get_booster(), *(each.fit(NUMBERS, labels) for each in others)):
+        with pytest.raises(FailsoftError, match="predicts 2 values for each row"):
+            owner.adopt(model)
+
+
+@pytest.mark.parametrize("model", [xgboost.XGBRegressor(), lightgbm.LGBMRegressor()])
+def test_a_boosted_model_that_is_not_fitted_is_refused(tmp_path, model):
+    joblib.dump(model, tmp_path / "model.joblib")
+    with pytest.raises(FailsoftError, match="is not fitted"):
+        load_pipeline(tmp_path / "model.joblib")
+
+
+def test_a_catboost_ranker_gives_its_predictions(tmp_path):
+    ranker = catboost.CatBoostRanker(**CAT.get_params())
+    ranker.fit(NUMBERS, LABELS, group_id=np.arange(len(USERS)) // 10)
+    joblib.dump(ranker, tmp_path / "model.joblib")
+    loaded = load_pipeline(tmp_path / "model.joblib")
+    assert loaded.predict(NUMBERS) == pytest.approx(ranker.predict(NUMBERS))
+
+
 def test_an_encoder_is_joined_to_its_booster_in_a_pipeline(owner):
     encoder = PIPELINE[0]
     matrix = xgboost.DMatrix(encoder.transform(ROWS), LABELS)
@@ -189,6 +228,11 @@ def test_xgboost_categories_that_the_model_does_not_keep_are_refused(tmp_path):
     xgboost.train({"nthread": 1}, codes, 2).save_model(tmp_path / "model.json")
     with pytest.raises(FailsoftError, match="no record of their categories"):
         load_pipeline(tmp_path / "model.json")
+    options = {"feature_types": ["c", "q"], "enable_categorical": True, "n_jobs": 1}
+    estimator = xgboost.XGBClassifier(n_estimators=2, **options).fit(NUMBERS, LABELS)
+    joblib.dump(estimator, tmp_path / "model.joblib")
+    with pytest.raises(FailsoftError, match="no record of their categories"):
+        load_pipeline(tmp_path / "model.joblib")
 
 
 def test_lightgbms_ordered_categories_are_refused_by_name(owner):

@@ -189,6 +189,17 @@ def test_deleted_and_expired_rows_leave_the_copy_and_mask_the_snapshot(site, red
         assert copy_has(client, kept)
 
 
+def test_without_pttl_expired_keys_count_as_vanished_rows(site, redis_server):
+    command(redis_server, "ACL", "SETUSER", "default", "-pttl")
+    with following(site) as client:
+        for user in ROWS.index[:5]:
+            command(redis_server, "PEXPIRE", redis_key(user), 10**6)
+        eventually(lambda: live(client)["missing_grants"] == ["+pttl"])
+        script = "for _, key in ipairs(KEYS) do redis.call('PEXPIRE', key, 300) end"
+        command(redis_server, "EVAL", script, 5, *map(redis_key, ROWS.index[:5]))
+        eventually(lambda: lost_rows(client) == {5})
+
+
 def test_a_forced_snapshot_accepts_a_loss(site, redis_server):
     with following(site) as client:
         delete_many(redis_server)

@@ -63,6 +63,8 @@ async def _read_tables(
             ids = [[each for ids, _ in own for each in ids[key]] for key in range(len(group.keys))]
             rows = join_rows([rows for _, rows in own])
             times = forgotten.without(group, ids, rows.times)
+            if group.has_model:  # A corrupt row must not replace the offline one.
+                times = np.where(group.any_by_view(np.isinf(rows.values.numbers)), np.nan, times)
             for view, own_times in zip(group.views, times, strict=True):
                 frame = _frame(group, view, ids, rows)
                 frame[_TIME] = pd.to_datetime(np.round(own_times * 1e6), unit="us", utc=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from feast import Entity, FeatureService, ValueType
-from feast.types import Float32, Int64, String
+from feast.types import Float32, Float64, Int64, String
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -17,7 +17,8 @@ import failsoft
 from failsoft.features.snapshot import Snapshot
 from failsoft.workspace.settings import load_settings
 from failsoft_offline.adopt.snapshots import forget_entities, refresh_snapshot
-from tests.offline.adopt.repos import NOW, Owner
+from loadtest.harness.topologies import command
+from tests.offline.adopt.repos import NOW, Owner, batch, on_redis
 from tests.running import eventually, running
 
 KEYS = ["card", "shop"]
@@ -75,8 +76,7 @@ def features(rows):
 
 
 def test_two_workers_answer_with_a_pushed_row_after_redis_is_killed(pushed_to, redis_server):
-    command = ("serve", "--dir", pushed_to.workspace.root)
-    with running(*command, "--workers", 2) as service:
+    with running("serve", "--dir", pushed_to.workspace.root, "--workers", 2) as service:
         eventually(lambda: len(service.log("loaded")) == 2, seconds=120)
         eventually(lambda: service.client.get("/readyz").json()["live_copy"]["is_complete"])
         push(pushed_to, PUSHED)
@@ -109,6 +109,50 @@ def test_the_snapshot_takes_online_rows_and_forget_erases_one_of_two_keys(pushed
         lag = python.score(OFFLINE.loc[1, KEYS].to_dict()).views["pairs"].lag_seconds
     assert frame[["share", "cents", "kind"]].to_dict("records") == features(changed)
     assert lag < 3600  # Its age is a day.
+
+
+def test_forget_erases_a_row_of_two_keys_that_the_store_has_lost(pushed_to, redis_server):
+    workspace = pushed_to.workspace
+    push(pushed_to, payments(1, seed=2).assign(shop="gone"))
+    with pushed_to.serving() as client:
+        eventually(lambda: client.get("/readyz").json()["live_copy"]["is_complete"])
+        command(redis_server, "FLUSHALL")
+        eventually(lambda: client.get("/readyz").json()["live_copy"]["lost_rows"]["pairs"] == 41)
+    forget_entities(workspace, load_settings(workspace), ["shop=gone"])
+    assert (b"marker-2" in on_disk(workspace), b"marker-0" in on_disk(workspace)) == (False, True)
+
+
+def test_a_corrupt_online_row_does_not_replace_the_offline_one(pushed_to):
+    push(pushed_to, OFFLINE[:1].assign(share=np.float32("inf")))
+    workspace = pushed_to.workspace
+    assert refresh_snapshot(workspace, load_settings(workspace)).rows == {"pairs": 40}
+
+
+def test_a_view_without_an_entity_and_a_changed_view_are_copied(tmp_path, redis_server):
+    owner = Owner(tmp_path).configure(online_store=on_redis(redis_server))
+    rates = pd.DataFrame({"rate": [1.0], "fee": [2.0]})
+    card = Entity(name="card", value_type=ValueType.INT64)
+    cards = owner.view("pairs", [card], OFFLINE, {"cents": Int64})
+    market = owner.view("market", [], rates, {"rate": Float64, "fee": Float64})
+    owner.apply(card, cards, market)
+    owner.materialize()
+    rows = OFFLINE.assign(**rates.loc[0])
+
+    for pushed, served in ((5.0, ["rate"]), (6.0, ["rate", "fee"])):
+        owner.apply(FeatureService(name="scoring", features=[cards, market[served]]))
+        model = make_pipeline(StandardScaler(), LogisticRegression())
+        owner.adopt(model.fit(rows[["cents", *served]], rows["share"] > 0.5))
+        with owner.serving(chaos=True, admin_token="token") as client:
+            at = NOW - timedelta(seconds=10 - pushed)
+            new = pd.DataFrame({"rate": [pushed], "fee": pushed, "at": at, "__dummy_id": ""})
+            owner.feast.write_to_online_store("market", new)
+            client.headers["Authorization"] = "Bearer token"
+            expected = [{"cents": it} | dict.fromkeys(served, pushed) for it in rows["cents"][:3]]
+            eventually(lambda: in_an_outage(client, rows[["card"]][:3]) == expected)  # noqa: B023
+
+
+def in_an_outage(client, ids):
+    return [it["features"] for it in batch(client, ids, explain=True, faults=[{"kind": "error"}])]
 
 
 def on_disk(workspace):

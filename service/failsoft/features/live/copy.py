@@ -1,6 +1,7 @@
 """The live copy as requests see it. Reading never fails: a copy that is unusable has no rows."""
 
 import sqlite3
+import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -23,7 +24,9 @@ from failsoft.workspace.forgotten import Forgotten
 
 _MOST_QUEUED_CELLS = 100_000
 _WAIT_SECONDS = 0.02
-_ERRORS = (sqlite3.Error, OSError, msgspec.DecodeError)
+_ERRORS = (sqlite3.Error, OSError, msgspec.DecodeError, LookupError, TypeError, ValueError)
+"""The last three come from a damaged row that is still MessagePack."""
+_DISTRUST_SECONDS = 1
 _decode_contents = msgspec.msgpack.Decoder(list[list[Any]]).decode
 
 
@@ -54,6 +57,7 @@ class LiveCopy:
         """What `offer` has queued for the follower."""
         self.error: str | None = None
         """Why this worker's follower cannot write the copy, if it cannot."""
+        self.read_failed_at = 0.0
         self._files = files
         self._database: CopyDatabase | None = None
         self._queued_cells = 0
@@ -63,7 +67,8 @@ class LiveCopy:
     @property
     def is_complete(self) -> bool:
         """Whether each view has had a full pass, so that an id it lacks was not in the store."""
-        return all(self.view(name).current_at for name in self.layout.views)
+        is_readable = time.time() - self.read_failed_at > _DISTRUST_SECONDS
+        return is_readable and all(self.view(name).current_at for name in self.layout.views)
 
     @property
     def size(self) -> int:
@@ -89,16 +94,23 @@ class LiveCopy:
         if state is None:
             self.close()
             state = CopyState(self.identity)
+        self.state = state
+        self._matched_at = min(
+            0 if self.count(name, OUTDATED) else self.view(name).current_at
+            for name in self.layout.views
+        )
+
+    def state_in(self, database: CopyDatabase) -> CopyState | None:
+        """The file's state, with only the views that fit the layout. None if it is another's."""
+        if (state := database.load_state()) is None or state.identity != self.identity:
+            return None
         fingerprints = self.layout.fingerprints
         state.views = {
             name: each
             for name, each in state.views.items()
             if each.fingerprint == fingerprints.get(name)
         }
-        self.state = state
-        self._matched_at = min(
-            0 if self.count(name, OUTDATED) else self.view(name).current_at for name in fingerprints
-        )
+        return state
 
     def close(self) -> None:
         if self._database:
@@ -124,11 +136,12 @@ class LiveCopy:
         try:
             return self._read(self._database, schema, ids, forgotten)
         except _ERRORS:
+            self.read_failed_at = time.time()
             return None
 
     def _own_state(self) -> CopyState | None:
         for database in self._candidates():
-            if (state := database.load_state()) and state.identity == self.identity:
+            if state := self.state_in(database):
                 self.counts = database.counts()
                 return state
         return None

@@ -65,6 +65,17 @@ _FIND = """
         CAST(group_concat(content, '') AS BLOB)
     FROM json_each(?) AS wanted CROSS JOIN rows ON rows.key = wanted.value
 """
+_ERASE = f"""
+    DELETE FROM rows WHERE key IN (
+        SELECT rows.key FROM json_each(?1) AS gone
+        CROSS JOIN rows ON rows.key BETWEEN gone.value AND gone.value | {MAX_VIEWS - 1}
+        UNION ALL
+        SELECT rows.key FROM rows CROSS JOIN json_each(?2) AS start
+        WHERE parts IS NOT NULL AND hex(substr(parts, start.value, {PART_BYTES}))
+            IN (SELECT value FROM json_each(?3)))
+"""
+_HAS_TRACES = "PRAGMA application_id"
+"""A flag in the file: old pages and the log still have bytes of deleted rows."""
 _ROWS_PER_WRITE = 128
 NO_CONTENT = msgspec.msgpack.encode([])
 
@@ -86,6 +97,7 @@ class Row(NamedTuple):
     store_seen: int | None = None
     """When that older content was read, in ms."""
     parts: bytes | None = None
+    """As in `RowHashes`. Writing None keeps those that the row has."""
 
 
 class Found(NamedTuple):
@@ -177,7 +189,8 @@ class CopyDatabase:
         return Found(entries, b"\xdd" + len(entries).to_bytes(4) + (contents or b""))
 
     def write(self, rows: Sequence[Row]) -> None:
-        values = ", ".join(f"{name} = excluded.{name}" for name in Row._fields[1:])
+        values = ", ".join(f"{name} = excluded.{name}" for name in Row._fields[1:-1])
+        values += ", parts = coalesce(excluded.parts, parts)"
         one = f"({','.join('?' * len(Row._fields))})"
         for part in batched(rows, _ROWS_PER_WRITE, strict=False):
             # Repeating the last row keeps the statements few, so that each is prepared only once.
@@ -206,31 +219,32 @@ class CopyDatabase:
     def remove_view(self, view: int, state: int | None = None) -> None:
         """Delete a view's rows, or only those in one state."""
         statement = f"DELETE FROM rows WHERE {_VIEW} = ? AND state = coalesce(?, state)"
-        self._connection.execute(statement, [view, state])
+        self._delete(statement, view, state)
 
     def erase(self, forgotten: Collection[bytes] | None) -> None:
         """Delete the rows that have one of these hashes, or all rows, and leave no trace."""
-        before = self._connection.total_changes
-        if forgotten is None:
-            self._connection.executescript("DELETE FROM state; DELETE FROM rows;")
-        elif forgotten:
-            self._connection.execute(
-                f"""DELETE FROM rows WHERE key IN (
-                    SELECT rows.key FROM json_each(?1) AS gone
-                    CROSS JOIN rows ON rows.key BETWEEN gone.value AND gone.value | {MAX_VIEWS - 1}
-                    UNION ALL
-                    SELECT rows.key FROM rows CROSS JOIN json_each(?2) AS start
-                    WHERE parts IS NOT NULL AND hex(substr(parts, start.value, {PART_BYTES}))
-                        IN (SELECT value FROM json_each(?3)))""",
-                [
+        with self.transaction():
+            if forgotten is None:
+                self._delete("DELETE FROM state")
+                self._delete("DELETE FROM rows")
+            elif forgotten:
+                self._delete(
+                    _ERASE,
                     _json(RowHashes.from_digests(forgotten).prefixes.tolist()),
                     _json(list(range(1, 16 * PART_BYTES, PART_BYTES))),
                     _json([each[:PART_BYTES].hex().upper() for each in forgotten]),
-                ],
-            )
-        if self._connection.total_changes != before:
-            # Pages that were split earlier still hold copies of the rows that they gave away.
-            self._connection.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE);")
+                )
+        [(has_traces,)] = self._connection.execute(_HAS_TRACES)
+        if has_traces:
+            self._connection.execute("VACUUM")
+            [(is_busy, *_)] = self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+            if is_busy:
+                raise sqlite3.OperationalError("another process is reading it")
+            self._connection.execute(f"{_HAS_TRACES} = 0")
+
+    def _delete(self, statement: str, *parameters: object) -> None:
+        if self._connection.execute(statement, parameters).rowcount:
+            self._connection.execute(f"{_HAS_TRACES} = 1")
 
 
 def is_damage(error: Exception) -> bool:

@@ -110,9 +110,12 @@ class Follower:
                     await sync.step()
                 self._copy_reads(writer)
                 if time.time() - saved_at >= _SAVE_SECONDS:
-                    if not sync or (sync.has_status and not sync.has_waiting_keys):
-                        vanished.judge(resolver.reader.connected_at)
-                    database.save_state(state)
+                    with database.transaction():
+                        if state.method == "reads" and (saved := database.load_state()):
+                            state.merge(saved)
+                        database.save_state(state)
+                    if not sync or sync.knows_what_vanished:
+                        vanished.judge()
                     saved_at = time.time()
                     self._clear_error(copy)
                 tick = _TICK_SECONDS if state.method == "notifications" else _SLOW_TICK_SECONDS
@@ -124,7 +127,12 @@ class Follower:
         if copy.state.method == "reads":
             with closing(CopyDatabase.open(self._path, writable=True)) as database:
                 self._erase_forgotten(database)
-                self._copy_reads(CopyWriter(copy, database, copy.state))
+                if copy.reads and (state := copy.state_in(database)):
+                    self._copy_reads(CopyWriter(copy, database, state))
+                    with database.transaction():
+                        if saved := database.load_state():
+                            saved.merge(state)
+                            database.save_state(saved)
         self._clear_error(copy)
 
     def _copy_reads(self, writer: CopyWriter) -> None:
@@ -138,6 +146,7 @@ class Follower:
             ids = [[each for read in own for each in read.ids[key]] for key in keys]
             rows = join_rows([read.rows for read in own])
             seen = Observation(own[0].schema, ids, rows, own[0].at, resolver.reader.connected_at)
+            writer.state.note_connection(seen.connected_at)
             writer.apply(seen, resolver.forgotten)
 
     def _erase_forgotten(self, database: CopyDatabase) -> None:

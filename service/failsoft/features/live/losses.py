@@ -30,25 +30,23 @@ class VanishedRows:
         self._count = 0
         self._first_at = self._latest_at = 0.0
 
-    def judge(self, connected_at: float) -> None:
-        """Call it when the store's status is fresh, and no change is waiting to be copied."""
+    def judge(self, *, at_once: bool = False) -> None:
+        """Call it when the store's status is fresh, and all rows that have vanished are known."""
         counts, now = self._database.counts(), time.time()
         count = sum(rows for (_, state), rows in counts.items() if state == VANISHED)
         if count != self._count:
             self._first_at = self._first_at if self._count else now
             self._count, self._latest_at = count, now
         due_at = min(self._latest_at + _QUIET_SECONDS, self._first_at + _LONGEST_WAIT_SECONDS)
-        if count and now >= due_at:
+        if count and (at_once or now >= due_at):
             with self._database.transaction():
                 for name, view in self._state.views.items():
                     if counts[view.number, VANISHED]:
-                        self._judge_view(name, view, counts, connected_at)
+                        self._judge_view(name, view, counts)
                 self._database.save_state(self._state)
             self._count = 0
 
-    def _judge_view(
-        self, name: str, view: ViewState, counts: Counter[tuple[int, int]], connected_at: float
-    ) -> None:
+    def _judge_view(self, name: str, view: ViewState, counts: Counter[tuple[int, int]]) -> None:
         minute = int(time.time() // 60)
         recent = Counter(
             {at: n for at, n in view.vanished.items() if minute - at < _WINDOW_MINUTES}
@@ -57,8 +55,8 @@ class VanishedRows:
         view.vanished = dict(recent)
         rows = sum(counts[view.number, state] for state in (CURRENT, VANISHED, LOST, OUTDATED))
         if recent.total() < _DELETED_SHARE * rows:
-            since = self._state.doubtful_before(connected_at)
-            self._database.move(view.number, VANISHED, DELETED, seen=(since, math.inf))
+            since_damage = (self._state.damaged_at, math.inf)
+            self._database.move(view.number, VANISHED, DELETED, seen=since_damage)
         if lost := self._database.move(view.number, VANISHED, LOST):
             log.error("store_lost_rows", feature_view=name, rows=lost)
 

@@ -44,6 +44,17 @@ class CopyState(msgspec.Struct):
     """When a restart, a failover, a flush or an eviction was last noticed."""
     losses_accepted_at: float = 0
 
+    def merge(self, other: CopyState) -> None:
+        """Add what another worker has learned from the rows that it read."""
+        self.damaged_at = max(self.damaged_at, other.damaged_at)
+        for name in self.views.keys() & other.views.keys():
+            self.views[name].newest = max(self.views[name].newest, other.views[name].newest)
+
+    def note_connection(self, connected_at: float) -> None:
+        """If the store gives no status, each new connection counts as a restart."""
+        if self.status is None:
+            self.damaged_at = max(self.damaged_at, connected_at)
+
     def doubtful_before(self, connected_at: float) -> float:
         """The time before which a row may have been seen that the store has since lost.
 

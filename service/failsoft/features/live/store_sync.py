@@ -12,6 +12,7 @@ from failsoft.core.schema import Ids, Schema
 from failsoft.errors import StoreError
 from failsoft.features.live.budget import Budget
 from failsoft.features.live.layout import MAX_VIEWS
+from failsoft.features.live.losses import VanishedRows
 from failsoft.features.live.state import CURRENT, OUTDATED, Method
 from failsoft.features.live.writer import CopyWriter, Observation
 from failsoft.features.resolver import FeatureResolver
@@ -49,13 +50,21 @@ class StoreSync:
         self._is_notified = False
         self._pass: AsyncGenerator[None] | None = None
         self._pass_began = self._complete_pass_began = self._retry_at = 0.0
+        self._listed: list[NDArray[np.int64]] = []
+        """The hashes' prefixes of the keys that were read since the running pass began."""
         self._steps = 0
-        self.has_status = False
+        self._has_status = False
         """Whether the store answered in the last step."""
 
     @property
-    def has_waiting_keys(self) -> bool:
-        return bool(self._waiting)
+    def knows_what_vanished(self) -> bool:
+        """False while the rows that were found to be gone may be the start of a larger loss."""
+        can_find_more = self._store.scanner.can_list and not self._misses_nothing
+        return self._has_status and not self._waiting and not can_find_more
+
+    @property
+    def _misses_nothing(self) -> bool:
+        return self._is_notified and self._complete_pass_began >= self._gap_at
 
     @property
     def is_busy(self) -> bool:
@@ -68,12 +77,12 @@ class StoreSync:
     async def close(self) -> None:
         if self._pass:
             await self._pass.aclose()
-        self._pass = None
+        self._pass, self._listed = None, []
 
     async def step(self) -> None:
         """Do a little of the work. A store that fails raises nothing, and its rows' lag grows."""
-        await self._check_status()
         await self._take_notifications()
+        await self._check_status()  # Second, so that it covers all the changes that are waiting.
         if keys := list(islice(self._waiting, _KEYS_PER_STEP)):
             try:
                 await self._copy(keys)
@@ -84,7 +93,7 @@ class StoreSync:
         self._steps += 1
         if not self._waiting or self._steps % _STEPS_PER_PAGE == 0:
             await self._advance_pass()
-        if self._is_notified and self._complete_pass_began >= self._gap_at:
+        if self._misses_nothing:
             self._set_current_at(next(iter(self._waiting.values()), self._polled_at))
         scanner = self._store.scanner
         self._state.missing_grants = scanner.missing_grants
@@ -96,10 +105,12 @@ class StoreSync:
         try:
             status, old = await self._store.scanner.status(), state.status
         except StoreError:
-            self.has_status = False
+            self._has_status = False
             return
-        self.has_status = True
+        self._has_status = True
+        state.note_connection(self._store.connected_at)
         if status is None:
+            state.status = None
             return
         if old and (status.run_id != old.run_id or status.writes < old.writes):
             log.warning("store_restarted")
@@ -128,49 +139,55 @@ class StoreSync:
         if not self._pass_began:  # What it has listed so far may be gone.
             await self.close()
         now = time.time()
-        if not self._pass and self.has_status and now >= self._retry_at and self._is_pass_due(now):
+        if not self._pass and self._has_status and now >= self._retry_at and self._is_pass_due(now):
             self._pass, self._pass_began = self._run_pass(now), now
         try:
             if self._pass:
                 await anext(self._pass)
         except StopAsyncIteration:
-            self._pass = None
+            await self.close()
         except StoreError:
-            self._pass, self._pass_began, self._retry_at = None, 0, time.time() + _RETRY_SECONDS
+            await self.close()
+            self._pass_began, self._retry_at = 0, time.time() + _RETRY_SECONDS
 
     def _is_pass_due(self, now: float) -> bool:
         if not self._store.scanner.can_list:
             return False
         if self._is_notified:
             is_old = now - self._pass_began >= _PASS_SECONDS_WITH_NOTIFICATIONS
-            return is_old or self._pass_began < self._gap_at
+            # A pass finds what is damaged in a copy that requests cannot read.
+            return is_old or self._pass_began < max(self._gap_at, self._writer.copy.read_failed_at)
         return now - self._pass_began >= self._refresh_seconds
 
     async def _run_pass(self, began: float) -> AsyncGenerator[None]:
         """Copy every row, then find the copied rows that were not listed. It yields often."""
-        listed = [np.empty(0, np.int64)]
         async for keys in self._store.scanner.keys():
             self._budget.charge(len(keys) * _STORE_SECONDS_PER_LISTED_KEY)
-            listed += await self._copy(keys)
+            await self._copy(keys)
             yield
-        prefixes = np.append(np.sort(np.concatenate(listed)), np.iinfo(np.int64).max)
-        del listed
+        prefixes = np.sort(np.concatenate([*self._listed, [np.iinfo(np.int64).max]]))
+        self._listed = []
         last, database = np.iinfo(np.int64).min, self._writer.database
         while len(held := database.keys_after(last, _KEYS_PER_COMPARISON, (CURRENT, OUTDATED))):
             own, last = held & -MAX_VIEWS, int(held[-1])
-            if gone := held[prefixes[prefixes.searchsorted(own)] != own].tolist():
-                self._writer.mark_vanished(gone, unless_seen_after=began)
+            is_gone = prefixes[prefixes.searchsorted(own)] != own
+            if self._listed and is_gone.any():
+                is_gone &= ~np.isin(own, np.concatenate(self._listed))
+            if is_gone.any():
+                self._writer.mark_vanished(held[is_gone].tolist(), unless_seen_after=began)
             yield
         self._complete_pass_began = began
+        if self._has_status and not self._misses_nothing:
+            VanishedRows(database, self._state).judge(at_once=True)
         self._set_current_at(began)
 
-    async def _copy(self, keys: Sequence[bytes]) -> list[NDArray[np.int64]]:
-        """Read and copy these keys' rows, and return their hashes' prefixes.
+    async def _copy(self, keys: Sequence[bytes]) -> None:
+        """Read and copy these keys' rows.
 
         Raises:
             StoreError: Some rows could not be read. The others were copied.
         """
-        store, prefixes, is_whole = self._store, [], True
+        store, is_whole = self._store, True
         for schema, own_keys, ids in store.split(keys):
             began = time.time()
             rows = await store.read(schema, ids)
@@ -185,11 +202,11 @@ class StoreSync:
                 schema, ids, rows, began, store.connected_at, expiries, was_answering, materialized
             )
             [hashes] = self._writer.apply(seen, self._resolver().forgotten)
-            prefixes.append(hashes.prefixes)
+            if self._pass:  # Also a changed key: the pass may miss one that moves to another node.
+                self._listed.append(hashes.prefixes)
             is_whole &= was_answering or rows.failures is None
         if not is_whole:
             raise StoreError("the store did not answer")
-        return prefixes
 
     def _materialized(self, schema: Schema, ids: Ids, rows: Rows) -> CopiedRows | None:
         """A shop's snapshot rows, if the store's rows may be older than those."""

@@ -8,8 +8,10 @@ from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from failsoft.core.columns import Columns, Floats
+from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, Schema
 from failsoft.features.live.copy import LiveCopy
 from failsoft.features.live.database import NO_CONTENT, CopyDatabase, Row
@@ -27,6 +29,8 @@ from failsoft.features.snapshot import CopiedRows
 from failsoft.store.reader import Rows
 from failsoft.workspace.forgotten import Forgotten
 
+_USABLE, _ABSENT, _CORRUPT, _UNKNOWN = range(4)
+"""What a read found for a row. _UNKNOWN: the store did not answer."""
 _CLOCK_ERROR_SECONDS = 1
 _RENEW_MS = 1000
 """Where no pass vouches for the rows, an unchanged one is written again after this long."""
@@ -102,33 +106,29 @@ class CopyWriter:
         view, at = self.state.views[table], int(seen.at * 1000)
         keys = (hashes.prefixes | view.number).tolist()
         held = self._materialized(seen, position, hashes, keys) | self._held(keys)
-        times, values = seen.rows.times[position], seen.rows.values
-        contents = self._contents(seen.schema, position, hashes, times, values)
-        is_corrupt = np.isinf(values.numbers[seen.schema.view_of_column == position]).any(axis=0)
-        is_corrupt &= seen.schema.has_model
-        has_failed = is_corrupt if seen.rows.failures is None else seen.rows.failures[position] != 0
-        is_usable = ~np.isnan(times) & ~is_corrupt & ~has_failed
-        view.newest = float(times.max(initial=view.newest, where=is_usable))
+        times = seen.rows.times[position]
+        contents = self._contents(seen.schema, position, hashes, times, seen.rows.values)
+        findings = _findings(seen, position)
+        view.newest = float(times.max(initial=view.newest, where=findings == _USABLE))
         doubtful_before = self.state.doubtful_before(seen.connected_at)
         renew_before = at - _RENEW_MS if self.state.method == "reads" else 0
-        usable = is_usable.tolist()
+        found, expiries = findings.tolist(), seen.expiries or [None] * len(keys)
         for row in wanted:
             before, after = held.get(row), None
             if before and before.seen > at:  # Another worker has read it since.
                 continue
-            if usable[row]:
-                expires = seen.expiries[row] if seen.expiries else None
+            if found[row] == _USABLE:
+                expires = expiries[row]
                 after = Row(
                     keys[row], contents[row], at, CURRENT, int(expires) if expires else None
                 )
-                if before and before.content == after.content:
-                    is_same = before[3:5] == after[3:5] and before.seen >= renew_before
-                    after = None if is_same else after
-                elif before:
+                if before and before.content != after.content:
                     after = _with_other_row(before, after, view, doubtful_before)
-            elif before and not (is_corrupt[row] or has_failed[row]):
+                elif before and before.state == CURRENT and before.expires == after.expires:
+                    after = after if before.seen < renew_before else None
+            elif before and found[row] == _ABSENT:
                 after = _without_row(before, view)
-            elif before and before.state == CURRENT and (is_corrupt[row] or seen.was_answering):
+            elif before and found[row] == _CORRUPT and before.state == CURRENT:
                 after = before._replace(seen=_known_at(before, view), state=LOST)
             if after:
                 yield after._replace(parts=hashes.parts[row]) if hashes.parts else after
@@ -155,6 +155,19 @@ class CopyWriter:
         return list(map(_encode, zip(checks, times.tolist(), *cells, strict=True)))
 
 
+def _findings(seen: Observation, position: int) -> NDArray[np.int64]:
+    """What the read says about each row of one view. Shape (n_rows,)."""
+    schema, rows = seen.schema, seen.rows
+    findings = np.where(np.isnan(rows.times[position]), _ABSENT, _USABLE)
+    if rows.failures is not None:
+        findings[rows.failures[position] != OK] = _UNKNOWN
+        findings[(rows.failures[position] == ERROR) & seen.was_answering] = _CORRUPT
+    if schema.has_model:
+        is_infinite = np.isinf(rows.values.numbers[schema.view_of_column == position]).any(axis=0)
+        findings[is_infinite] = _CORRUPT
+    return findings
+
+
 def _known_at(row: Row, view: ViewState) -> int:
     """When a copied row was last known to be the store's current one, in ms."""
     return max(row.seen, int(view.current_at * 1000)) if row.state == CURRENT else row.seen
@@ -163,7 +176,7 @@ def _known_at(row: Row, view: ViewState) -> int:
 def _with_other_row(before: Row, new: Row, view: ViewState, doubtful_before: float) -> Row | None:
     """Take the store's row, unless the store has gone back in time."""
     held, given = _decode(before.content), _decode(new.content)
-    if held[:1] != given[:1] or held[1] <= given[1]:
+    if held[:1] != given[:1] or held[1] <= given[1]:  # It was deleted, or is not newer.
         return new
     checksum, known_at = zlib.crc32(new.content), _known_at(before, view)
     if (before.store_seen or known_at) < doubtful_before * 1000:
@@ -172,6 +185,7 @@ def _with_other_row(before: Row, new: Row, view: ViewState, doubtful_before: flo
 
 
 def _without_row(before: Row, view: ViewState) -> Row | None:
+    """What becomes of a row that the store does not have. None if nothing changes."""
     now = time.time()
     if before.expires and before.expires <= now + _CLOCK_ERROR_SECONDS:
         return Row(before.key, NO_CONTENT, int(now * 1000), DELETED)

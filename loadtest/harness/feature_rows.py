@@ -215,7 +215,7 @@ def _random_values(random: np.random.Generator, kind: Any, count: int, most: int
         case t.Float64 | t.Float32:
             return np.asarray(random.normal(size=count), kind.name.lower())
         case t.String:
-            return np.char.add("label ", random.integers(1000, size=count).astype(str))
+            return np.array([f"label {each}" for each in random.integers(1000, size=count)])
         case t.Bool:
             return np.asarray(random.random(count) < 0.5)
     return random.normal(size=(count, 384)).astype(np.float32)

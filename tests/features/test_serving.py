@@ -11,6 +11,7 @@ import pytest
 import yaml
 from feast import FeatureService, FeatureStore
 from feast.types import Array, Float32, Float64
+from playwright.sync_api import expect
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -24,6 +25,7 @@ from failsoft_cli.commands.adopt import adopt
 from failsoft_offline.adopt.without_model import adopt_features
 from failsoft_offline.applications import application_of
 from failsoft_offline.jobs.private_redis import PrivateRedis
+from tests.browser import chromium, opened
 from tests.embedded import embedded
 from tests.offline.adopt.repos import (
     NOW,
@@ -204,6 +206,18 @@ def test_a_bad_request_is_told_what_is_wrong(client, body, status, message):
     assert (response.status_code, message in response.json()["detail"]) == (status, True), (
         response.text
     )
+
+
+def test_the_status_page_shows_the_views_and_no_model(client):
+    with chromium() as browser, opened(browser, str(client.base_url)) as page:
+        expect(page.locator("#facts")).to_contain_text("features only", timeout=30_000)
+        expect(page.locator("#views article")).to_have_count(2)
+        expect(page.locator("#try")).to_be_hidden()
+
+
+def test_a_large_answer_to_a_small_request_arrives_whole(client):
+    ids = [1, 2] * 1500
+    assert last(ask(client, ids)) == [(SPEND[each - 1], "PRESENT") for each in ids]
 
 
 def test_the_other_routes(client):

@@ -20,6 +20,7 @@ from failsoft.runtime.access import Headers
 _OK = (
     b"HTTP/1.1 200 OK\r\ndate: %b\r\ncontent-length: %d\r\ncontent-type: application/json\r\n\r\n%b"
 )
+_LARGE_ANSWER_BYTES = 2**16
 _MAX_CACHED_HEADS, _MAX_HEAD_BYTES = 16, 4096
 
 
@@ -102,7 +103,10 @@ class FastPathProtocol(BoundedProtocol):
         cycle = self._answering
         if type(answer) is bytes and cycle.keep_alive:  # A `Degraded` one has another header.
             date = self.server_state.default_headers[0][1]  # uvicorn renews it every second.
-            self.transport.write(_OK % (date, len(answer), answer))
+            if len(answer) < _LARGE_ANSWER_BYTES:
+                self.transport.write(_OK % (date, len(answer), answer))
+            else:  # Copying it would cost more than a second buffer does.
+                self.transport.writelines([_OK % (date, len(answer), b""), answer])
         else:
             self.write_response(as_response(answer), cycle.keep_alive)
         cycle.response_complete = True

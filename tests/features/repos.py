@@ -62,7 +62,7 @@ TYPES = [
     (t.Map, _map),
     (t.Array(t.Map), lambda r: json.dumps(_several(_map)(r))),
     (t.Struct({"name": t.String, "size": t.Int64}), _map),
-    (t.Json, lambda r: r.choice(['{"a":  [1, null]}', '"text"', "2.50"])),
+    (t.Json, lambda r: r.choice(['"text"', '  "2.50"'])),
     (t.ZonedTimestamp, lambda r: _moment(r).astimezone(ZoneInfo("Asia/Tokyo"))),
 ]
 

@@ -1,10 +1,11 @@
 """`/get-online-features` and the Python client against `feast serve` and Feast's SDK."""
 
+import asyncio
 import json
 import random
 import re
 from collections import Counter
-from itertools import groupby
+from itertools import groupby, product
 
 import pandas as pd
 import pytest
@@ -13,7 +14,7 @@ from feast.type_map import NULL_TIMESTAMP_INT_VALUE
 import failsoft
 from failsoft_offline.adopt.without_model import adopt_features
 from failsoft_offline.jobs.private_redis import PrivateRedis
-from tests.features.repos import feast_serve, random_repo, random_request
+from tests.features.repos import KNOWN, feast_serve, random_repo, random_request
 from tests.offline.adopt.repos import Owner, on_redis
 from tests.offline.commands import run_checks
 
@@ -31,7 +32,7 @@ def adopted(request, tmp_path_factory):
         owner.configure(**{"online_store": on_redis(server)} if store == "redis" else {})
         repo = random_repo(owner, seed)
         adopt_features(owner.workspace, owner.repo)
-        yield owner, repo, random.Random(seed)
+        yield owner, repo, seed
 
 
 def by_name(response):
@@ -47,16 +48,13 @@ def by_name(response):
 
 
 def test_answers_equal_feast_serves(adopted):
-    owner, repo, r = adopted
+    owner, repo, seed = adopted
+    r = random.Random(seed)
     statuses = Counter()
     with owner.serving(refresh_seconds=0) as ours, feast_serve(owner) as theirs:
         for _ in range(100):
             body = random_request(r, repo)
             got, expected = ours.post(ROUTE, json=body), theirs.post(ROUTE, json=body)
-            if re.search("Expected bytes|cannot mix struct|Could not convert", expected.text):
-                # Before a pandas function, Feast puts all columns in Arrow, which mixed JSON fails.
-                assert got.is_success
-                continue
             if not expected.is_success:
                 assert "FeatureNameCollisionError" in expected.text, (body, expected.text)
                 assert (got.status_code, "twice" in got.text) == (422, True)
@@ -75,7 +73,8 @@ def test_answers_equal_feast_serves(adopted):
 
 
 def test_the_snapshot_gives_what_the_store_gives(adopted):
-    owner, repo, r = adopted
+    owner, repo, seed = adopted
+    r = random.Random(seed)
     flags = {"refresh_seconds": 0, "chaos": True, "admin_token": "token"}
     with owner.serving(**flags) as client:
         client.headers["Authorization"] = "Bearer token"
@@ -87,7 +86,8 @@ def test_the_snapshot_gives_what_the_store_gives(adopted):
 
 
 def test_the_client_gives_what_the_sdk_gives(adopted):
-    owner, repo, r = adopted
+    owner, repo, seed = adopted
+    r = random.Random(seed)
     store = owner.feast
     with failsoft.open(owner.workspace.root, deadline_ms=5000) as client:
         for _ in range(25):
@@ -98,6 +98,14 @@ def test_the_client_gives_what_the_sdk_gives(adopted):
             theirs = store.get_online_features(features, rows, full_feature_names=True)
             assert ours.to_dict(True) == theirs.to_dict(True)
             pd.testing.assert_frame_equal(ours.to_df(), theirs.to_df(), check_like=True)
+        # Each row alone, since Feast's conversion treats a column of empty values differently.
+        refs = [
+            f"{view}:{it}" for view, own in repo.features.items() for it in own if "view" in view
+        ]
+        for row in product(*KNOWN.values()):
+            rows = [dict(zip(KNOWN, row, strict=True))]
+            ours = asyncio.run(client.get_online_features_async(refs, rows))
+            assert ours.to_dict() == store.get_online_features(refs, rows).to_dict()
 
 
 def test_doctor_finds_nothing_wrong(adopted):

@@ -6,17 +6,16 @@ import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-import numpy as np
 import pandas as pd
 import uvloop
 
-from failsoft.errors import ClosedError, FailsoftError
+from failsoft.errors import ClosedError
 from failsoft.features.provenance import ViewReport
+from failsoft.runtime.batch_parts import Table, join_parts, score_parts
 from failsoft.runtime.feature_requests import Body
 from failsoft.runtime.handler import FeatureHandler, ScoringHandler
 from failsoft.runtime.online_response import (
@@ -31,15 +30,10 @@ from failsoft.runtime.requests import MAX_IDS
 from failsoft.runtime.results import ResultBuilder
 from failsoft.runtime.service import Service
 from failsoft.scoring.counters import BATCH, SINGLE
-from failsoft.scoring.scorer import Scorer
 from failsoft.workspace.paths import Workspace
 
-_PARTS_AT_ONCE = 2
-"""Of a large batch. One is scored while the store works on the next."""
 _COMPILED_PART_ROWS = 1000
 """A compiled model runs on the event loop, and the store would be idle during a larger part."""
-
-_Table = dict[str, Any]
 
 
 class Answer(msgspec.Struct, frozen=True):
@@ -143,11 +137,11 @@ class Client:
             RequestError: The request is malformed.
             ClosedError: As for `score`.
         """
-        return _frame(self._submit_batch(request).result())
+        return join_parts(self._submit_batch(request).result())
 
     async def ascore_batch(self, request: Mapping[str, Any]) -> pd.DataFrame:
         """`score_batch`, without blocking the caller's event loop."""
-        return _frame(await asyncio.wrap_future(self._submit_batch(request)))
+        return join_parts(await asyncio.wrap_future(self._submit_batch(request)))
 
     def get_online_features(
         self,
@@ -220,13 +214,13 @@ class Client:
     def _submit_features(self, body: Body) -> Future[OnlineFeatures]:
         return self._submit(partial(self._features.handle, {}, body, may_shed=False))
 
-    def _submit_batch(self, request: Mapping[str, Any]) -> Future[list[_Table]]:
+    def _submit_batch(self, request: Mapping[str, Any]) -> Future[list[Table]]:
         scorer = self._service.model_scorer()
         size = _COMPILED_PART_ROWS if scorer.runner.is_compiled else MAX_IDS
         parts = list(split_batch(request, size))
 
         def start(respond: Callable[[Any], None]) -> None:
-            task = asyncio.create_task(_score_parts(self._batch, scorer, parts))
+            task = asyncio.create_task(score_parts(self._batch, scorer, parts))
             self._tasks.add(task)
             task.add_done_callback(self._tasks.discard)
             task.add_done_callback(lambda _: respond(task.exception() or task.result()))
@@ -261,31 +255,3 @@ async def _run(service: Service, started: Future[Any]) -> None:
         if started.done():
             raise
         started.set_exception(error)
-
-
-async def _score_parts(
-    handler: ScoringHandler[_Table], scorer: Scorer, parts: list[bytes]
-) -> list[_Table]:
-    answers: list[asyncio.Future[_Table | FailsoftError]] = []
-    for part in parts:
-        if len(answers) >= _PARTS_AT_ONCE:
-            _table(await answers[-_PARTS_AT_ONCE])
-        answers.append(answer := asyncio.get_running_loop().create_future())
-        handler.handle({}, part, answer.set_result, may_shed=False, scorer=scorer)
-    return [_table(await answer) for answer in answers]
-
-
-def _table(answer: _Table | FailsoftError) -> _Table:
-    if isinstance(answer, FailsoftError):
-        raise answer
-    return answer
-
-
-def _frame(tables: list[_Table]) -> pd.DataFrame:
-    """Join the parts by column. `pd.concat` would look at each None, one by one."""
-    columns: dict[str, Any] = {}
-    for name, first in tables[0].items():
-        parts = [table[name] for table in tables]
-        is_array = isinstance(first, np.ndarray)
-        columns[name] = np.concatenate(parts) if is_array else list(chain.from_iterable(parts))
-    return pd.DataFrame(columns, copy=False)

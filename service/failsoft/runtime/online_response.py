@@ -1,6 +1,7 @@
 """The answer of `Client.get_online_features`, which is Feast's own class."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from typing import Any
 
 from feast import FeatureService
@@ -19,6 +20,15 @@ from failsoft.runtime.feature_requests import Body, ParsedFeatures
 from failsoft.runtime.feature_results import computed_columns
 from failsoft.runtime.python_values import option_json, python_list
 from failsoft.scoring.feature_server import Served
+
+_FIELDS: dict[type, str] = {
+    float: "double_val",
+    int: "int64_val",
+    bool: "bool_val",
+    str: "string_val",
+    bytes: "bytes_val",
+    Decimal: "decimal_val",
+}
 
 type Features = Sequence[str] | FeatureService | str
 type EntityRows = Sequence[Mapping[str, Any]] | Mapping[str, Any]
@@ -91,13 +101,17 @@ def _messages(stored: Columns, column: int) -> list[Value]:
     feature, cells = stored.features[column], stored.cells(column)
     if feature.is_packed:
         return messages_of(cells)
-    values = python_column(feature, cells)
-    if feature.is_number and feature.type != "decimal" and float in map(type, values):
-        # A policy may fill a column of whole numbers with a mean, and Feast would cut it off.
-        return [Value() if it is None else Value(double_val=it) for it in values]
-    return python_values_to_proto_values(
-        [it if it == it else None for it in values], value_type(feature)
-    )
+    if feature.type == "timestamp":
+        return [Value(unix_timestamp_val=int(it)) if it == it else Value() for it in cells.tolist()]
+    return list(map(_message, python_column(feature, cells)))
+
+
+def _message(value: Any) -> Value:
+    """Feast's own conversion would take a column of empty texts for nulls."""
+    if value is None or value != value:
+        return Value()
+    content: Any = str(value) if isinstance(value, Decimal) else value
+    return Value(**{_FIELDS[type(value)]: content})
 
 
 def _timestamp(seconds: float) -> Timestamp:

@@ -3,14 +3,16 @@
 import shutil
 import subprocess
 import sys
+from contextlib import chdir
 
 import httpx
 import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from feast import FeatureService, FeatureStore
-from feast.types import Array, Float32, Float64
+from feast import Entity, FeatureService, FeatureStore, Field, ValueType
+from feast.on_demand_feature_view import on_demand_feature_view
+from feast.types import Array, Bytes, Float32, Float64
 from playwright.sync_api import expect
 from sklearn.compose import make_column_transformer
 from sklearn.linear_model import LogisticRegression
@@ -18,6 +20,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import failsoft
+from failsoft.catalog import watching
 from failsoft.errors import FailsoftError
 from failsoft.runtime import feature_requests
 from failsoft.workspace.settings import load_settings
@@ -302,6 +305,53 @@ def test_feasts_authorization_is_refused_by_name(owner):
     assert "authorization" in {
         it.subject for it in run_checks(owner.workspace) if it.verdict == "wrong"
     }
+
+
+def test_a_models_features_stay_closed_where_the_repo_is_absent(tmp_path, redis_server):
+    owner = plain_owner(tmp_path, redis_server)
+    auth = {"type": "oidc", "client_id": "secret", "auth_discovery_url": "http://127.0.0.1:1"}
+    owner.configure(auth=auth).adopt(plain_pipeline())
+    shutil.rmtree(owner.repo)
+    assert "secret" not in (owner.workspace.root / "online_store.yaml").read_text()
+    with owner.serving() as client:
+        assert (ask(client, [1]).status_code, "oidc" in ask(client, [1]).text) == (403, True)
+        assert len(batch(client, USERS[["user_id"]][:1])) == 1
+
+
+def test_a_sql_registry_is_polled_and_views_that_are_not_served_say_why(tmp_path, monkeypatch):
+    monkeypatch.setattr(watching, "_PERIOD_SECONDS", 0.5)
+    owner = Owner(tmp_path).configure(registry={"registry_type": "sql", "path": "sqlite:///r.db"})
+    user, activity, *_ = plain_definitions(owner)
+    blob = Entity(name="blob", value_type=ValueType.BYTES)
+    types = {"spend": Float64}
+
+    @on_demand_feature_view(
+        entities=[user],
+        sources=[activity[["spend"]]],
+        schema=[Field(name="doubled", dtype=Float64)],
+        write_to_online_store=True,
+    )
+    def written(inputs: pd.DataFrame) -> pd.DataFrame:
+        return (inputs["spend"] * 2).to_frame("doubled")
+
+    offline = owner.view("offline", [user], USERS, types, online=False)
+    blobs = owner.view("blobs", [blob], USERS.assign(blob=b"a"), types | {"blob": Bytes})
+    with chdir(owner.repo):
+        owner.apply(user, blob, activity, offline, blobs, written)
+        owner.feast.write_to_online_store("written", USERS[:1].assign(at=YESTERDAY))
+    notes = " ".join(adopt_features(owner.workspace, owner.repo).notes)
+    with owner.serving() as client:
+        for view, reason in (("offline", "is not online"), ("blobs", "has the key blob")):
+            refused = ask(client, [1], [f"{view}:spend"])
+            assert (refused.status_code, reason in refused.text, reason in notes) == (
+                422,
+                True,
+                True,
+            )
+        assert last(ask(client, [1], ["written:doubled"])) == [(2 * SPEND[0], "PRESENT")]
+        with chdir(owner.repo):
+            owner.apply(user, owner.view("extra", [user], USERS, types))
+        eventually(lambda: ask(client, [1], ["extra:spend"]).is_success)
 
 
 def test_a_workspace_keeps_its_kind(owner):

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from typer import Option, echo
 
+from failsoft.errors import WorkspaceError
 from failsoft_cli.app import DEFAULT_DIR, Dir, app
 from failsoft_cli.options.shop import Scheduler
 from failsoft_cli.printing import print_trained
@@ -59,7 +60,10 @@ def rollback(directory: Dir = DEFAULT_DIR) -> None:
     from failsoft_offline.jobs.locking import locked
 
     workspace = Workspace(directory)
-    workspace.facts()
+    if workspace.facts().kind == "features":
+        raise WorkspaceError(
+            f"{directory} serves features without a model, so it has none to put back."
+        )
     with locked(workspace):
         manifest = repository.rollback(workspace.model_dir)
     echo(

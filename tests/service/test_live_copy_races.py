@@ -104,6 +104,27 @@ def test_what_a_second_worker_reads_counts_after_a_restart(site, redis_server, m
             assert copy_has(client, rows)
 
 
+def test_a_refused_grant_is_missing_until_redis_allows_it(site, redis_server, monkeypatch):
+    monkeypatch.setattr("failsoft.store.redis.scanner._ASK_AGAIN_SECONDS", 0.3)
+    command(redis_server, "SAVE")
+    command(redis_server, "ACL", "SETUSER", "default", "-info", "-scan", "-client|tracking")
+    with site.serving_chaos(refresh_seconds=60) as client:
+        eventually(lambda: live(client)["follows_by"] == "reads")
+        redis_server.kill()
+        time.sleep(1.2)
+        assert live(client)["follows_by"] == "reads"
+        redis_server.start()  # With all grants.
+        eventually(lambda: live(client)["is_complete"] and not live(client)["missing_grants"])
+
+
+def test_a_push_is_copied_after_the_clock_is_set_back(site):
+    with following(site) as client:
+        with closing(sqlite3.connect(copy_file(site), autocommit=True)) as database:
+            database.execute("UPDATE rows SET seen = seen + 600000")
+        site.write(PUSHED)
+        eventually(lambda: copy_has(client, PUSHED))
+
+
 def forget(site, user):
     forgotten = Forgotten.of(site.workspace)
     forgotten.add("user_id", [user])

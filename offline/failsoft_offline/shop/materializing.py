@@ -41,6 +41,8 @@ def materialize(shop: Shop, *, force: bool = False) -> Materialized:
     with shop.changing():
         as_of, leaving = shop.as_of, departed(shop)
         own, contents = load_definitions(shop).views, repo_contents(shop)
+        if not shop.workspace.forgotten_file.exists():  # The live copy hashes ids with its key.
+            Forgotten().save(shop.workspace)
         # Files are written first and renamed last, so that a full disk leaves the store unchanged.
         with writable_store(shop) as config, replacing(shop.workspace.snapshot_file) as draft:
             schema, frames = _rows(shop, force)

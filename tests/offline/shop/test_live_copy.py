@@ -6,6 +6,7 @@ import httpx
 import pytest
 
 import failsoft
+from failsoft.workspace.forgotten import Forgotten
 from failsoft_offline.shop.erasing import forget_customers
 from failsoft_offline.shop.ingestion import Choices, ingest_frame
 from failsoft_offline.shop.materializing import materialize
@@ -58,6 +59,7 @@ def made(shop, simulated, redis_server):
 def test_corrections_removals_and_an_earlier_date_land_before_an_outage(
     made, simulated, redis_server
 ):
+    assert Forgotten.of(made.workspace).key  # Or anyone could hash an id and find its row.
     removed = sorted(features_of(made).index)[:30]
     with serving(made) as client:
         eventually(lambda: has_settled(client))

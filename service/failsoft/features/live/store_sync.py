@@ -151,8 +151,6 @@ class StoreSync:
             self._pass_began, self._retry_at = 0, time.time() + _RETRY_SECONDS
 
     def _is_pass_due(self, now: float) -> bool:
-        if not self._store.scanner.can_list:
-            return False
         if self._is_notified:
             is_old = now - self._pass_began >= _PASS_SECONDS_WITH_NOTIFICATIONS
             # A pass finds what is damaged in a copy that requests cannot read.

@@ -111,11 +111,12 @@ class CopyWriter:
         findings = _findings(seen, position)
         view.newest = float(times.max(initial=view.newest, where=findings == _USABLE))
         doubtful_before = self.state.doubtful_before(seen.connected_at)
-        renew_before = at - _RENEW_MS if self.state.method == "reads" else 0
+        follows_reads = self.state.method == "reads"
+        renew_before = at - _RENEW_MS if follows_reads else 0
         found, expiries = findings.tolist(), seen.expiries or [None] * len(keys)
         for row in wanted:
             before, after = held.get(row), None
-            if before and before.seen > at:  # Another worker has read it since.
+            if follows_reads and before and before.seen > at:  # Another worker has read it since.
                 continue
             if found[row] == _USABLE:
                 expires = expiries[row]

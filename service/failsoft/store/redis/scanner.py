@@ -82,7 +82,7 @@ class RedisScanner(Scanner):
 
     @property
     def can_list(self) -> bool:
-        return self._may_try(_SCAN)
+        return _SCAN not in self._refused
 
     async def keys(self) -> AsyncIterator[list[bytes]]:
         for primary in await self._current_primaries():

@@ -24,7 +24,7 @@ from loadtest.harness.cores import Cores, pick_cores
 from loadtest.harness.open_loop import constant_rate_load, latency_ms
 from loadtest.harness.report import Check, at_least, at_most, must_be_zero, print_checks, progress
 from loadtest.harness.scenarios import BATCHES, MANY_CONNECTIONS
-from loadtest.harness.servers import Server, failsoft
+from loadtest.harness.servers import Server, failsoft, wait_for_first_pass
 from loadtest.harness.workload import Workload
 from loadtest.harness.wrk import open_wrk
 
@@ -117,6 +117,7 @@ def overload(
 @contextmanager
 def _service(workload: Workload, cores: Cores, *, kill_store: bool = False) -> Iterator[Server]:
     with workload.on_own_redis() as (deployment, redis), failsoft(deployment, cores) as server:
+        wait_for_first_pass(server)
         if kill_store:
             redis.kill()
         yield server

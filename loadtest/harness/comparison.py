@@ -17,7 +17,7 @@ from loadtest.harness.report import (
     progress,
 )
 from loadtest.harness.scenarios import Scenario
-from loadtest.harness.servers import Server, ServerFactory
+from loadtest.harness.servers import Server, ServerFactory, wait_for_first_pass
 from loadtest.harness.workload import Deployment, Workload
 from loadtest.harness.wrk import Runs, open_wrk
 
@@ -115,6 +115,8 @@ def start_servers(
         for name, start in factories.items():
             servers[name] = stack.enter_context(start(deployment, cores))
             progress(f"{name} is ready, as process {servers[name].process.pid}")
+        for server in servers.values():
+            wait_for_first_pass(server)
         yield servers
 
 

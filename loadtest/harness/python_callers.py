@@ -124,6 +124,7 @@ def over_http(deployment: Deployment, cores: Cores) -> Iterator[Caller]:
         return calls
 
     with servers.failsoft(deployment, cores) as server:
+        servers.wait_for_first_pass(server)
         yield call_all
 
 

@@ -81,12 +81,16 @@ def failsoft(
     return run_server(command, ServerApi(deployment.workload), variables)
 
 
-def live_copy_health(server: Server) -> dict[str, Any]:
+def live_copy_health(server: ServerProcess) -> dict[str, Any]:
     health: dict[str, Any] = HTTP.get(f"{server.url}/readyz").json()["live_copy"]
     return health
 
 
-def wait_for_first_pass(server: Server) -> None:
+def wait_for_first_pass(server: ServerProcess) -> None:
+    """Until then, failsoft takes a tenth of the core from each other server. A peer has no pass."""
+    if FAILSOFT[-1] not in server.process.cmdline() or not live_copy_health(server):
+        return
+
     def is_complete() -> bool:
         time.sleep(0.2)
         return bool(live_copy_health(server)["is_complete"])

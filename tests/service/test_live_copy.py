@@ -84,6 +84,21 @@ def test_a_pushed_row_that_nobody_asked_for_outlives_the_store_and_a_restart(sit
     assert not any(b"stranger" in file.read_bytes() for file in copy_file(site).parent.iterdir())
 
 
+def test_a_snapshot_file_that_equals_the_store_is_as_fresh_until_a_row_changes(site, redis_server):
+    site.snapshot()
+    with following(site) as client:
+        copy = client.service.scorer.resolver.copy
+        assert copy.view("visits").same_as_file
+        assert copy_has(client, ROWS)
+        assert client.score(7, faults=OUTAGE)["views"]["visits"]["lag_seconds"] < 3600
+        command(redis_server, "DEL", redis_key("7"))
+        eventually(lambda: sources(client.score(7)) == {"fill"})
+        site.snapshot(ROWS.drop("7"))
+        eventually(lambda: copy.view("visits").same_as_file)
+        site.write(PUSHED[:1])
+        eventually(lambda: copy_has(client, pd.concat([PUSHED[:1], ROWS[1:7]])))
+
+
 def test_without_notifications_passes_find_new_and_deleted_rows(site, redis_server):
     command(redis_server, "ACL", "SETUSER", "default", "-client|tracking")
     with following(site, refresh_seconds=0.3) as client:

@@ -93,6 +93,12 @@ class Copies:
         return CopiedRows(rows.values.take(is_wanted.cumsum() - 1), *dates)
 
     def _newer_of_both(self, ids: Ids, snapshot: Snapshot | None) -> CopiedRows | None:
+        if snapshot and self.live:
+            views = [self.live.view(view.table) for view in self.schema.views]
+            if all(view.same_as_file == snapshot.header.written for view in views):
+                file = snapshot.read(self.schema, ids)
+                seen = np.fmax(file.seen, [[view.current_at] for view in views])
+                return CopiedRows(file.values, file.times, seen)
         live = self.live.read(self.schema, ids, self.forgotten) if self.live else None
         if snapshot is None or (live and live.seen.min() > snapshot.header.written):
             return live

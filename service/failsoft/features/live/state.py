@@ -23,6 +23,8 @@ class ViewState(msgspec.Struct):
     fingerprint: int
     current_at: float = 0
     """When all its CURRENT and DELETED rows last matched the store. 0 before the first pass."""
+    same_as_file: float | None = None
+    """When the snapshot file was written that has exactly its rows, if there is one."""
     newest: float = 0
     """The latest event time that it has held."""
     vanished: dict[int, int] = {}

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from failsoft.core.schema import Ids, Schema
 from failsoft.errors import StoreError
 from failsoft.features.live.budget import Budget
+from failsoft.features.live.file_match import FileMatch
 from failsoft.features.live.layout import MAX_VIEWS
 from failsoft.features.live.losses import VanishedRows
 from failsoft.features.live.state import CURRENT, OUTDATED, Method
@@ -52,6 +53,7 @@ class StoreSync:
         self._pass_began = self._complete_pass_began = self._retry_at = 0.0
         self._listed: list[NDArray[np.int64]] = []
         """The hashes' prefixes of the keys that were read since the running pass began."""
+        self._file_match = FileMatch(self._state, None)
         self._steps = 0
         self._has_status = False
         """Whether the store answered in the last step."""
@@ -151,6 +153,8 @@ class StoreSync:
             self._pass_began, self._retry_at = 0, time.time() + _RETRY_SECONDS
 
     def _is_pass_due(self, now: float) -> bool:
+        if not self._file_match.is_for(self._resolver().snapshot):
+            return True
         if self._is_notified:
             is_old = now - self._pass_began >= _PASS_SECONDS_WITH_NOTIFICATIONS
             # A pass finds what is damaged in a copy that requests cannot read.
@@ -159,6 +163,7 @@ class StoreSync:
 
     async def _run_pass(self, began: float) -> AsyncGenerator[None]:
         """Copy every row, then find the copied rows that were not listed. It yields often."""
+        self._file_match = FileMatch(self._state, self._resolver().snapshot)
         async for keys in self._store.scanner.keys():
             self._budget.charge(len(keys) * _STORE_SECONDS_PER_LISTED_KEY)
             await self._copy(keys)
@@ -177,6 +182,7 @@ class StoreSync:
         self._complete_pass_began = began
         if self._has_status and not self._misses_nothing:
             VanishedRows(database, self._state).judge(at_once=True)
+        self._file_match.end_pass(database.counts())
         self._set_current_at(began)
 
     async def _copy(self, keys: Sequence[bytes]) -> None:
@@ -199,6 +205,7 @@ class StoreSync:
             seen = Observation(
                 schema, ids, rows, began, store.connected_at, expiries, was_answering, materialized
             )
+            self._file_match.compare(schema, ids, rows, self._resolver().forgotten)
             [hashes] = self._writer.apply(seen, self._resolver().forgotten)
             if self._pass:  # Also a changed key: the pass may miss one that moves to another node.
                 self._listed.append(hashes.prefixes)

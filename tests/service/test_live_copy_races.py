@@ -96,7 +96,8 @@ def test_what_a_second_worker_reads_counts_after_a_restart(site, redis_server, m
         with site.serving_chaos(refresh_seconds=60) as client:
             rows = ROWS.drop("8")
             eventually(lambda: copy_has(client, rows) and copy_has(client, PUSHED[8:9]))
-            time.sleep(0.6)  # For both workers to save what they know.
+            copy = client.service.scorer.resolver.copy
+            eventually(lambda: copy.view("visits").newest == NOW.timestamp())
             restart_empty(redis_server)
             command(redis_server, *rules)
             assert lookups(eventually(lambda: answered_by_the_store(client))[8]) == {"outdated"}

@@ -56,7 +56,7 @@ _TABLES = f"""
 """
 _OPTIONS = """
     PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;
-    PRAGMA mmap_size = 1099511627776; PRAGMA journal_size_limit = 5000000;
+    PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 5000000;
     PRAGMA wal_autocheckpoint = 2000;
 """
 _FIND = """

@@ -3,6 +3,7 @@
 import time
 from itertools import count
 
+import numpy as np
 import pytest
 from feast.online_config import OnlineConfig
 from feast.protos.feast.types.Value_pb2 import Value
@@ -57,6 +58,19 @@ def test_a_driver_with_an_order_of_its_own_swaps_no_rows(rides, monkeypatch, rea
         for rows in (RIDES[::-1], RIDES, RIDES[5:7], RIDES.sample(frac=1, random_state=0)):
             assert not any(each["degraded"] for each in assert_scores(client, rows))
         assert lookups(client, newcomers(900, 3, 901)) == ["not_found", "ok", "not_found"]
+
+
+def test_an_answer_that_is_the_same_in_reverse_proves_no_order(rides, monkeypatch):
+    def read(driver, config, table, keys, names):
+        """The absent id comes first, and the others in rising order."""
+        rising = sorted(keys, key=lambda key: [each.int64_val for each in key.entity_values])
+        return READ(driver, config, table, rising, names)
+
+    use_driver(monkeypatch, read)
+    monkeypatch.setattr(Pace, "record", lambda pace, *_: setattr(pace, "rows", 2))
+    with rides.reading() as (_, read_rows):
+        for _ in range(2):
+            assert np.isnan(read_rows(newcomers(900, 3)).times[0]).tolist() == [True, False]
 
 
 def test_a_driver_gets_the_views_entities_and_tags(rides, monkeypatch):

@@ -93,9 +93,11 @@ class _ViewReader:
             return None
         rows = answer[1:]
         if self._keeps_order is None and rows.count(_NO_ROW) < len(rows):
+            if answer == answer[::-1]:
+                return None  # A driver that ignores the order would pass the next test too.
             if call([*reversed(keys), self._absent]) != answer[::-1]:
                 return None  # A write between the two calls may be the cause, so ask again later.
-            self._keeps_order = True if rows != rows[::-1] else None
+            self._keeps_order = True
         return rows
 
     def _call(self, driver: _Driver, keys: Sequence[EntityKey]) -> list[_Row]:

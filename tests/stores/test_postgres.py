@@ -1,10 +1,13 @@
 """Postgres, on a server whose zone is not UTC."""
 
+import gc
 import re
 import subprocess
 from contextlib import ExitStack
+from datetime import UTC, datetime
 
 import pytest
+from feast.protos.feast.types.Value_pb2 import Value
 
 from failsoft.workspace.settings import load_settings
 from loadtest.drills.proxy import Proxy
@@ -12,7 +15,7 @@ from loadtest.harness.databases import postgres_store_at
 from tests.databases import PrivatePgBouncer, PrivatePostgres
 from tests.running import eventually
 from tests.stores.conformance import ListedConformance
-from tests.stores.rides import IDS, RIDES, Rides, assert_is_read, lookups
+from tests.stores.rides import IDS, RIDES, Rides, assert_is_read, lookups, newcomers
 
 
 @pytest.fixture(scope="module")
@@ -87,6 +90,27 @@ def test_a_wrong_configuration_is_named(rides, tmp_path, options, cause):
     if "user" in options:
         rides.server.execute("CREATE USER guest")
     assert cause in cause_of_failure(changed(rides, tmp_path, **options))
+
+
+@pytest.mark.parametrize("db_schema", ["FEATURES", "absent,features", '"features"'])
+def test_db_schema_is_read_as_the_search_path_that_feast_makes_of_it(rides, tmp_path, db_schema):
+    other = changed(rides, tmp_path, db_schema=db_schema)
+    theirs = other.owner.feast.get_online_features(["drivers:trips"], [{"driver_id": 0}])
+    assert theirs.to_dict()["trips"] == [RIDES["trips"][3]]
+    gc.collect()
+    with other.reading() as (_, read):
+        assert read(IDS).failures is None
+
+
+def test_a_zone_that_is_also_an_abbreviation_keeps_its_daylight_saving_time(rides):
+    summer = datetime(2024, 7, 1, 12, tzinfo=UTC)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PGTZ", "CET")
+        rides.write_cell(7001, "rating", Value(double_val=1), summer)
+        patch.delenv("PGTZ")
+        patch.setenv("FAILSOFT_STORE_TIMEZONE", "CET")
+        with rides.reading() as (_, read):
+            assert read(newcomers(7001)).times[0].tolist() == [summer.timestamp()]
 
 
 def test_a_locked_table_does_not_use_up_the_servers_connections(rides):

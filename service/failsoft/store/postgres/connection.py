@@ -1,6 +1,7 @@
 """A connection to Feast's Postgres database that replaces itself when it fails or hangs."""
 
 import asyncio
+import re
 import struct
 import time
 from collections.abc import Callable, Sequence
@@ -126,7 +127,7 @@ class PostgresConnection:
             )
         )
         # Feast's search path, and then the one that Feast has behind a pooler that ignores it.
-        paths = [((store.db_schema or store.user).strip(),), ("public",), ()]
+        paths = [*((it,) for it in _search_path(store.db_schema or store.user)), ("public",), ()]
         names = [sql.Identifier(*path, it).as_bytes() for path in paths for it in self._tables]
         try:
             [(pid, namespace)] = await session.select(_GREETING, [bytea_array(names)])
@@ -143,6 +144,14 @@ def bytea_array(items: Sequence[bytes]) -> bytes:
     """A `bytea[]` parameter, in the binary format."""
     head = _pack_array_head(1, 0, _BYTEA, len(items), 1)
     return head + b"".join([_pack_length(len(item)) + item for item in items])
+
+
+def _search_path(text: str) -> list[str]:
+    """The schemas that Postgres finds in it. Feast does not quote it, so capitals do not count."""
+    return [
+        quoted.replace('""', '"') or plain.encode().lower().decode()  # Only ASCII is lowered.
+        for quoted, plain in re.findall(r'"((?:[^"]|"")+)"|([^\s,]+)', text)
+    ]
 
 
 def _to_store_error(error: psycopg.Error) -> StoreError:

@@ -41,8 +41,9 @@ class PostgresReader(ChunkedReader[PostgresConnection]):
 def _statement(schema: Schema, tables: CellTables, zone: ZoneInfo | None, namespace: str) -> bytes:
     """It takes an array of keys for each key group, and gives a row for each cell."""
     # Feast sends UTC without a zone, so the server takes it to be in the zone of Feast's session.
+    # Without the colon, Postgres takes a name such as CET for a fixed offset.
     time = (
-        sql.SQL("event_ts AT TIME ZONE {}").format(zone.key)
+        sql.SQL("event_ts AT TIME ZONE {}").format(zone.key if "/" in zone.key else f":{zone.key}")
         if zone
         else sql.SQL("event_ts::timestamp")
     )

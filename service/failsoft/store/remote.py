@@ -4,11 +4,13 @@ Feast's driver gives every row the first row's event time, sends only an entity'
 and drops the values of an expired row.
 """
 
+import os
 import ssl
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -52,8 +54,12 @@ class _Answer(msgspec.Struct):
 class _Client:
     def __init__(self, config: RepoConfig) -> None:
         store, self._auth = config.online_store, config.auth_config
-        verify = ssl.create_default_context(cafile=store.cert or None)
-        self._http = httpx.Client(base_url=store.path, verify=verify, timeout=_REPLY_SECONDS)
+        self._http = httpx.Client(
+            base_url=store.path,
+            verify=_tls_context(store.cert),
+            timeout=_REPLY_SECONDS,
+            follow_redirects=True,
+        )
 
     def close(self) -> None:
         self._http.close()
@@ -76,6 +82,14 @@ class RemoteReader(ThreadedReader[_Client]):
 
     def _query_for(self, schema: Schema) -> Query[_Client]:
         return partial(_read, schema)
+
+
+def _tls_context(cert: str) -> ssl.SSLContext:
+    """It finds the certificates where Feast's client, `requests`, looks for them."""
+    path = cert or os.environ.get("REQUESTS_CA_BUNDLE") or os.environ.get("CURL_CA_BUNDLE")
+    if path and Path(path).is_dir():
+        return ssl.create_default_context(capath=path)
+    return ssl.create_default_context(cafile=path or None)
 
 
 def _read(schema: Schema, ids: Ids, client: _Client) -> Rows:

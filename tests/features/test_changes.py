@@ -77,7 +77,9 @@ def test_reading_a_sql_registry_leaves_no_connection_open(tmp_path):
     owner = Owner(tmp_path).configure(registry={"registry_type": "sql", "path": "sqlite:///r.db"})
     with chdir(owner.repo):
         owner.apply(*plain_definitions(owner))
-    config = load_feast_config(owner.workspace, load_settings(owner.workspace, feast_repo=owner.repo))
+    config = load_feast_config(
+        owner.workspace, load_settings(owner.workspace, feast_repo=owner.repo)
+    )
     opened, closed = [], []
     listeners = {"connect": lambda *_: opened.append(1), "close": lambda *_: closed.append(1)}
     gc.disable()  # A server seldom collects.

@@ -141,7 +141,7 @@ def forget_entities(
 ) -> forgetting.Erased:
     """Erase entities from the snapshot and the services' state. The user's stores keep them."""
     with locked(workspace):
-        ids = forgetting.ids_by_join_key(_served_schema(workspace), given)
+        ids = forgetting.ids_by_join_key(_served_schemas(workspace, settings), given)
         count = sum(map(len, ids.values()))
         forgetting.remember(workspace, ids)
         forgetting.clear_faults(workspace, settings, set().union(*ids.values()))
@@ -150,10 +150,13 @@ def forget_entities(
     return forgetting.Erased(count)
 
 
-def _served_schema(workspace: Workspace) -> Schema:
-    if workspace.facts().kind == "features":
-        return Catalog.load(workspace.catalog_file).schema
-    return current_manifest(workspace.model_dir).schema
+def _served_schemas(workspace: Workspace, settings: Settings) -> list[Schema]:
+    if workspace.facts().kind != "features":
+        return [current_manifest(workspace.model_dir).schema]
+    catalogs = [Catalog.load(workspace.catalog_file)]
+    with suppress(FailsoftError):  # A service also copies the views that were applied since.
+        catalogs.append(read_catalog(load_repo_config(workspace, settings)))
+    return [catalog.schema for catalog in catalogs]
 
 
 def _merged_schema(schema: Schema, older: Schema) -> Schema:

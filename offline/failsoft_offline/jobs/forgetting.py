@@ -30,14 +30,20 @@ class Erased:
     lines: int = 0
 
 
-def ids_by_join_key(schema: Schema, given: Sequence[str]) -> dict[str, set[Id]]:
+def ids_by_join_key(schemas: Sequence[Schema], given: Sequence[str]) -> dict[str, set[Id]]:
     """Parse `ID` and `KEY=ID`, and group the canonical ids by their entity's own join key."""
-    keys = {key.name: key for key in schema.keys}
-    entities = {
-        spelling: (join_key, keys[name])
+    keys = [
+        (join_key, key)
+        for schema in schemas
         for view in schema.views
         for name, join_key in zip(view.keys, view.join_keys, strict=True)
-        for spelling in (name, join_key)
+        for key in schema.keys
+        if key.name == name
+    ]
+    # Views may give one join key different types. The widest takes the ids of all of them.
+    keys.sort(key=lambda each: ("int32", "int64", "string").index(each[1].type))
+    entities = {
+        spelling: (join_key, key) for join_key, key in keys for spelling in (key.name, join_key)
     }
     join_keys = sorted({join_key for join_key, _ in entities.values()})
     ids = defaultdict(set)
@@ -46,7 +52,7 @@ def ids_by_join_key(schema: Schema, given: Sequence[str]) -> dict[str, set[Id]]:
         if not equals or name not in entities:
             if len(join_keys) != 1:
                 raise RequestError(
-                    f"This model has several entities, so say which {each!r} is: "
+                    f"This workspace has several entities, so say which {each!r} is: "
                     f"{' or '.join(f'{join_key}={each}' for join_key in join_keys)}."
                 )
             name, value = join_keys[0], each

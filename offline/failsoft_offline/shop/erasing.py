@@ -26,7 +26,9 @@ def forget_customers(shop: Shop, given: Sequence[str]) -> Erased:
     workspace, settings = shop.workspace, shop.settings
     with shop.changing():
         # `ingest` strips ids too. A list saved on Windows has a carriage return after each id.
-        ids = ids_by_join_key(load_definitions(shop).schema, [each.strip() for each in given])[KEY]
+        ids = ids_by_join_key([load_definitions(shop).schema], [each.strip() for each in given])[
+            KEY
+        ]
         # `ingest --replace` may later turn this into a shop of e-mail ids.
         folded = {str(each).casefold() for each in ids if "@" in str(each)}
         customers, lines = _erase_from_files(shop, remember(workspace, {KEY: ids | folded}))

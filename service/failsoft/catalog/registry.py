@@ -1,7 +1,7 @@
 """Reads a Feast registry without writing to it, which Feast's own classes do on opening."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +44,9 @@ def reading_registry(config: RepoConfig) -> Iterator[BaseRegistry]:
     repo = Path(config.repo_path or "")
     allow_user_code(repo)
     try:
-        with refusing_old_bytecode():
+        with refusing_old_bytecode(), ExitStack() as stack:
             registry = _open(config, repo)
+            stack.callback(_close, registry, config)
             _check_project(registry, config)
             yield registry
     except FailsoftError:
@@ -104,6 +105,15 @@ def _open(config: RepoConfig, repo: Path) -> BaseRegistry:
         f"Feast cannot open a {settings.registry_type} registry without writing to it. "
         "Serve it with `feast serve_registry`, and adopt a repo that reads it as a remote one."
     )
+
+
+def _close(registry: Any, config: RepoConfig) -> None:
+    """A service opens the registry again and again, and seldom runs the garbage collector."""
+    if isinstance(registry, SqlRegistry):
+        registry.read_engine.dispose()
+        registry.write_engine.dispose()
+    elif config.registry.registry_type == "remote":
+        registry.close()
 
 
 def _check_project(registry: BaseRegistry, config: RepoConfig) -> None:

@@ -43,6 +43,8 @@ def projections_for(catalog: Catalog, service: str | None, refs: Sequence[str]) 
     if service:
         if service not in catalog.services:
             raise _unknown("feature service", service, catalog.services)
+        if not any(each.features for each in catalog.services[service]):
+            raise RequestError(f"The feature service {service} has no features. Give it some.")
         return list(catalog.services[service])
     if not refs:
         raise RequestError('Give `features`, such as ["view:feature"], or a `feature_service`.')

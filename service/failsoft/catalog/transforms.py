@@ -34,7 +34,7 @@ def compute(
             inputs[name] = python_column(stored.features[column], stored.cells(column))
         try:
             columns += _outputs(view, inputs, stored.n_rows)
-        except Exception as error:  # The function is the user's code, and may raise anything.
+        except BaseException as error:  # In the user's code, `sys.exit` would end the service.
             raise RequestError(
                 f"The on-demand view {view.name} failed on this request's rows ({in_brief(error)})."
                 " Correct the request's data, or the function."

@@ -31,8 +31,9 @@ class Catalogs:
         file, registry = workspace.catalog_file, RegistryWatcher(config)
         stored = Reloadable.load(lambda: Catalog.load(file), file)
         registry.poll(_FIRST_WAIT_SECONDS)
-        first = NoModel.of(registry.latest or stored.latest)
-        return cls(first, first, stored, registry)
+        # The loader falls back on `in_use` if the registry's views do not fit the policies.
+        own = NoModel.of(stored.latest)
+        return cls(own, NoModel.of(registry.latest) if registry.latest else own, stored, registry)
 
     @property
     def error(self) -> str | None:

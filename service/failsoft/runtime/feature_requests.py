@@ -20,6 +20,7 @@ from failsoft.scoring.feature_server import FeatureRequest, FeatureServer, Query
 MAX_VALUES = 1_000_000
 """Rows times features."""
 
+_MAX_FEATURES_BYTES = 10**6
 _MOST_SHAPES, _MOST_SHAPE_BYTES = 256, 2**17
 _ID_TYPES = frozenset({str, int, float})
 
@@ -119,6 +120,8 @@ class FeatureParser:
 
     def _shape(self, body: Body) -> Shape:
         catalog = self._server.runner.catalog
+        if len(body.features) > _MAX_FEATURES_BYTES:
+            raise RequestError("`features` may be at most 1 MB. Name a feature service instead.")
         refs = _decode_refs(body.features) if body.features else []
         asked = projections_for(catalog, body.feature_service, refs)
         selection = select(catalog, asked, body.full_feature_names)
@@ -135,16 +138,14 @@ class FeatureParser:
             )
         echoed: dict[str, int | str] = {name: place.get(name, it) for name, it in fields.items()}
         versions = catalog.versions if body.include_feature_view_version_metadata else None
+        width = len(selection.schema.columns) + sum(len(it.outputs) for it in selection.computed)
         return Shape(
             Query.of(self._server, selection, self._thread if selection.computed else None),
             [(key, fields[key.name] if key.name in place else None) for key in keys],
             list(echoed.values()),
             echoed | {name: name for name in data} if selection.computed else None,
             AnswerLayout(selection, list(echoed), versions),
-            min(
-                MAX_IDS,
-                MAX_VALUES // (len(selection.schema.columns) + len(selection.computed) or 1),
-            ),
+            min(MAX_IDS, MAX_VALUES // width),
         )
 
 

@@ -68,7 +68,8 @@ class LiveCopy:
     def is_complete(self) -> bool:
         """Whether each view has had a full pass, so that an id it lacks was not in the store."""
         is_readable = time.time() - self.read_failed_at > _DISTRUST_SECONDS
-        return is_readable and all(self.view(name).current_at for name in self.layout.views)
+        is_open = self._database is not None  # A reload closes it while requests still use it.
+        return is_open and is_readable and all(self.view(it).current_at for it in self.layout.views)
 
     @property
     def size(self) -> int:

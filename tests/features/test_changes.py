@@ -117,3 +117,30 @@ def test_odd_definitions_and_requests_get_an_error_and_stop_nothing(owner):
             (1.0, "PRESENT")
         ]
         assert last(ask(client, [len(USERS)])) == [(SPEND[-1], "PRESENT")]
+
+
+def test_a_view_that_a_hybrid_store_cannot_place_is_refused_alone(owner):
+    user = plain_definitions(owner)[0]
+    owner.apply(
+        user, owner.view("tagged", [user], USERS, {"spend": Float64}, tags={"in": "sqlite"})
+    )
+    owner.materialize("tagged")
+    part = {"type": "sqlite", "conf": {"path": str(owner.repo / "online.db")}}
+    owner.configure(online_store={"type": "hybrid", "online_stores": [part], "routing_tag": "in"})
+    with owner.serving(refresh_seconds=0) as client:
+        assert last(ask(client, [1], ["tagged:spend"])) == [(SPEND[0], "PRESENT")]
+        refused = ask(client, [1])
+        assert (refused.status_code, "give that view the tag in" in refused.text) == (422, True)
+
+
+def test_another_project_brings_its_own_views_and_the_last_view_stays(owner):
+    user = plain_definitions(owner.configure(project="other"))[0]
+    owner.apply(user, owner.view("extra", [user], USERS, {"spend": Float64}))
+    owner.materialize()
+    with owner.configure(project="theirs").serving(refresh_seconds=0) as client:
+        assert ask(client, [1], ["extra:spend"]).status_code == 404
+        owner.configure(project="other")
+        eventually(lambda: ask(client, [1], ["extra:spend"]).is_success)
+        owner.apply(user, owner.view("extra", [user], USERS, {"spend": Float64}, online=False))
+        eventually(lambda: "registry" in client.get("/readyz").json()["refused"])
+        assert last(ask(client, [1], ["extra:spend"])) == [(SPEND[0], "PRESENT")]

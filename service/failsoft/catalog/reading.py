@@ -14,10 +14,12 @@ from failsoft.catalog.catalog import NO_ENTITY, Catalog, Projection, Transformat
 from failsoft.catalog.registry import RegistryError, reading_registry
 from failsoft.core.packed import feature_type
 from failsoft.core.schema import Feature, Key, KeyType, Schema, View
-from failsoft.errors import FailsoftError, in_brief
+from failsoft.errors import FailsoftError, SettingsError, in_brief
 from failsoft.features.on_demand import portable_definition
+from failsoft.store.config import store_type
 from failsoft.store.factory import needs_definitions
 from failsoft.store.feast_views import serialize_view
+from failsoft.store.hybrid import store_of
 
 
 class _NotServedError(FailsoftError):
@@ -88,6 +90,11 @@ def _view(
         raise _NotServedError("is in sequence mode. Use a view that keeps the latest row.")
     if not definition.features:
         raise _NotServedError("has no features. Give it some.")
+    if store_type(config) == "hybrid":
+        try:
+            store_of(config, name, definition.tags)
+        except SettingsError as error:
+            raise _NotServedError(f"is in no store. {error}") from None
     own = [_key(it) for it in definition.entity_columns if it.name != DUMMY_ENTITY_ID]
     keys = dict(known)
     for key in (each for each in own if each not in known):

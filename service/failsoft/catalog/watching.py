@@ -28,7 +28,7 @@ class RegistryWatcher:
         self._config = config
         self._reading: Future[Catalog] | None = None
         self._began = -float(_PERIOD_SECONDS)
-        self._version: str | None = None
+        self._source: object = None
 
     def poll(self, wait_seconds: float = 0) -> bool:
         """Start a read if one is due. Return whether `latest` or `error` has changed."""
@@ -52,9 +52,10 @@ class RegistryWatcher:
         version = file_version(Path(config.repo_path or "", config.registry.path))
         is_polled = version is None or self.error is not None
         is_due = is_polled and monotonic() - self._began >= _PERIOD_SECONDS
-        if version == self._version and not is_due:
+        source = version, config.project, config.registry
+        if source == self._source and not is_due:
             return None
-        self._version, self._began = version, monotonic()
+        self._source, self._began = source, monotonic()
         thread = DaemonThread("registry")
         reading = thread.submit(read_catalog, config)
         thread.abandon()

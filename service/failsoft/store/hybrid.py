@@ -1,7 +1,7 @@
 """Reads Feast's hybrid store, in which a tag on each view names the store that holds it."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from typing import Self
 
@@ -28,7 +28,8 @@ class HybridReader:
         self._config = config
         by_store: dict[str, list[View]] = {}
         for view in schema.views:
-            by_store.setdefault(_store_of(config, schema, view), []).append(view)
+            store = store_of(config, view.name, feast_view(schema, view).tags)
+            by_store.setdefault(store, []).append(view)
         self._readers = {
             name: reader_for(name, Schema(schema.keys, tuple(views), schema.inputs))
             for name, views in by_store.items()
@@ -74,13 +75,14 @@ def config_of(config: RepoConfig, store: str) -> RepoConfig:
     return with_store_timezone(part, store_timezone(config))
 
 
-def _store_of(config: RepoConfig, schema: Schema, view: View) -> str:
+def store_of(config: RepoConfig, view: str, tags: Mapping[str, str]) -> str:
+    """The name of the store that a view's tags give. Raises `SettingsError` if there is none."""
     tag = config.online_store.routing_tag
-    name = feast_view(schema, view).tags.get(tag, "").lower()
+    name = tags.get(tag, "").lower()
     stores = [each.type.split(".")[-1].lower() for each in config.online_store.online_stores or ()]
     if name not in stores:
         raise SettingsError(
-            f"The hybrid store cannot tell where {view.name} is. In Feast, give that view the tag "
+            f"The hybrid store cannot tell where {view} is. In Feast, give that view the tag "
             f"{tag}, with one of: {', '.join(stores)}. Then run `failsoft adopt` again."
         )
     return name

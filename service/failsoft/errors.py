@@ -98,7 +98,7 @@ class InternalError(FailsoftError):
         return "This is a fault in failsoft. The log has the traceback."
 
 
-def in_brief(cause: Exception) -> str:
+def in_brief(cause: BaseException) -> str:
     """What someone else's code raised, short enough to quote in a message."""
     first_line = str(cause).strip().partition("\n")[0]
     return f"{type(cause).__name__}: {first_line[:300]}"

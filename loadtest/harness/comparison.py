@@ -1,5 +1,6 @@
 """Benchmark several servers on the same rows and model, and check their ratios against targets."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
@@ -93,12 +94,14 @@ class Comparison:
             return results
 
     def checks(self, results: RunsByScenario) -> list[Check]:
-        ratios = [check for target in self.targets if (check := target.check(results))]
-        every = [runs for by_server in results.values() for runs in by_server.values()]
-        return ratios + [
-            must_be_zero(f"{count} requests", sum(runs.total(count) for runs in every))
-            for count in ("failed", "wrong", "degraded")
-        ]
+        checks = [check for target in self.targets if (check := target.check(results))]
+        for count in ("failed", "wrong", "degraded"):
+            totals: Counter[str] = Counter()
+            for by_server in results.values():
+                totals += Counter({name: runs.total(count) for name, runs in by_server.items()})
+            whose = f", of {' and '.join(totals)}" if totals else ""
+            checks.append(must_be_zero(f"{count} requests{whose}", totals.total()))
+        return checks
 
 
 @contextmanager

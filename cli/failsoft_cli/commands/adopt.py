@@ -97,7 +97,7 @@ def _adopt_features(feast_repo: Path, directory: Path, force: bool) -> None:
         {
             "Views": [_about(view, rows[view.name]) for view in catalog.schema.views],
             "On demand": [", ".join(catalog.transformations)],
-            "Services": [", ".join(catalog.services)],
+            "Services": [", ".join(sorted(catalog.services))],
             "Notes": adopted.notes,
         }
     )

@@ -159,7 +159,7 @@ class Runner:
             values = _with_on_demand(self._on_demand, values, routes)
         try:
             scores = self._by_route(Predictor.predict, values, routes)
-        except Exception as error:  # A pipeline is the user's code, and may raise anything.
+        except (Exception, SystemExit) as error:  # A pipeline is the user's code.
             raise PipelineError(in_brief(error)) from None
         if all_finite(scores):
             return Prediction(scores, values)
@@ -199,5 +199,5 @@ def _with_on_demand(on_demand: OnDemand, values: Columns, routes: Routes) -> Col
         return values
     try:
         return values.replace_rows(rows, on_demand.compute(values.take(rows)))
-    except Exception as error:  # An on-demand view is the user's code too.
+    except (Exception, SystemExit) as error:  # An on-demand view is the user's code too.
         raise PipelineError(f"an on-demand view raised {in_brief(error)}") from None

@@ -95,6 +95,9 @@ def _decode_texts(columns: Sequence[Serialized]) -> tuple[Floats, list[list[Cell
 
     Raises `ValueError` or `DecodeError` if some cell must be decoded by itself.
     """
+    if len(columns[0]) == 1:  # The same, without a dictionary for each column.
+        texts = [[_text(raw)] if raw else [] for (raw,) in columns]
+        return np.array([[0.0 if own else math.nan] for own in texts]), texts
     known = [defaultdict(counter(0.0).__next__, _NULL_CODES) for _ in columns]
     codes = (map(own.__getitem__, column) for own, column in zip(known, columns, strict=True))
     numbers = np.fromiter(chain.from_iterable(codes), np.float64, len(columns) * len(columns[0]))

@@ -80,7 +80,7 @@ def linear(*steps, rows=NUMBERS):
         (KMeans(2).fit(NUMBERS), {}, "neither a classifier nor a regressor"),
         (LogisticRegression(), {}, "is not fitted"),
         ({"model": 1}, {}, "dict .* cannot predict"),
-        (LinearRegression().fit(NUMBERS, NUMBERS), {}, "fails on a typical row"),
+        (LinearRegression().fit(NUMBERS, NUMBERS), {}, "predicts 2 values for each row"),
         (linear(FunctionTransformer(centred)), {}, "another score alone than among"),
         (linear(rows=NUMBERS.add_prefix("x")), {}, "none of that comes from a stored view"),
         (linear(OneHotEncoder(), rows=as_text(TRAINING[["visits"]])), {}, "knows visits by"),

@@ -24,7 +24,7 @@ from tests.offline.adopt.repos import (
 )
 from tests.running import eventually, failsoft
 
-BLOCKS, LOOPS = -7.0, -8.0
+BLOCKS, LOOPS, EXITS = -7.0, -8.0, -9.0
 is_released = threading.Event()
 blocks_on_all = threading.Event()
 
@@ -32,6 +32,8 @@ blocks_on_all = threading.Event()
 def blocking(rows):
     while (rows["spend"] == LOOPS).any():
         pass
+    if (rows["spend"] == EXITS).any():
+        raise SystemExit(1)
     if (rows["spend"] == BLOCKS).any() or blocks_on_all.is_set():
         is_released.wait()
     return rows
@@ -52,6 +54,13 @@ def expected(pipeline, rows=USERS):
 
 def one(client, user_id, **features):
     return client.post("/v1/score", json={"user_id": user_id, "features": features})
+
+
+def test_a_pipeline_that_exits_fails_only_its_row(owner, blocking_pipeline):
+    owner.adopt(blocking_pipeline)
+    with owner.serving() as client:
+        assert "SystemExit" in one(client, 1, spend=EXITS).json()["detail"]
+        assert one(client, 1).json()["score"] == pytest.approx(expected(blocking_pipeline)[0])
 
 
 def test_every_good_row_of_a_large_batch_is_scored_while_others_are_answered(owner):

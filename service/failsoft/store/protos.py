@@ -17,7 +17,7 @@ from feast.type_map import NULL_TIMESTAMP_INT_VALUE
 from google.protobuf.message import DecodeError
 
 from failsoft.core.cells import Cell, cell_of
-from failsoft.core.columns import Cells, Columns, Floats
+from failsoft.core.columns import EXACT_FLOATS, Cells, Columns, Floats
 from failsoft.core.outcomes import ERROR, Codes
 from failsoft.core.packed import packed_cell
 from failsoft.core.schema import PACKED_TYPES, FeatureType, Id, Key, Schema, View
@@ -40,6 +40,7 @@ _STORED_AS: dict[FeatureType, frozenset[str]] = {
     "bytes": frozenset({"bytes_val"}),
 }
 _SECONDS_OF_YEARS_1_TO_9999 = range(-62_135_596_800, 253_402_300_800)
+_FEW_CELLS = 40
 _NULL_CODES = {None: math.nan, b"": math.nan}
 _SHORT_TEXT_STARTS = {
     2 + size: Value(string_val=" " * size).SerializeToString()[:2] for size in range(128)
@@ -60,7 +61,10 @@ def decode_rows(
         times: Event times, with NaN where there is no row. Shape (n_views, n_rows).
         failures: The failures so far, and 0 elsewhere. Shape (n_views, n_rows).
     """
-    failures, count = failures.copy(), times.shape[1]
+    if (count := times.shape[1]) == 1 and len(columns) <= _FEW_CELLS and not failures.any():
+        with suppress(*CORRUPT_VALUE_ERRORS):
+            return Rows(_decode_one_row(schema, columns), times)
+    failures = failures.copy()
     values = Columns.empty(schema.stored_columns, count)
     cells: list[tuple[int, Cells]] = []
     for kind, positions in schema.columns_by_type.items():
@@ -90,14 +94,33 @@ def decode_rows(
     return Rows(values, times)
 
 
+def _decode_one_row(schema: Schema, columns: Sequence[Serialized]) -> Columns:
+    """The same values, without the cost of an array operation for each type.
+
+    Raises `ValueError` or `DecodeError` if some cell is corrupt, or needs the general way.
+    """
+    numbers: list[Any] = []
+    texts: dict[int, list[Cell]] = {}
+    for position, (feature, (raw,)) in enumerate(zip(schema.stored_columns, columns, strict=True)):
+        if not raw:
+            numbers.append(None)
+        elif feature.type == "string":
+            numbers.append(0)
+            texts[position] = [_text(raw)]
+        elif feature.type in NUMBER_FIELDS:
+            numbers.append(number := _decode(feature.type, raw))
+            if isinstance(number, int) and abs(number) >= EXACT_FLOATS:
+                raise ValueError("a float cannot hold it")
+        else:
+            raise ValueError("it is neither a number nor a text")
+    return Columns(schema.stored_columns, np.array(numbers, np.float64)[:, np.newaxis], texts)
+
+
 def _decode_texts(columns: Sequence[Serialized]) -> tuple[Floats, list[list[Cell]]]:
     """The columns' codes, and each one's texts. Equal cells are decoded only once.
 
     Raises `ValueError` or `DecodeError` if some cell must be decoded by itself.
     """
-    if len(columns[0]) == 1:  # The same, without a dictionary for each column.
-        texts = [[_text(raw)] if raw else [] for (raw,) in columns]
-        return np.array([[0.0 if own else math.nan] for own in texts]), texts
     known = [defaultdict(counter(0.0).__next__, _NULL_CODES) for _ in columns]
     codes = (map(own.__getitem__, column) for own, column in zip(known, columns, strict=True))
     numbers = np.fromiter(chain.from_iterable(codes), np.float64, len(columns) * len(columns[0]))

@@ -144,8 +144,8 @@ def test_a_view_without_an_entity_and_a_changed_view_are_copied(tmp_path, redis_
         owner.adopt(model.fit(rows[["cents", *served]], rows["share"] > 0.5))
         with owner.serving(chaos=True, admin_token="token") as client:
             at = NOW - timedelta(seconds=10 - pushed)
-            new = pd.DataFrame({"rate": [pushed], "fee": pushed, "at": at, "__dummy_id": ""})
-            owner.feast.write_to_online_store("market", new)
+            owner.source("market", pd.DataFrame({"rate": [pushed], "fee": pushed}), at)
+            owner.materialize("market")
             client.headers["Authorization"] = "Bearer token"
             expected = [{"cents": it} | dict.fromkeys(served, pushed) for it in rows["cents"][:3]]
             eventually(lambda: in_an_outage(client, rows[["card"]][:3]) == expected)  # noqa: B023

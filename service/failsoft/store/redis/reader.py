@@ -17,8 +17,12 @@ from failsoft.store.redis.layout import HashLayout, decode_replies
 from failsoft.store.redis.node import Node
 from failsoft.store.redis.sentinel import SentinelPrimary
 
-_FIELDS_PER_ROUND_TRIP = 8000
-"""A few milliseconds of Redis's time, so that a large batch does not miss the deadline."""
+_FIELDS_PER_ROUND_TRIP, _WIDE_FIELDS_PER_ROUND_TRIP = 12_000, 8000
+"""A few milliseconds of Redis's time, so that a large batch does not miss the deadline.
+
+A field of a wide row takes longer to find.
+"""
+_ROWS_PER_ROUND_TRIP = 1000
 
 
 class RedisReader:
@@ -34,7 +38,8 @@ class RedisReader:
         self._layouts = [HashLayout(schema, group, config) for group in schema.key_groups]
         self._is_wide = any(layout.wide for layout in self._layouts)
         fields = sum(len(layout.blank_reply) for layout in self._layouts)
-        self._chunk_rows = max(1, _FIELDS_PER_ROUND_TRIP // fields)
+        most_fields = _WIDE_FIELDS_PER_ROUND_TRIP if self._is_wide else _FIELDS_PER_ROUND_TRIP
+        self._chunk_rows = min(max(1, most_fields // fields), _ROWS_PER_ROUND_TRIP)
         self._limit: LargeReadLimit = (
             shared._limit.for_chunks_of(self._chunk_rows)
             if shared

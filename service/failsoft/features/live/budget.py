@@ -1,11 +1,31 @@
 """Keeps the follower's work to a share of one core, its own and the store's."""
 
 import asyncio
+import threading
 import time
 
 _SHARE = 0.1
 _BURST_SECONDS = 0.3
 """So much unused budget is kept, which lets a small store be copied at once."""
+_SLICE_SECONDS, _SLICE_PAUSE_SECONDS = 0.0002, 0.001
+
+
+class _Slice(threading.local):
+    began = 0.0
+
+
+_slice = _Slice()
+
+
+def let_requests_run() -> None:
+    """Sleep briefly if this thread has worked for a fifth of a millisecond since it last did.
+
+    A request that arrives meanwhile waits for the GIL and, on one core, for the thread's whole
+    time slice. So the follower calls this between all its small steps.
+    """
+    if time.thread_time() - _slice.began > _SLICE_SECONDS:
+        time.sleep(_SLICE_PAUSE_SECONDS)
+        _slice.began = time.thread_time()
 
 
 class Budget:

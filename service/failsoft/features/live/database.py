@@ -17,6 +17,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from failsoft.features.live.budget import let_requests_run
 from failsoft.features.live.layout import MAX_VIEWS, PART_BYTES, RowHashes
 from failsoft.features.live.state import DELETED, VANISHED, CopyState
 
@@ -54,10 +55,11 @@ _TABLES = f"""
     PRAGMA user_version = {FORMAT};
     COMMIT;
 """
+# Frequent checkpoints are short, so requests do not wait long for one.
 _OPTIONS = """
     PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY;
     PRAGMA cache_size = -8000; PRAGMA journal_size_limit = 5000000;
-    PRAGMA wal_autocheckpoint = 2000;
+    PRAGMA wal_autocheckpoint = 80;
 """
 _FIND = """
     SELECT
@@ -76,7 +78,7 @@ _ERASE = f"""
 """
 _HAS_TRACES = "PRAGMA application_id"
 """A flag in the file: old pages and the log still have bytes of deleted rows."""
-_ROWS_PER_WRITE = 128
+_ROWS_PER_WRITE = 16
 NO_CONTENT = msgspec.msgpack.encode([])
 
 _Entry = tuple[int, int, int, int | None, int | None, int | None]
@@ -198,6 +200,7 @@ class CopyDatabase:
             padded = chain(*part, *[part[-1]] * (size - len(part)))
             statement = f"INSERT INTO rows VALUES {','.join([one] * size)} ON CONFLICT DO UPDATE"
             self._connection.execute(f"{statement} SET {values}", list(padded))
+            let_requests_run()
 
     def keys_after(self, key: int, count: int, states: Sequence[int]) -> NDArray[np.int64]:
         """The next keys whose rows are in one of these states, in order."""

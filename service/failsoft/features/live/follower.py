@@ -31,7 +31,7 @@ from failsoft.store.listing import open_listing
 from failsoft.store.reader import join_rows
 from failsoft.workspace.forgotten import Forgotten
 
-_TICK_SECONDS, _SLOW_TICK_SECONDS = 0.1, 0.25
+_TICK_SECONDS, _SLOW_TICK_SECONDS = 0.05, 0.25
 _SAVE_SECONDS = 0.2
 _RETRY_SECONDS = 2
 _STOP_SECONDS = 1

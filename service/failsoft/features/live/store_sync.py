@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from failsoft.core.schema import Ids, Schema
 from failsoft.errors import StoreError
-from failsoft.features.live.budget import Budget
+from failsoft.features.live.budget import Budget, let_requests_run
 from failsoft.features.live.file_match import FileMatch
 from failsoft.features.live.layout import MAX_VIEWS
 from failsoft.features.live.losses import VanishedRows
@@ -84,7 +84,9 @@ class StoreSync:
     async def step(self) -> None:
         """Do a little of the work. A store that fails raises nothing, and its rows' lag grows."""
         await self._take_notifications()
+        let_requests_run()
         await self._check_status()  # Second, so that it covers all the changes that are waiting.
+        let_requests_run()
         if keys := list(islice(self._waiting, _KEYS_PER_STEP)):
             try:
                 await self._copy(keys)
@@ -193,8 +195,10 @@ class StoreSync:
         """
         store, is_whole = self._store, True
         for schema, own_keys, ids in store.split(keys):
+            let_requests_run()
             began = time.time()
             rows = await store.read(schema, ids)
+            let_requests_run()
             self._budget.charge(rows.values.numbers.size * store.scanner.seconds_per_cell)
             was_answering, expiries = store.is_answering, None
             with suppress(StoreError):

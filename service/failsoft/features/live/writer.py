@@ -3,6 +3,7 @@
 import time
 import zlib
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from failsoft.core.columns import Columns, Floats
 from failsoft.core.outcomes import ERROR, OK
 from failsoft.core.schema import Ids, Schema
+from failsoft.features.live.budget import let_requests_run
 from failsoft.features.live.copy import LiveCopy
 from failsoft.features.live.database import NO_CONTENT, CopyDatabase, Row
 from failsoft.features.live.layout import MAX_VIEWS, RowHashes
@@ -72,13 +74,16 @@ class CopyWriter:
             rows = ~forgotten.rows(schema, seen.ids)
         changes: list[Row] = []
         all_hashes = []
-        with self.database.transaction():
+        # One long commit would delay requests, so it is used only where several workers write.
+        is_shared = self.state.method == "reads"
+        with self.database.transaction() if is_shared else nullcontext():
             for group in schema.key_groups:
                 all_hashes.append(hashes := RowHashes.of(forgotten, schema, group, seen.ids))
                 for position in group.views:
                     if schema.views[position].table in self.state.views:
                         wanted = np.arange(count)[rows[position]].tolist()
                         changes += self._changes(seen, position, hashes, wanted)
+            let_requests_run()
             self.database.write(changes)
         return all_hashes
 
@@ -92,7 +97,9 @@ class CopyWriter:
 
     def _held(self, keys: list[int]) -> dict[int, Row]:
         """By position among the keys."""
+        let_requests_run()
         entries, contents = self.database.find(keys)
+        let_requests_run()
         return {
             entry[0]: Row(keys[entry[0]], bytes(content), *entry[1:])
             for entry, content in zip(entries, _split(contents), strict=True)
@@ -114,6 +121,7 @@ class CopyWriter:
         follows_reads = self.state.method == "reads"
         renew_before = at - _RENEW_MS if follows_reads else 0
         found, expiries = findings.tolist(), seen.expiries or [None] * len(keys)
+        let_requests_run()
         for row in wanted:
             before, after = held.get(row), None
             if follows_reads and before and before.seen > at:  # Another worker has read it since.

@@ -44,7 +44,7 @@ from loadtest.harness.telco_models import (
 from loadtest.harness.workload import Deployment, Record, Workload
 
 _SERVICE, _ONNX_FILE = "churn", "pipeline.onnx"
-_ONNX_TOLERANCE = 1.0
+_ONNX_TOLERANCE = 0.25
 """It scales in float32, so a value beside a threshold can take the other branch in many trees."""
 
 
